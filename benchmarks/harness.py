@@ -1,0 +1,103 @@
+"""What the benchmarks share: their inputs, a timer that alternates the contestants, and the row that they report."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+SKILLCUE = str(Path(sys.executable).with_name("skillcue"))
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement, in seconds unless `unit` says otherwise. `goal` is the least wanted ratio of peer to ours."""
+
+    name: str
+    ours: float
+    peer: float | None = None
+    peer_name: str = ""
+    goal: float | None = None
+    unit: str = "s"
+    peak_mb: float | None = None
+
+
+@dataclass(frozen=True)
+class Bench:
+    """The inputs of a run."""
+
+    data: Path
+    """The folder that holds corpus.tar.xz and routing/."""
+    peers: Path | None
+    """The `bin` folder of a throwaway environment in which the peers are installed."""
+    scratch: Path
+    """Libraries and indexes are kept here between runs."""
+    quick: bool = False
+    """Leave out the largest sizes."""
+
+    def corpus(self) -> Path:
+        """The 1,649 public skills, as their authors laid them out."""
+        if not (self.scratch / "corpus").exists():
+            with tarfile.open(self.data / "corpus.tar.xz") as archive:
+                archive.extractall(self.scratch, filter="data")
+        return self.scratch / "corpus"
+
+    def library(self, size: int) -> Path:
+        """A flat library of real SKILL.md files, in a fixed random order. Past the corpus's size they repeat, with
+        their name and the order of their lines changed, so that no cache can take one for another."""
+        from skillcue import Catalog
+
+        root = self.scratch / f"library-{size}"
+        if not root.exists():
+            entries = list(Catalog(self.corpus()))
+            random.Random(0).shuffle(entries)
+            draft = Path(tempfile.mkdtemp(dir=self.scratch))
+            for number in range(size):
+                turn, entry = number // len(entries), entries[number % len(entries)]
+                name, lines = f"{entry.name.lower().replace('_', '-')[:56]}-{number}", entry.read_body().split("\n")
+                if turn:
+                    random.Random(number).shuffle(lines)
+                description = json.dumps(
+                    entry.description + (f" (Edition {turn}.)" if turn else ""), ensure_ascii=False
+                )
+                (draft / name).mkdir()
+                text = f"---\nname: {name}\ndescription: {description}\n---\n" + "\n".join(lines)
+                (draft / name / "SKILL.md").write_text(text, encoding="utf-8")
+            draft.rename(root)
+            time.sleep(2.1)  # The catalog trusts no file that is younger than this.
+        return root
+
+    def rows_of(self, routing_set: str, file: str = "queries") -> list[dict]:
+        with (self.data / "routing" / routing_set / f"{file}.jsonl").open(encoding="utf-8") as lines:
+            return [json.loads(line) for line in lines]
+
+
+def alternate(*contestants: Callable[[], object], rounds: int = 7) -> list[float]:
+    """The median seconds of each contestant, taking turns so that a busy moment slows them all."""
+    times: list[list[float]] = [[] for _ in contestants]
+    for _ in range(rounds):
+        for seconds, contestant in zip(times, contestants, strict=True):
+            start = time.perf_counter()
+            contestant()
+            seconds.append(time.perf_counter() - start)
+    return [statistics.median(seconds) for seconds in times]
+
+
+def run_process(command: Sequence[object], *, ok: Sequence[int] = (0,), **options) -> tuple[float, float]:
+    """Run a whole process, and return its seconds and its peak memory in megabytes."""
+    with tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, **options)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        if process.returncode not in ok:
+            errors.seek(0)
+            raise RuntimeError(f"{command} ended with {process.returncode}: {errors.read()[-2000:].decode()}")
+    return seconds, usage.ru_maxrss / 1024

@@ -1,0 +1,5 @@
+import sys
+
+from skillcue.cli.main import main
+
+sys.exit(main())

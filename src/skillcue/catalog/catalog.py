@@ -1,0 +1,196 @@
+"""The catalog: every skill that an agent can use, and the reason for each one that it cannot."""
+
+import copy
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.finding import Finding
+from skillcue.catalog.gather import Gathered, LeftOut, gather
+from skillcue.catalog.sub_skills import read_sub_skills
+from skillcue.errors import SkillError, UsageError
+from skillcue.settings import Settings, load_settings
+
+
+class UnknownSkillError(UsageError):
+    """No one skill has that id or name."""
+
+
+class DependencyError(SkillError):
+    """A dependency is missing, or depends on the skill that needs it."""
+
+
+class Catalog:
+    """Skills from folders, `@skill` functions, `Skill` subclasses and lists of those. The earlier wins a name.
+
+    With no source it reads the folders in the settings, or else the standard folders and the pool.
+    `standard=True` reads those before the sources. A catalog does not change; `reread` makes a fresh one.
+    """
+
+    def __init__(self, *sources: Any, settings: Settings | None = None, standard: bool | None = None) -> None:
+        self.settings = settings or load_settings()
+        self._sources, self._standard = sources, not sources if standard is None else standard
+        named = self.settings.skills if self._standard else ()
+        self._hold(gather((*named, *sources), self.settings, standard=self._standard and not named))
+
+    def _hold(self, gathered: Gathered) -> None:
+        self._gathered = gathered
+        self.skills: tuple[Entry, ...] = tuple(gathered.skills.values())
+        for derived in ("fingerprint", "diagnostics", "_by_name"):
+            self.__dict__.pop(derived, None)
+
+    def reread(self) -> "Catalog":
+        """The same sources, as they are on disk now."""
+        return Catalog(*self._sources, settings=self.settings, standard=self._standard)
+
+    def with_skills(self, skills: Iterable[Entry], findings: Iterable[Finding] = ()) -> "Catalog":
+        """This catalog's settings and library-wide cases around other skills, for asking "what if?"."""
+        old, other = self._gathered, copy.copy(self)
+        by_id = {entry.id: entry for entry in skills}
+        other._hold(Gathered(by_id, old.left_out, [*old.findings, *findings], old.roots, old.only_builtin))
+        return other
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.skills)
+
+    def __len__(self) -> int:
+        return len(self.skills)
+
+    def __contains__(self, id: object) -> bool:
+        return id in self._gathered.skills
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """The folders that were read, in order."""
+        return tuple(root.path for root in self._gathered.roots)
+
+    @property
+    def left_out(self) -> tuple[LeftOut, ...]:
+        """The skills that are shadowed or disabled. Those that could not be read are errors in `diagnostics`."""
+        return tuple(self._gathered.left_out)
+
+    @property
+    def only_builtin(self) -> bool:
+        """Whether the standard places held nothing, so that the built-in skills serve."""
+        return self._gathered.only_builtin
+
+    @property
+    def case_files(self) -> tuple[str, ...]:
+        """The case files that belong to a whole library. A skill's own are in its entry."""
+        return (*(path for root in self._gathered.roots for path in root.case_files), *self.settings.cases)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever a skill is added, removed or edited, or any case file is."""
+        parts = [f"{entry.id}\0{entry.fingerprint}" for entry in self.skills]
+        parts += [root.cases_digest for root in self._gathered.roots if root.case_files]
+        if self.settings.cases:
+            from skillcue.catalog.reading import digest_files
+
+            parts.append(digest_files(self.settings.cases, {}))
+        return digest_of("\0".join(parts))
+
+    @functools.cached_property
+    def diagnostics(self) -> tuple[Finding, ...]:
+        """Every skip, repair, shadowing, name clash and broken dependency."""
+        findings = list(self._gathered.findings)
+        sound: dict[str, Entry] = {}
+        for entry in self.skills:
+            try:
+                if entry.depends:
+                    self._add_with_dependencies(entry, sound)
+            except DependencyError as error:
+                findings.append(Finding(entry.path or entry.id, entry.depends_line, "error", "dependency", str(error)))
+        for name in self.settings.pinned:
+            if name not in self and not self.named(name):
+                message = f"`{name}` is pinned, but no skill has that name.{self._suggestion(name)}"
+                findings.append(Finding("skillcue.toml", 1, "warning", "unknown-skill", message))
+        return tuple(findings)
+
+    def named(self, name: str) -> list[Entry]:
+        """The skills with this name, whatever its letter case. There are several only after a name clash."""
+        return self._by_name.get(name.casefold(), [])
+
+    def find(self, id: str, near: Entry | None = None) -> Entry | None:
+        """The skill or sub-skill with this id, or the only one with this name.
+
+        Where a name is shared, `near` picks the skill that lies closest to that one on disk.
+        """
+        if entry := self._gathered.skills.get(id):
+            return entry
+        matches = self.named(id)
+        if len(matches) > 1 and near:
+            return max(matches, key=lambda match: len(os.path.commonprefix([match.path, near.path]).split(os.sep)))
+        return matches[0] if len(matches) == 1 else self._find_sub_skill(id)
+
+    def get(self, id: str) -> Entry:
+        """Like `find`, but an UnknownSkillError says why there is none."""
+        if entry := self.find(id):
+            return entry
+        if matches := self.named(id):
+            ids = ", ".join(match.id for match in matches)
+            raise UnknownSkillError(f"{len(matches)} skills are named `{id}`. Use one of these ids: {ids}")
+        for left in self.left_out:
+            if id in (left.entry.id, left.entry.name):
+                raise UnknownSkillError(f"`{id}` is {left.reason}: {left.detail}")
+        if refusal := self.refusal(id):
+            raise UnknownSkillError(f"`{id}` could not be read. {refusal.path}:{refusal.line}: {refusal.message}")
+        raise UnknownSkillError(f"No skill is named `{id}`.{self._suggestion(id)}")
+
+    def refusal(self, name: str) -> Finding | None:
+        """The error that kept out the skill in a folder of this name, if there is one."""
+        errors = (finding for finding in self._gathered.findings if finding.severity == "error")
+        return next((error for error in errors if name in error.path.split(os.sep)[-2:]), None)
+
+    def sub_skills(self, entry: Entry) -> list[Entry]:
+        """The skills inside a skill, read from disk."""
+        return read_sub_skills(entry)[0]
+
+    def load_order(self, id: str | Entry) -> list[Entry]:
+        """The skill after everything that it depends on, each once. A DependencyError shows the broken chain."""
+        order: dict[str, Entry] = {}
+        self._add_with_dependencies(self.get(id) if isinstance(id, str) else id, order)
+        return list(order.values())
+
+    def _add_with_dependencies(self, start: Entry, order: dict[str, Entry]) -> None:
+        chain = {start.id: (start, iter(start.depends))}  # Not recursion: a long chain must not exhaust the stack.
+        while chain:
+            entry, waiting = next(reversed(chain.values()))
+            name = next(waiting, None)
+            if name is None:
+                order[entry.id] = chain.pop(entry.id)[0]
+                continue
+            needed = (entry.parent and self.find(f"{entry.parent}/{name}")) or self.find(name, near=entry)
+            needed = needed or self.find(f"{entry.id}/{name}")
+            if needed is None:
+                path = " → ".join([*chain, name])
+                raise DependencyError(f"{path}: `{name}` is not in the catalog.{self._suggestion(name) or ' Add it.'}")
+            if needed.id in chain:
+                path = " → ".join([*chain, needed.id])
+                raise DependencyError(f"{path}: these depend on each other. Remove one of the links from `depends`.")
+            if needed.id not in order:
+                chain[needed.id] = (needed, iter(needed.depends))
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Entry]]:
+        by_name = defaultdict(list)
+        for entry in self.skills:
+            by_name[entry.name.casefold()].append(entry)
+        return by_name
+
+    def _find_sub_skill(self, id: str) -> Entry | None:
+        outer = id
+        while outer := outer.rpartition("/")[0]:
+            if (parent := self._gathered.skills.get(outer)) and parent.folder:
+                folder = parent.folder / id[len(outer) + 1 :]
+                return next((sub for sub in self.sub_skills(parent) if sub.id == id or sub.folder == folder), None)
+        return None
+
+    def _suggestion(self, name: str) -> str:
+        import difflib
+
+        close = difflib.get_close_matches(name, [entry.id for entry in self.skills if not entry.manual_only], n=3)
+        return f" Did you mean {' or '.join(f'`{id}`' for id in close)}?" if close else ""

@@ -1,0 +1,74 @@
+"""The files inside a skill's folder."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from skillcue.catalog import watch
+
+SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
+ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+CASE_FOLDERS = frozenset({"evals", ".reach"})
+TRIGGER_TESTS = "trigger_tests.yaml"
+
+
+def all_files(folder: str | Path) -> Iterator[str]:
+    """Every file and link of a skill, as relative paths with slashes, in a fixed order. Links are not followed."""
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        try:
+            items = sorted(os.scandir(os.path.join(folder, prefix)), key=lambda item: item.name)
+        except OSError:
+            continue
+        if prefix and any(item.name in ENVIRONMENT_MARKERS for item in items):
+            continue
+        inner = [item for item in items if item.name not in SKIPPED_FOLDERS]
+        yield from (prefix + item.name for item in inner if not item.is_dir(follow_symlinks=False))
+        pending += [f"{prefix}{item.name}/" for item in reversed(inner) if item.is_dir(follow_symlinks=False)]
+
+
+def is_private(relative: str) -> bool:
+    """Whether a path inside a skill holds its cases or its owner's variables, which a model never sees."""
+    parts = relative.lower().split("/")
+    return not CASE_FOLDERS.isdisjoint(parts) or parts[-1] in (TRIGGER_TESTS, ".env")
+
+
+def shown_files(folder: str | Path) -> Iterator[str]:
+    """The files that a model may see: none that is private, and no link that leads to one or leaves the skill.
+
+    A link to a folder inside the skill is left out too, since its files are listed under their own paths.
+    """
+    real = os.path.realpath(folder)
+    for relative in all_files(folder):
+        if is_private(relative):
+            continue
+        path = os.path.join(real, relative)
+        if os.path.islink(path):
+            target = os.path.relpath(os.path.realpath(path), real).replace(os.sep, "/")
+            if target.startswith("../") or is_private(target) or not SKIPPED_FOLDERS.isdisjoint(target.split("/")):
+                continue
+        if os.path.isfile(path):
+            yield relative
+
+
+def content_hash(folder: str | Path, watched: dict[str, int] | None = None) -> str:
+    """A hash of a skill's paths, bytes and link targets, which is the same on every machine."""
+    total = hashlib.sha256()
+    for relative in all_files(folder):
+        path = os.path.join(folder, relative)
+        if watched is not None:
+            watch.note(os.path.dirname(path), watched)
+            watch.note(path, watched)
+        total.update(os.fsencode(relative) + b"\0" + _file_hash(path))
+    return f"sha256:{total.hexdigest()}"
+
+
+def _file_hash(path: str) -> bytes:
+    if os.path.islink(path):
+        return b"link" + hashlib.sha256(os.fsencode(os.readlink(path))).digest()
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return b"unreadable"
+    with open(path, "rb") as file:
+        return b"file" + hashlib.file_digest(file, "sha256").digest()

@@ -1,0 +1,102 @@
+"""What the catalog knows about one skill."""
+
+import dataclasses
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol, runtime_checkable
+
+
+def digest_of(data: bytes | str) -> str:
+    """A short, stable hash for telling one version of a text from another."""
+    return hashlib.sha256(data.encode(errors="replace") if isinstance(data, str) else data).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A folder skill or a function skill. Making one never runs or imports the skill's code."""
+
+    id: str
+    name: str
+    description: str
+    kind: Literal["folder", "function"]
+    digest: str
+    """A hash of the SKILL.md, manifest or declaration."""
+    path: str = ""
+    """The absolute path of the SKILL.md or manifest.json. Empty for a function in the user's program."""
+
+    when_to_use: str = ""
+    depends: tuple[str, ...] = ()
+    depends_line: int = 1
+    manual_only: bool = False
+    """Only the user may invoke it: it is never in the index."""
+    user_invocable: bool = True
+    pinned: bool = False
+    argument_hint: str = ""
+    model: str | None = None
+    fork: bool = False
+    needs_programs: tuple[str, ...] = ()
+    needs_env: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    """With `hosts`, the access that the skill asks for. Asking grants nothing."""
+
+    parameters: dict[str, Any] | None = None
+    returns: dict[str, Any] | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    """A manifest's other keys, such as `timeout`."""
+    function: Any = None
+    """What runs a function skill that lives in the user's program. Only `skillcue.functions` looks inside."""
+
+    language: str = ""
+    """The tag in a translated folder's name, in lower case: `zh` for `weather-zh/`."""
+    variants: tuple["Entry", ...] = ()
+    """The same skill in its other languages."""
+    parent: str | None = None
+    """For a sub-skill, the id of the skill that holds it."""
+    case_files: tuple[str, ...] = ()
+    cases_digest: str = ""
+    builtin: bool = False
+    locked_folder: str = ""
+    locked_hash: str = ""
+    """For a skill from the pool, the content hash that `locked_folder` must still have when the skill is used."""
+    held_body: str | None = None
+    """The body, where it is kept in memory instead of being read from `path`."""
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(os.path.dirname(self.path)) if self.path else None
+
+    @property
+    def trigger(self) -> str:
+        """All the text that says when to use the skill."""
+        return f"{self.description} {self.when_to_use}" if self.when_to_use else self.description
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the skill's text, a translation of it or its cases do."""
+        return self.digest + self.cases_digest + "".join(variant.fingerprint for variant in self.variants)
+
+    def read_body(self) -> str:
+        """The SKILL.md without its frontmatter, from disk. Empty for a function skill."""
+        if self.held_body is not None or self.kind == "function" or not self.path:
+            return self.held_body or ""
+        from skillcue.catalog.skill_file import read_body
+
+        return read_body(self.path)
+
+    def described_as(self, description: str) -> "Entry":
+        """This skill with another description, for trying a wording without touching its file."""
+        return dataclasses.replace(self, description=description, digest=digest_of(self.digest + description))
+
+    def changed(self, **fields: Any) -> "Entry":
+        """This skill and each of its translations with the same fields replaced."""
+        return dataclasses.replace(self, **fields, variants=tuple(other.changed(**fields) for other in self.variants))
+
+
+@runtime_checkable
+class Declared(Protocol):
+    """A skill declared in Python: a decorated function or a `Skill` subclass."""
+
+    def skill_entry(self) -> Entry: ...

@@ -1,0 +1,223 @@
+"""Reads a SKILL.md's frontmatter as people write it, and records each thing that a strict reader would trip on."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from skillcue.catalog import limits
+from skillcue.catalog.finding import Unreadable
+
+PROSE_KEYS = ("description", "when_to_use")
+_FIX = "Fix: skillcue lint --fix"
+_RULE = r"[^\S\n]*(?:-{3,}|[—–]-?|—{2,3})[^\S\n]*"
+_OPENING = re.compile(rf"(?P<lead>(?:[\s\ufeff\u200b]|<!--.*?-->|`{{3,}}\w*\n)*+){_RULE}\n", re.DOTALL)
+_CLOSING = re.compile(r"^(?:-{3,}|\.\.\.|[—–]-?|—{2,3})[^\S\n]*$", re.MULTILINE)
+_INDENTED_CLOSING = re.compile(rf"^{_RULE}$", re.MULTILINE)
+_KEY = re.compile(r"""["']?([A-Za-z_][\w.-]*)["']?[^\S\n]*[:：](?!//)[^\S\n]*""")
+_DEEP = re.compile(rf"(?:[\[{{]\s*){{{limits.NESTING}}}")
+
+
+@dataclass(frozen=True)
+class Repair:
+    """One fault that was read past. `key` is the top-level key that holds it, if any."""
+
+    key: str | None
+    line: int
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Document:
+    """A SKILL.md in parts. Scalars stay text, and lines count from 1."""
+
+    fields: dict[str, Any]
+    lines: dict[str, int]
+    """The line on which each top-level key stands."""
+    body: str
+    body_line: int
+    repairs: tuple[Repair, ...]
+
+
+@dataclass(frozen=True)
+class _Parts:
+    lead: str
+    head: str | None
+    head_line: int
+    body: str
+    body_line: int
+
+
+def body_of(text: str) -> str:
+    """The text after the frontmatter."""
+    return _split(text).body
+
+
+def parse(text: str) -> Document:
+    """Read text with Unix line ends. Raises Unreadable past a limit, or where the meaning is in doubt."""
+    parts = _split(text)
+    reader = _Reader()
+    if parts.lead:
+        message = f"something stands before the opening ---. It was passed over, but other hosts may not. {_FIX}"
+        reader.repairs.append(Repair(None, 1, "text-before-frontmatter", message))
+    fields = {} if parts.head is None else reader.read(parts.head, parts.head_line)
+    return Document(fields, reader.lines, parts.body, parts.body_line, tuple(reader.repairs))
+
+
+def _split(text: str) -> _Parts:
+    opening = _OPENING.match(text)
+    if not opening:
+        return _Parts("", None, 1, text, 1)
+    start = opening.end()
+    head_line = text.count("\n", 0, start) + 1
+    end = start + limits.FRONTMATTER_CHARACTERS
+    indented = text[start : start + 1] in (" ", "\t")
+    closing = (None if indented else _CLOSING.search(text, start, end)) or _INDENTED_CLOSING.search(text, start, end)
+    if not closing:
+        within = f" within the limit of {limits.FRONTMATTER_CHARACTERS:,} characters" if len(text) > end else ""
+        message = f"the frontmatter is never closed{within}. End it with a line that holds only ---"
+        raise Unreadable("frontmatter-unclosed", message, head_line - 1)
+    body = text[closing.end() :].lstrip("\n")
+    body_line = text.count("\n", 0, len(text) - len(body)) + 1
+    if fence := re.search("`{3,}", opening["lead"]):
+        body = body.rstrip().removesuffix(fence[0]).removeprefix(fence[0] + "\n")
+    head = text[start : closing.start()]
+    return _Parts(opening["lead"], textwrap.dedent(head) if indented else head, head_line, body, body_line)
+
+
+class _Reader:
+    """Tries the frontmatter as YAML. Where that fails, it reads key by key, so a fault costs only its own key."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+        self.repairs: list[Repair] = []
+        self._values = 0
+
+    def read(self, head: str, first_line: int) -> dict[str, Any]:
+        if _DEEP.search(head):
+            raise _too_deep(first_line)
+        node = _compose(head, first_line)
+        if isinstance(node, yaml.MappingNode) and not _hides_key(node):
+            found = [self._pair(head, first_line, key, value) for key, value in node.value]
+        else:
+            found = [self._mend(chunk, first_line + offset, 0) for offset, chunk in _chunks(head)]
+        fields: dict[str, Any] = {}
+        for written, line, value in found:
+            key = self._usual_spelling(written, line)
+            if key in fields:
+                self._note(key, line, "duplicate-key", f"`{key}` is given twice, and the later one was read. Keep one.")
+            fields[key], self.lines[key] = value, line
+        return fields
+
+    def _pair(self, source: str, first_line: int, key: yaml.Node, node: yaml.Node) -> tuple[str, int, Any]:
+        name, line = str(key.value), first_line + key.start_mark.line
+        value = self._value(node, line, 0)
+        if name.lower() in PROSE_KEYS:
+            rest = source[source.index(":", key.end_mark.index) + 1 :]
+            if isinstance(node, yaml.ScalarNode) and not node.style:
+                as_typed = _as_text(_own_lines(rest))
+                if as_typed.startswith(("!", "#")) or " #" in as_typed:
+                    message = f'the {name} holds "#" or a leading "!" outside quotes. It was read whole, but other '
+                    self._note(name, line, "unquoted-hash", f"{message}hosts will lose part of it. {_FIX}")
+                    value = as_typed
+            elif not isinstance(value, str):
+                message = f"the {name} is a YAML list or mapping. It was read as text, but other hosts will skip "
+                self._note(name, line, "not-text", f"{message}this skill. {_FIX}")
+                listed = isinstance(value, list) and all(isinstance(item, str) for item in value)
+                value = " ".join(value) if listed and not node.flow_style else _as_text(_own_lines(rest))  # type: ignore[attr-defined]
+        return name, line, value
+
+    def _mend(self, chunk: str, line: int, depth: int) -> tuple[str, int, Any]:
+        match = _KEY.match(chunk)
+        assert match, "a chunk starts with its key"
+        name, rest = match[1], chunk[match.end() :]
+        rest = re.sub(r"(?m)^[^\S\n]+", lambda indent: " " * len(indent[0].expandtabs(2)), rest)
+        tidy = f"{name}: {rest}" if not rest.startswith("\n") else f"{name}:{rest}"
+        node = _compose(tidy, line)
+        if isinstance(node, yaml.MappingNode) and len(node.value) == 1:
+            if tidy.split() != chunk.split() or _compose(chunk, line) is None or not match[0].isascii():
+                message = f"`{name}` needs a plain colon and a space after it, and spaces for its indents. It was read "
+                self._note(name, line, "key-spacing", f"{message}so, but other hosts will skip this skill. {_FIX}")
+            return self._pair(tidy, line, *node.value[0])
+        nested = _chunks(textwrap.dedent(rest[1:])) if rest.startswith("\n") and name not in PROSE_KEYS else []
+        if nested and depth < limits.NESTING:
+            inner = [self._mend(part, line + 1 + offset, depth + 1) for offset, part in nested]
+            return name, line, {key: value for key, _, value in inner}
+        text = _as_text(rest)
+        fault = 'holds ": " outside quotes' if ": " in text and rest[:1] not in "\"'" else "is not valid YAML"
+        message = f"the {name} {fault}. It was read as text, but other hosts will skip this skill. {_FIX}"
+        self._note(name, line, "invalid-yaml", message)
+        return name, line, text
+
+    def _value(self, node: yaml.Node, line: int, depth: int) -> Any:
+        self._values += 1
+        if self._values > limits.VALUES:
+            message = f"the frontmatter expands to more than {limits.VALUES:,} values. Remove its aliases."
+            raise Unreadable("too-many-values", message, line)
+        if depth > limits.NESTING:
+            raise _too_deep(line)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, line, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            pairs = ((key.value, item) for key, item in node.value if isinstance(key, yaml.ScalarNode))
+            return {key: self._value(item, line, depth + 1) for key, item in pairs}
+        return node.value
+
+    def _usual_spelling(self, key: str, line: int) -> str:
+        if key.lower() not in ("name", "description") or key.islower():
+            return key
+        self._note(
+            key.lower(), line, "key-case", f"`{key}` was read as `{key.lower()}`, which other hosts need. {_FIX}"
+        )
+        return key.lower()
+
+    def _note(self, key: str, line: int, code: str, message: str) -> None:
+        self.repairs.append(Repair(key, line, code, message))
+
+
+def _compose(source: str, line: int) -> yaml.Node | None:
+    try:
+        node: yaml.Node | None = yaml.compose(source, yaml.CBaseLoader)
+    except (yaml.YAMLError, UnicodeError):
+        return None
+    except RecursionError:
+        raise _too_deep(line) from None
+    return node
+
+
+def _too_deep(line: int) -> Unreadable:
+    return Unreadable("too-deep", f"the frontmatter nests past the limit of {limits.NESTING} levels. Flatten it.", line)
+
+
+def _hides_key(node: yaml.MappingNode) -> bool:
+    """Whether YAML took prose for a key, as in `description：Load when: x` or a wrapped line with a colon in it."""
+    return any(not isinstance(key.value, str) or " " in key.value or "：" in key.value for key, _ in node.value)
+
+
+def _chunks(head: str) -> list[tuple[int, str]]:
+    """Each key at the left margin with the lines that follow it, and the offset of its line."""
+    chunks: list[tuple[int, list[str]]] = []
+    for offset, line in enumerate(head.split("\n")):
+        if _KEY.match(line):
+            chunks.append((offset, [line]))
+        elif chunks:
+            chunks[-1][1].append(line)
+    return [(offset, "\n".join(lines)) for offset, lines in chunks]
+
+
+def _own_lines(rest: str) -> str:
+    """Of the text after a key's colon, the part before the next key."""
+    return re.split(r"\n(?=[^\s#-])", rest, maxsplit=1)[0]
+
+
+def _as_text(raw: str) -> str:
+    """A value as its author saw it: lines joined, without comment lines, a block marker or enclosing quotes."""
+    first, *others = raw.split("\n")
+    kept = [re.sub(r"^\s*[>|][+-]?\s*$", "", first), *(line for line in others if not re.match(r"#|\s+# ", line))]
+    text = " ".join(filter(None, (line.strip() for line in kept)))
+    if len(text) > 1 and text[0] in "\"'" and (text[-1] == text[0] or text.count(text[0]) == 1):
+        return text[1:].removesuffix(text[0])
+    return text

@@ -1,0 +1,148 @@
+"""Gathers skills from folders and from Python into one list, in which the earlier source wins a name."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from skillcue.catalog.enabled import read_enabled
+from skillcue.catalog.entry import Declared, Entry
+from skillcue.catalog.finding import Finding
+from skillcue.catalog.languages import in_language
+from skillcue.catalog.root import Root, read_root
+from skillcue.errors import UsageError
+from skillcue.settings import BUILTIN_FOLDER, Settings
+
+OFF_BY_DEFAULT = frozenset({"get_current_weather"})
+"""Built-in skills that would compete with a twin. This one does the job of `weather`."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A skill that was read, but is not in the catalog."""
+
+    entry: Entry
+    reason: Literal["shadowed", "disabled"]
+    detail: str
+
+
+@dataclass
+class Gathered:
+    skills: dict[str, Entry] = field(default_factory=dict)
+    left_out: list[LeftOut] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    roots: list[Root] = field(default_factory=list)
+    only_builtin: bool = False
+
+
+def gather(sources: Iterable[Any], settings: Settings, *, standard: bool) -> Gathered:
+    """Read the standard places if asked to, and then the sources."""
+    gatherer = _Gatherer(settings)
+    sources = list(_flatten(sources))
+    if standard:
+        gatherer.add_standard_places(fall_back=not sources)
+    for source in sources:
+        if isinstance(source, Entry):
+            gatherer.add([source])
+        elif os.path.isfile(source) and os.path.basename(source).lower() in ("skill.md", "manifest.json"):
+            gatherer.add_folder(os.path.dirname(os.path.abspath(source)))
+        elif os.path.isdir(source):
+            gatherer.add_folder(source)
+        else:
+            raise UsageError(f"{source} is not a folder. Name one that holds skills.")
+    return gatherer.gathered
+
+
+def _flatten(sources: Iterable[Any]) -> Iterator[Entry | str]:
+    for source in sources:
+        if isinstance(source, Entry):
+            yield source
+        elif isinstance(source, str | os.PathLike):
+            yield os.path.expanduser(source)
+        elif isinstance(source, Declared):
+            yield source.skill_entry()
+        elif isinstance(source, Iterable) and not isinstance(source, dict | bytes):
+            yield from _flatten(source)
+        else:
+            raise UsageError(f"{source!r} is neither a folder nor a skill. Put @skill on a function to make it one.")
+
+
+class _Gatherer:
+    def __init__(self, settings: Settings) -> None:
+        self.gathered = Gathered()
+        self._settings = settings
+        self._names: dict[str, Entry] = {}
+        self._folders: set[str] = set()
+
+    def add_standard_places(self, *, fall_back: bool) -> None:
+        for folder in self._settings.standard_folders:
+            if os.path.isdir(folder):
+                self.add_folder(folder)
+        pool = read_enabled(self._settings)
+        for name, skill in pool.items():
+            if skill.folder:
+                self._add_from_pool(name, self._settings.home / skill.folder, skill.content_hash, skill.enabled)
+        chosen = {name: skill.enabled for name, skill in pool.items() if not skill.folder}
+        found = self.gathered
+        refused = any(finding.severity == "error" for finding in found.findings)
+        found.only_builtin = fall_back and not found.skills and not refused
+        if found.only_builtin or chosen:
+            for entry in self._read(BUILTIN_FOLDER):
+                if chosen.get(entry.name, found.only_builtin and entry.name not in OFF_BY_DEFAULT):
+                    self.add([entry])
+                elif found.only_builtin or entry.name in chosen:
+                    self._switch_off(entry)
+
+    def add_folder(self, folder: str | os.PathLike[str]) -> None:
+        self.add(self._read(folder))
+
+    def add(self, entries: list[Entry]) -> None:
+        settings, found = self._settings, self.gathered
+        taken = []
+        for entry in entries:
+            if settings.disabled and (entry.id in settings.disabled or entry.name in settings.disabled):
+                self._leave_out(entry, "disabled", "note", "the settings list it under `disabled`. Remove it there.")
+            elif winner := self._names.get(entry.name) or found.skills.get(entry.id):
+                where = winner.path or "the program"
+                if winner.digest == entry.digest:
+                    self._leave_out(
+                        entry, "shadowed", "note", f"the same skill in {where} serves. Nothing needs doing."
+                    )
+                else:
+                    detail = f"`{entry.name}` in {where} comes first and serves instead. Rename or remove one of them."
+                    self._leave_out(entry, "shadowed", "warning", detail)
+            else:
+                if settings.pinned and (entry.id in settings.pinned or entry.name in settings.pinned):
+                    entry = entry.changed(pinned=True)
+                taken.append(in_language(entry, settings.language) if settings.language else entry)
+        found.skills |= {entry.id: entry for entry in taken}
+        self._names |= {entry.name: entry for entry in taken}
+
+    def _add_from_pool(self, name: str, folder: os.PathLike[str], content_hash: str, enabled: bool) -> None:
+        entries = self._read(folder, quietly=not enabled)
+        if enabled and not entries:
+            message = f"the pool's copy of `{name}` is missing. Run: skillcue sync"
+            self.gathered.findings.append(Finding(os.fspath(folder), 1, "error", "pool-missing", message))
+        for entry in entries:
+            locked = entry.changed(locked_hash=content_hash, locked_folder=os.fspath(folder))
+            self.add([locked]) if enabled else self._switch_off(locked)
+
+    def _read(self, folder: str | os.PathLike[str], *, quietly: bool = False) -> list[Entry]:
+        path, real = os.path.abspath(folder), os.path.realpath(folder)
+        if real in self._folders:
+            return []
+        self._folders.add(real)
+        root = read_root(path, self._settings.cache)
+        builtin = os.path.commonpath([real, shipped := os.path.realpath(BUILTIN_FOLDER)]) == shipped
+        if not quietly:
+            self.gathered.roots.append(root)
+        if not quietly and not builtin:
+            self.gathered.findings += root.findings
+        return [entry.changed(builtin=True) for entry in root.skills] if builtin else root.skills
+
+    def _switch_off(self, entry: Entry) -> None:
+        self.gathered.left_out.append(LeftOut(entry, "disabled", f"it is off here. Run: skillcue enable {entry.name}"))
+
+    def _leave_out(self, entry: Entry, reason: Literal["shadowed", "disabled"], severity: str, detail: str) -> None:
+        self.gathered.left_out.append(LeftOut(entry, reason, detail))
+        self.gathered.findings.append(Finding(entry.path or entry.id, 1, severity, reason, detail))

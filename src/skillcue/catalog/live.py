@@ -1,0 +1,46 @@
+"""A catalog that follows edits on disk, for programs that keep running."""
+
+import dataclasses
+import os
+
+from skillcue.catalog.catalog import Catalog
+from skillcue.catalog.entry import Entry
+from skillcue.catalog.finding import Finding
+from skillcue.errors import SkillcueError
+
+
+class LiveCatalog:
+    """Keeps bodies in memory, so that a skill whose edit does not parse goes on in its last good version."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.current = catalog.with_skills(map(_held, catalog))
+
+    def refresh(self) -> bool:
+        """Read the disk again, and say whether `current` has changed."""
+        old, fresh = self.current, self.current.reread()
+        errors = {finding.path: finding for finding in fresh.diagnostics if finding.code != "dependency"}
+        errors = {path: finding for path, finding in errors.items() if finding.severity == "error"}
+        known = {(entry.id, entry.path, entry.fingerprint, entry.locked_hash): entry for entry in old}
+        skills = {
+            entry.id: known.get((entry.id, entry.path, entry.fingerprint, entry.locked_hash)) or _held(entry)
+            for entry in fresh
+        }
+        notes = []
+        for entry in old:
+            for version in (entry, *entry.variants):
+                if (error := errors.get(version.path)) and os.path.lexists(version.path):
+                    skills[entry.id] = entry
+                    message = f"the last good version of `{entry.id}` serves until this file is mended."
+                    notes.append(Finding(error.path, error.line, "warning", "last-good-version", message))
+        new = fresh.with_skills(skills.values(), notes)
+        if (new.skills, new.fingerprint, new.diagnostics) == (old.skills, old.fingerprint, old.diagnostics):
+            return False
+        self.current = new
+        return True
+
+
+def _held(entry: Entry) -> Entry:
+    try:
+        return dataclasses.replace(entry, held_body=entry.read_body(), variants=tuple(map(_held, entry.variants)))
+    except SkillcueError:  # It broke just now. The next refresh reports that.
+        return entry

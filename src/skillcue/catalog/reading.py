@@ -1,0 +1,114 @@
+"""Reads one folder that may be a skill, with everything beside its main file that the catalog needs."""
+
+import dataclasses
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from skillcue.catalog import limits, watch
+from skillcue.catalog.contents import TRIGGER_TESTS
+from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.manifest import read_manifest
+from skillcue.catalog.skill_file import read_skill
+from skillcue.errors import UsageError
+from skillcue.files import read_bytes
+from skillcue.text import decode, unix_lines
+
+CASE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one folder held. With no entry, it was refused if there are findings, and otherwise is no skill."""
+
+    entry: Entry | None
+    findings: tuple[Finding, ...]
+    watched: dict[str, int]
+
+
+def main_file(names: Collection[str]) -> str | None:
+    """Which of a folder's names could declare a skill."""
+    if "SKILL.md" in names:
+        return "SKILL.md"
+    lowered = {name.lower(): name for name in names}
+    return lowered.get("skill.md") or lowered.get("manifest.json")
+
+
+def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
+    """Read the skill that `main` declares. Whatever is wrong with it comes back as findings."""
+    path = os.path.join(folder, main)
+    watched: dict[str, int] = {}
+    watch.note(folder, watched)
+    try:
+        if main.lower() == "manifest.json":
+            read = _read_manifest(path, names, watched)
+        else:
+            read = read_skill(path, _text(path, watched), _policy(folder, names, watched))
+    except Unreadable as error:
+        return Reading(None, (error.finding(path),), watched)
+    if read is None:
+        return Reading(None, (), watched)
+    entry, findings = read
+    if main not in ("SKILL.md", "manifest.json"):
+        usual = "SKILL.md" if entry.kind == "folder" else "manifest.json"
+        message = f"it was read, but other hosts look only for {usual}. Rename it."
+        findings.append(Finding(path, 1, "warning", "file-name-case", message))
+    if cases := _case_files(folder, names, watched):
+        entry = dataclasses.replace(entry, case_files=cases, cases_digest=digest_files(cases, watched))
+    return Reading(entry, tuple(findings), watched)
+
+
+def digest_files(paths: Collection[str], watched: dict[str, int]) -> str:
+    """One hash for the contents of some case files."""
+    digests = []
+    for path in paths:
+        watch.note(path, watched)
+        try:
+            digests.append(digest_of(read_bytes(path, 16 * limits.FILE_BYTES)))
+        except UsageError as error:  # The case reader reports it.
+            digests.append(str(error))
+    return digest_of("".join(digests))
+
+
+def _text(path: str, watched: dict[str, int]) -> str:
+    watch.note(path, watched)
+    try:
+        return unix_lines(decode(read_bytes(path, limits.FILE_BYTES)))
+    except UsageError as error:
+        raise Unreadable("unreadable-file", f"{error}. Put a text file of a usual size in its place.") from error
+
+
+def _read_manifest(path: str, names: Collection[str], watched: dict[str, int]) -> tuple[Entry, list[Finding]] | None:
+    """Many tools keep a manifest.json. One that cannot even be opened is ours only if a skill.py stands beside it."""
+    try:
+        text = _text(path, watched)
+    except Unreadable:
+        if "skill.py" in names:
+            raise
+        return None
+    read = read_manifest(path, text)
+    if read is None and "skill.py" in names:
+        message = 'it has no `parameters`, so skill.py is not offered. Add "parameters": {"type": "object"}'
+        raise Unreadable("parameters-missing", message)
+    return read
+
+
+def _policy(folder: str, names: Collection[str], watched: dict[str, int]) -> str:
+    path = os.path.join(folder, "agents", "openai.yaml")
+    if "agents" not in names or not watch.note(path, watched):
+        return ""
+    try:
+        return _text(path, watched)
+    except Unreadable as error:
+        raise Unreadable(error.code, f"agents/openai.yaml may say that this skill is manual, but {error}") from error
+
+
+def _case_files(folder: str, names: Collection[str], watched: dict[str, int]) -> tuple[str, ...]:
+    found = [os.path.join(folder, TRIGGER_TESTS)] if TRIGGER_TESTS in names else []
+    for name in ("evals", ".reach", "tests"):
+        inner = os.path.join(folder, name)
+        if name in names and watch.note(inner, watched) and os.path.isdir(inner) and os.access(inner, os.R_OK):
+            wanted = (TRIGGER_TESTS,) if name == "tests" else CASE_SUFFIXES
+            found += [os.path.join(inner, file) for file in sorted(os.listdir(inner)) if file.lower().endswith(wanted)]
+    return tuple(found)

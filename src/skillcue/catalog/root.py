@@ -1,0 +1,69 @@
+"""Reads the skills under one root folder, through a cache that is checked against the disk every time."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skillcue.catalog import watch
+from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.finding import Finding
+from skillcue.files import read_cached, write_cached
+
+if TYPE_CHECKING:
+    from skillcue.catalog.walk import Walk
+
+
+@dataclass(frozen=True)
+class Root:
+    """The skills under one folder, and the state of every path that they were read from."""
+
+    path: str
+    reader: str
+    skills: list[Entry]
+    findings: list[Finding]
+    case_files: list[str]
+    cases_digest: str
+    watched: dict[str, int]
+
+
+def read_root(path: str, cache: Path) -> Root:
+    """Read a root, parsing only what changed since it was last read."""
+    file = cache / "catalogs" / digest_of(os.fsencode(path))
+    root = read_cached(file, Root)
+    if root and root.reader == _reader_version() and watch.unchanged(root.watched):
+        return root
+
+    # Only a changed root pays for importing the parsers.
+    from skillcue.catalog.reading import Reading
+    from skillcue.catalog.walk import walk
+
+    readings_file = file.with_suffix(".readings")
+    version, earlier = read_cached(readings_file, tuple[str, dict[str, Reading]]) or ("", {})
+    found = walk(path, earlier if version == _reader_version() else {})
+    root = _assemble(path, found)
+    write_cached(readings_file, (_reader_version(), found.readings))
+    write_cached(file, root)
+    return root
+
+
+def _assemble(path: str, found: "Walk") -> Root:
+    from skillcue.catalog.identity import identify
+    from skillcue.catalog.reading import digest_files
+
+    watched, findings = found.watched, found.findings
+    for reading in found.readings.values():
+        watched |= reading.watched
+        findings += reading.findings
+    skills, clashes = identify(path, (reading.entry for reading in found.readings.values() if reading.entry), watched)
+    findings = sorted([*findings, *clashes], key=lambda finding: (finding.path, finding.line))
+    cases_digest = digest_files(found.case_files, watched)
+    return Root(path, _reader_version(), skills, findings, found.case_files, cases_digest, watched)
+
+
+@functools.cache
+def _reader_version() -> str:
+    """Changes with this package's code, so that an upgrade never trusts what an older reader made of a file."""
+    modules = sorted(Path(__file__).parent.glob("*.py"))
+    return digest_of(str([(status.st_size, status.st_mtime_ns) for status in map(os.stat, modules)]))

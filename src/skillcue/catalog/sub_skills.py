@@ -1,0 +1,35 @@
+"""Skills inside another skill. They are loaded through it, and are never in the index."""
+
+import os
+from collections import Counter
+
+from skillcue.catalog.contents import shown_files
+from skillcue.catalog.entry import Entry
+from skillcue.catalog.finding import Finding
+
+
+def read_sub_skills(parent: Entry) -> tuple[list[Entry], list[Finding]]:
+    """The sub-skills at every depth. An id is `parent/name`, or `parent/path` where a name repeats."""
+    if parent.folder is None:
+        return [], []
+    found: dict[str, Entry] = {}
+    findings: list[Finding] = []
+    for relative in shown_files(parent.folder):
+        inner, _, main = relative.rpartition("/")
+        if inner and main.lower() == "skill.md":
+            from skillcue.catalog.reading import read_folder
+
+            folder = os.path.join(parent.folder, inner)
+            reading = read_folder(folder, main, os.listdir(folder))
+            findings += reading.findings
+            if reading.entry:
+                found[inner] = reading.entry
+    names = Counter(entry.name for entry in found.values())
+    inherited = {"builtin": parent.builtin, "locked_folder": parent.locked_folder, "locked_hash": parent.locked_hash}
+    skills = [
+        entry.changed(
+            id=f"{parent.id}/{entry.name if names[entry.name] == 1 else inner}", parent=parent.id, **inherited
+        )
+        for inner, entry in found.items()
+    ]
+    return skills, findings

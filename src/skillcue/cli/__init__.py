@@ -1,0 +1,1 @@
+"""Argument parsing and printing. The logic lives in the other packages."""

@@ -1,0 +1,59 @@
+"""Text as every package needs it: decoded, counted in tokens, shortened and made safe to print."""
+
+import math
+import re
+
+from skillcue.errors import UsageError
+
+CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
+"""Character ranges of kana, Han and Hangul, for use inside a regular expression's brackets."""
+
+# Characters per token, fitted on skill descriptions and bodies so that the estimate leans high.
+_ASCII_PER_TOKEN = 3.8
+_OTHER_PER_TOKEN = 1.0
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def decode(data: bytes) -> str:
+    """Turn a file's bytes into text, with its line ends as they are. Binary data is a UsageError."""
+    import chardet
+
+    encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
+    if encoding is None:
+        raise UsageError("it holds binary data, not text")
+    return data.decode(encoding, errors="replace")
+
+
+def unix_lines(text: str) -> str:
+    """The text with every line ending in a line feed alone."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def estimate_tokens(text: str) -> int:
+    """Estimate a text's tokens. Chinese and other non-ASCII characters count far more than ASCII ones."""
+    plain = len(text) if text.isascii() else len(text.encode("ascii", "ignore"))
+    return math.ceil(plain / _ASCII_PER_TOKEN + (len(text) - plain) / _OTHER_PER_TOKEN)
+
+
+def fitting_length(text: str, tokens: int) -> int:
+    """How many of the text's first characters fit in so many tokens."""
+    low, high = 0, min(len(text), math.ceil(max(tokens, 0) * _ASCII_PER_TOKEN))
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if estimate_tokens(text[:middle]) <= tokens else (low, middle - 1)
+    return low
+
+
+def shorten(text: str, tokens: int) -> str:
+    """The text if it fits in so many tokens, else its start and an ellipsis."""
+    return text if estimate_tokens(text) <= tokens else text[: fitting_length(text, tokens - 1)].rstrip() + "…"
+
+
+def printable(text: str) -> str:
+    """The text without the control characters that could drive a terminal."""
+    return _CONTROL.sub("", text)
+
+
+def one_line(text: str) -> str:
+    """The printable text with each run of white space as one space."""
+    return printable(" ".join(text.split()))

@@ -1,0 +1,63 @@
+"""Every test gets an empty project and home folder. Only the converted encoders are shared, since they take seconds."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SHARED_MODELS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "skillcue-tests" / "models"
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """The working folder of the test."""
+    for name in list(os.environ):
+        if (name.startswith("SKILLCUE_") and not name.startswith("SKILLCUE_TEST")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    folder, user, home = tmp_path / "project", tmp_path / "user", tmp_path / "skillcue-home"
+    for path in (folder, user, home / "cache", SHARED_MODELS):
+        path.mkdir(parents=True, exist_ok=True)
+    (home / "cache" / "models").symlink_to(SHARED_MODELS)
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("SKILLCUE_HOME", str(home))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def write_skill(project):
+    """Write `skills/<folder>/SKILL.md` and any other files, and return the skill's folder."""
+
+    def write(folder, description="Load when asked.", body="Do it well.\n", *, name=None, extra="", files=None):
+        path = project / "skills" / folder
+        head = f"name: {name or path.name}\ndescription: {json.dumps(description, ensure_ascii=False)}\n{extra}"
+        for relative, text in {"SKILL.md": f"---\n{head.rstrip()}\n---\n\n{body}", **(files or {})}.items():
+            (path / relative).parent.mkdir(parents=True, exist_ok=True)
+            (path / relative).write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli():
+    """Run the command as its own process. With `--json`, the result's `json` holds what it printed."""
+
+    def run(*words, stdin="", env=None):
+        done = subprocess.run(
+            [sys.executable, "-m", "skillcue", *map(str, words)],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            env=os.environ | (env or {}),
+            timeout=300,
+        )
+        assert "Traceback (most recent call last):\n" not in done.stderr, done.stderr
+        done.json = json.loads(done.stdout) if "--json" in words and done.stdout.count("\n") == 1 else None
+        return done
+
+    return run
