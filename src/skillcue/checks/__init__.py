@@ -1,0 +1,1 @@
+"""Lint, token budgets and the safety scan."""
