@@ -1,0 +1,199 @@
+"""Reads one case, in our format or in another tool's. Skills are still given by the names that were written."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from skillcue.catalog.case import Case, Check, CheckKind
+
+REQUEST_KEYS = ("request", "prompt", "question", "task", "query", "text")
+_SKILL_KEYS = ("expect", "forbid", "none")
+_OWN_KEYS = (*REQUEST_KEYS, *_SKILL_KEYS, "acceptable", "history", "name", "id")
+_TASK_KEYS = ("arguments", "reads", "files", "answer", "makes", "rubric")
+_OWN_CHECKS: tuple[CheckKind, ...] = ("contains", "lacks", "matches", "never_matches")
+_OTHER_CHECKS: dict[str, CheckKind] = {
+    "contains": "contains",
+    "contains_phrase": "contains",
+    "not_contains": "lacks",
+    "contains_pattern": "matches",
+    "not_contains_pattern": "never_matches",
+}
+_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+class BadCase(Exception):
+    """One case cannot be read. The others in its file still can."""
+
+
+def read_case(raw: Any, owner: str, folder: str) -> Case:
+    """`owner` is the skill that the file speaks of, if any, and `folder` is where the file lies."""
+    if isinstance(raw, str) or (isinstance(raw, dict) and len(raw) == 1 and _is_prose(next(iter(raw)))):
+        raw = {"request": _text(raw, "request")}
+    if not isinstance(raw, dict):
+        raise BadCase("a case must be a request, or a mapping with `request` in it.")
+    raw = {usual_key(key): value for key, value in raw.items()}
+    key = next((key for key in REQUEST_KEYS if raw.get(key) is not None), None)
+    request = _text(raw[key], key) if key else ""
+    ours = key in ("request", None) or any(name in raw for name in _SKILL_KEYS)
+    if ours and (key or not any(name in raw for name in ("id", "should_trigger", "expected_skill"))):
+        _refuse_unknown(raw, (*_OWN_KEYS, *_TASK_KEYS))
+    if not request:
+        raise BadCase("the case has no request. Add `request:` with the user's words.")
+    case = Case(
+        request,
+        name=str(raw.get("name") or raw.get("id") or ""),
+        files=tuple(_input_path(name, folder) for name in _texts(raw, "files")),
+    )
+    case = _own_case(case, raw, owner) if ours else _other_case(case, raw, owner)
+    if not (case.expect or case.forbid or case.none):
+        raise BadCase("the case does not say which skill should load. Add `expect:`, `forbid:` or `none: true`.")
+    if case.none and case.expect:
+        raise BadCase("the case expects a skill, and also says `none`. Keep one of them.")
+    return case
+
+
+def usual_key(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
+def _own_case(case: Case, raw: Mapping[str, Any], owner: str) -> Case:
+    expect, forbid, none = _names(raw, "expect"), _names(raw, "forbid"), bool(_flag(raw, "none"))
+    if [name.lower() for name in expect] == ["none"]:
+        expect, none = (), True
+    if "expect" in raw and not (expect or forbid or none):
+        raise BadCase("`expect` is empty. Name a skill, or write `none: true` if no skill should load.")
+    if owner and "expect" not in raw and not none and owner not in forbid:
+        expect = (owner,)
+    makes = raw["makes"] if isinstance(raw.get("makes"), dict) else dict.fromkeys(_texts(raw, "makes"))
+    checks = _own_checks(raw.get("answer"), "")
+    for file, wanted in makes.items():
+        checks += _own_checks(wanted, file) or [Check("exists", file=file)]
+    if not isinstance(raw.get("arguments") or {}, dict):
+        raise BadCase("`arguments` must be a mapping, such as {city: Oslo}.")
+    return dataclasses.replace(
+        case,
+        history=_texts(raw, "history"),
+        expect=expect,
+        forbid=forbid,
+        acceptable=_names(raw, "acceptable"),
+        none=none,
+        arguments=_plain(raw.get("arguments") or {}),
+        reads=_texts(raw, "reads"),
+        checks=tuple(checks),
+        rubric=_texts(raw, "rubric"),
+    )
+
+
+def _own_checks(wanted: Any, file: str) -> list[Check]:
+    kinds = wanted if isinstance(wanted, dict) else {"contains": wanted}
+    kinds = {usual_key(key): value for key, value in kinds.items()}
+    _refuse_unknown(kinds, _OWN_CHECKS)
+    return [_check(kind, value, file) for kind in _OWN_CHECKS for value in _texts(kinds, kind)]
+
+
+def _other_case(case: Case, raw: Mapping[str, Any], owner: str) -> Case:
+    named, triggers = _names(raw, "expected_skill"), _flag(raw, "should_trigger")
+    if triggers is None:
+        triggers = bool(named) or "expected_skill" not in raw
+    own = (owner,) if owner else ()
+    # "Not this skill" leaves room for a sibling.
+    forbid = () if triggers else own or named
+    expect = (named or own) if triggers else tuple(name for name in named if name not in forbid)
+    checks, rubric = _assertions(raw)
+    return dataclasses.replace(
+        case,
+        expect=expect,
+        forbid=forbid,
+        none=not owner and not named and "expected_skill" in raw,
+        acceptable=_names(raw, "acceptable_skills"),
+        reads=_texts(raw, "expected_references"),
+        checks=checks,
+        rubric=rubric,
+    )
+
+
+def _assertions(raw: Mapping[str, Any]) -> tuple[tuple[Check, ...], tuple[str, ...]]:
+    """Assertions that give a phrase or a pattern are checked by code. The rest go to the judge."""
+    checks, rubric = [], []
+    for key in ("assertions", "expectations", "expected_behavior"):
+        for item in _listed(raw.get(key)):
+            kind = _OTHER_CHECKS.get(str(item.get("type"))) if isinstance(item, dict) else None
+            if kind and (value := item.get("phrase") or item.get("pattern") or item.get("value")):
+                checks.append(_check(kind, str(value), ""))
+            else:
+                rubric.append(_described(item))
+    rubric += [f"The agent does not do this: {_described(item)}" for item in _listed(raw.get("must_not"))]
+    for key in ("expected_output", "ground_truth"):
+        rubric += [f"The outcome agrees with this: {_described(item)}" for item in _listed(raw.get(key))]
+    return tuple(checks), tuple(rubric)
+
+
+def _check(kind: CheckKind, value: str, file: str) -> Check:
+    if kind in ("matches", "never_matches"):
+        try:
+            re.compile(value)
+        except (re.error, OverflowError) as error:
+            raise BadCase(f"`{value}` is no regular expression: {error}. Mend it, or use `contains`.") from error
+    return Check(kind, value, file)
+
+
+def _input_path(name: str, folder: str) -> str:
+    """Some tools count from the case file's folder and some from the skill's."""
+    beside, above = (os.path.normpath(os.path.join(base, name)) for base in (folder, os.path.dirname(folder)))
+    return above if os.path.exists(above) and not os.path.exists(beside) else beside
+
+
+def _refuse_unknown(raw: Mapping[str, Any], known: Collection[str]) -> None:
+    for key in raw:
+        if key not in known:
+            import difflib
+
+            offered = [name for name in known if name not in (*REQUEST_KEYS[1:], "id")]
+            close = difflib.get_close_matches(key, offered, n=1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"The keys are: {', '.join(offered)}."
+            raise BadCase(f"`{key}` is not a key here. {hint}")
+
+
+def _is_prose(key: object) -> bool:
+    """Whether YAML took the start of a sentence for a key, as in `- Translate this: hello`."""
+    return isinstance(key, str) and (" " in key or not key.isascii())
+
+
+def _listed(value: Any) -> list[Any]:
+    return [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]
+
+
+def _described(item: Any) -> str:
+    return str(item.get("text") or item.get("description") or item) if isinstance(item, dict) else str(item)
+
+
+def _text(value: Any, key: str) -> str:
+    if isinstance(value, dict) and len(value) == 1 and isinstance(rest := next(iter(value.values())), str | None):
+        return f"{next(iter(value))}: {rest or ''}".strip()
+    if not isinstance(value, str | int | float):
+        raise BadCase(f"`{key}` must be text. Put quotes around it.")
+    return str(value).strip().encode(errors="replace").decode()
+
+
+def _texts(raw: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    return tuple(_text(item, key) for item in _listed(raw.get(key)))
+
+
+def _names(raw: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    return tuple(name.strip() for text in _texts(raw, key) for name in re.split("[,，]", text) if name.strip())
+
+
+def _flag(raw: Mapping[str, Any], key: str) -> bool | None:
+    if raw.get(key) is None:
+        return None
+    if (flag := _FLAGS.get(str(raw[key]).strip().lower())) is None:
+        raise BadCase(f"`{key}` is `{raw[key]}`. Write true or false.")
+    return flag
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value

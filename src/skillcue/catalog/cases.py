@@ -1,0 +1,163 @@
+"""Reads every case file of a catalog, whatever its format, and resolves the skills that the cases name."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from skillcue.catalog.case import Case, Check
+from skillcue.catalog.case_formats import REQUEST_KEYS, BadCase, read_case, usual_key
+from skillcue.catalog.case_syntax import Located, parse_values
+from skillcue.catalog.catalog import Catalog, UnknownSkillError
+from skillcue.catalog.contents import TRIGGER_TESTS
+from skillcue.catalog.entry import Entry
+from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.errors import UsageError
+from skillcue.files import MEGABYTE, read_bytes
+from skillcue.text import decode, unix_lines
+
+__all__ = ["CASES_FILE", "Case", "Check", "read_case_file", "read_cases"]
+
+CASES_FILE = "evals/cases.yaml"
+FORMAT_VERSION = 1
+FILE_BYTES = 16 * MEGABYTE
+_CASE_FILE_NAMES = ("cases.yaml", "cases.yml", "evals.json", "queries.json", TRIGGER_TESTS)
+_LIST_KEYS = ("cases", "evals", "queries")
+_TRIGGER_KEYS = {"should_trigger_prompts": True, "should_not_trigger_prompts": False}
+_REQUEST_KEY = re.compile(rf"""\b(?:{"|".join(REQUEST_KEYS[:-1])})["']?\s*:""")
+
+
+def read_cases(catalog: Catalog) -> tuple[list[Case], list[Finding]]:
+    """The cases of every skill and of the library, and a finding for each file or case that could not be used."""
+    owners: dict[str, Entry | None] = {
+        path: entry for entry in catalog for version in (entry, *entry.variants) for path in version.case_files
+    }
+    cases, findings = [], []
+    for path in dict.fromkeys([*owners, *catalog.case_files]):
+        found, problems = read_case_file(path, catalog, owners.get(path))
+        cases += found
+        findings += problems
+    return cases, findings
+
+
+def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> tuple[list[Case], list[Finding]]:
+    """The cases in one file. A case that names no skill is about `owner`."""
+    # evals/ also holds inputs and other tools' settings, so only a file that is surely meant as cases is an error.
+    meant = os.path.basename(path).lower() in _CASE_FILE_NAMES or path in catalog.settings.cases
+    text = ""
+    try:
+        text = unix_lines(decode(read_bytes(path, FILE_BYTES)))
+        value, findings = parse_values(path, text)
+        subject, items = _case_list(value, meant)
+    except UsageError as error:
+        return [], [Finding(path, 1, "error" if meant else "note", "unreadable-file", f"{error}.")]
+    except Unreadable as error:
+        serious = meant or (error.code != "not-cases" and _REQUEST_KEY.search(text))
+        return [], [dataclasses.replace(error.finding(path), severity="error" if serious else "note")]
+    cases = []
+    for raw, line in zip(items, _lines(items, text), strict=True):
+        try:
+            case = read_case(raw, owner.name if owner else subject, os.path.dirname(path))
+            case = dataclasses.replace(case, path=path, line=line, owner=owner.id if owner else "")
+            cases.append(_resolved(case, catalog, owner, findings))
+        except BadCase as error:
+            findings.append(Finding(path, line, "error", "bad-case", str(error)))
+        except _SwitchedOff as error:
+            findings.append(Finding(path, line, "note", "case-skipped", f"the case is left out, since {error}"))
+        except UnknownSkillError as error:
+            findings.append(Finding(path, line, "error", "unknown-skill", str(error)))
+    return cases, findings
+
+
+class _SwitchedOff(Exception):
+    """The case expects a skill that the user has disabled."""
+
+
+def _case_list(value: Any, meant: bool) -> tuple[str, list[Any]]:
+    """The skill that a file says it is about, and its cases as they were written."""
+    if value is None:
+        return "", []
+    top = {usual_key(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+    subject = str(top.get("skill_name") or top.get("skill") or "")
+    if any(key in top for key in _TRIGGER_KEYS):
+        return subject, [_marked(item, flag) for key, flag in _TRIGGER_KEYS.items() for item in _list_at(top, key)]
+    key = next((key for key in _LIST_KEYS if key in top), None)
+    items = _list_at(top, key) if key else value if isinstance(value, list) else [value]
+    if not any(map(_has_request, items)) and items and not (meant and (key or isinstance(value, list))):
+        message = "it holds no cases in a known format. Cases are a list of mappings, each with a `request`."
+        raise Unreadable("not-cases", message)
+    ours = any(isinstance(item, dict) and "request" in item for item in items)
+    if ours and str(top.get("version", "")).isdecimal() and float(top["version"]) > FORMAT_VERSION:
+        raise Unreadable("newer-format", f"it is in format {top['version']}, from a later release. Upgrade skillcue.")
+    return subject, items
+
+
+def _list_at(top: dict[str, Any], key: str) -> list[Any]:
+    items = top.get(key) or []
+    if not isinstance(items, list):
+        raise Unreadable("not-cases", f"`{key}` must be a list. Start each case with a dash.")
+    return items
+
+
+def _marked(item: Any, should_trigger: bool) -> Any:
+    if isinstance(item, dict):
+        item["should_trigger"] = should_trigger
+        return item
+    return {"prompt": item, "should_trigger": should_trigger}
+
+
+def _has_request(item: Any) -> bool:
+    keys = set(map(usual_key, item)) if isinstance(item, dict) else set()
+    return not keys.isdisjoint(REQUEST_KEYS[:-1]) or {"text", "expected_skill"} <= keys
+
+
+def _lines(items: list[Any], text: str) -> Iterator[int]:
+    """The line of each case. JSON parsers keep none, so there the request's first words are looked for."""
+    position, line, misses = 0, 1, 0
+    for item in items:
+        if isinstance(item, Located):
+            yield item.line
+            continue
+        request = next((item[key] for key in REQUEST_KEYS if key in item), "") if isinstance(item, dict) else item
+        start = re.match(r"[ !#-&(-.0-\[\]-~]{0,40}", str(request))
+        needle = (start and start[0]) or str(request)[:10]
+        found = text.find(needle, position) if needle and misses < 100 else -1
+        misses += found < 0
+        if found >= 0:
+            line, position = line + text.count("\n", position, found), found + len(needle)
+            yield line
+            line += needle.count("\n")
+        else:
+            yield line
+
+
+def _resolved(case: Case, catalog: Catalog, owner: Entry | None, findings: list[Finding]) -> Case:
+    def ids(names: tuple[str, ...], key: str) -> tuple[str, ...]:
+        found = []
+        for name in names:
+            try:
+                found.append((owner if owner and name == owner.name else _find(name, catalog, owner)).id)
+            except _SwitchedOff:
+                if key == "expect":
+                    raise
+            except UnknownSkillError as error:
+                if key != "acceptable":
+                    raise
+                findings.append(Finding(case.path, case.line, "warning", "unknown-skill", str(error)))
+        return tuple(dict.fromkeys(found))
+
+    expect, forbid = ids(case.expect, "expect"), ids(case.forbid, "forbid")
+    if both := set(expect) & set(forbid):
+        raise BadCase(f"`{min(both)}` is both expected and forbidden. Keep one of them.")
+    if not (expect or forbid or case.none):
+        raise _SwitchedOff("the skill that it forbids is disabled.")
+    return dataclasses.replace(case, expect=expect, forbid=forbid, acceptable=ids(case.acceptable, "acceptable"))
+
+
+def _find(name: str, catalog: Catalog, near: Entry | None) -> Entry:
+    if entry := catalog.find(name, near):
+        return entry
+    if any(left.reason == "disabled" and name in (left.entry.id, left.entry.name) for left in catalog.left_out):
+        raise _SwitchedOff(f"`{name}` is disabled.")
+    return catalog.get(name)
