@@ -1,0 +1,105 @@
+"""Everything that one skill asks for and has been given, gathered for one user."""
+
+import functools
+import shlex
+from dataclasses import dataclass
+
+from skillcue.catalog import Entry
+from skillcue.catalog.requirements import user_variables
+from skillcue.errors import UsageError
+from skillcue.sandbox.copies import Content, content_of
+from skillcue.sandbox.first_use import Answers, Setting, as_text, declared_settings, read_answers
+from skillcue.sandbox.grants import Grant, add_grant, declared_grant, grants_by_name, read_grant
+from skillcue.sandbox.package_lists import listed_packages
+from skillcue.settings import Settings
+
+
+@dataclass(frozen=True)
+class Access:
+    """A view of one moment: each part is read when first needed, and then kept."""
+
+    settings: Settings
+    entry: Entry
+    content: Content
+    user: str = ""
+
+    @functools.cached_property
+    def packages(self) -> dict[str, tuple[str, ...]]:
+        """The Python packages that the skill lists, by the file that lists them."""
+        return listed_packages(self.entry, self.content)
+
+    @functools.cached_property
+    def asked(self) -> Grant:
+        stale = any(self._is_for_other_content(setting) for setting in self.declared)
+        return declared_grant(self.entry).plus(Grant(packages=bool(self.packages), secrets=stale))
+
+    @functools.cached_property
+    def granted(self) -> Grant:
+        given = read_grant(self.settings, self.content.hash)
+        return given.plus(self.asked) if self.entry.builtin else given
+
+    @property
+    def missing(self) -> Grant:
+        return self.asked.minus(self.granted)
+
+    @functools.cached_property
+    def declared(self) -> tuple[Setting, ...]:
+        return declared_settings(self.entry)
+
+    @functools.cached_property
+    def answered(self) -> dict[Setting, str]:
+        """The first-use settings that the user has given and that this content may have."""
+        found = {}
+        for setting in self.declared:
+            kept = self._answers.secrets if setting.secret else self._answers.values
+            if setting.name in kept and (not self._is_for_other_content(setting) or self.granted.secrets):
+                found[setting] = kept[setting.name]
+        return found
+
+    @property
+    def setting_values(self) -> dict[Setting, str]:
+        """The answers, over the defaults."""
+        return {item: as_text(item.default) for item in self.declared if item.default is not None} | self.answered
+
+    @property
+    def unset(self) -> list[Setting]:
+        return [setting for setting in self.declared if setting not in self.setting_values]
+
+    @functools.cached_property
+    def granted_variables(self) -> dict[str, str]:
+        """Those that have a value."""
+        values = user_variables(self.settings) if self.granted.env else {}
+        return {name: values[name] for name in self.granted.env if name in values}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {setting.variable: value for setting, value in self.setting_values.items()} | self.granted_variables
+
+    @property
+    def secret_settings(self) -> dict[str, str]:
+        return {setting.variable: value for setting, value in self.answered.items() if setting.secret}
+
+    @property
+    def changed_since_granted(self) -> bool:
+        return not self.granted and bool(grants_by_name(self.settings, self.entry))
+
+    def command(self, verb: str) -> str:
+        """The command line with which the user allows or configures this skill."""
+        return f"skillcue {verb} {shlex.quote(self.entry.id)}"
+
+    def allow(self, grant: Grant) -> None:
+        add_grant(self.settings, self.entry, self.content.hash, grant)
+
+    @functools.cached_property
+    def _answers(self) -> Answers:
+        return read_answers(self.settings, self.entry, self.user)
+
+    def _is_for_other_content(self, setting: Setting) -> bool:
+        return setting.secret and self._answers.secrets_for.get(setting.name, self.content.hash) != self.content.hash
+
+
+def access_of(settings: Settings, entry: Entry, user: str = "") -> Access:
+    """The access of a skill as its folder is now."""
+    if entry.folder is None:
+        raise UsageError(f"`{entry.id}` runs inside the program that imported it, so it has no sandbox or grant.")
+    return Access(settings, entry, content_of(entry.folder), user)

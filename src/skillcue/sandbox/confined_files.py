@@ -1,0 +1,78 @@
+"""File access beneath a folder that a sandboxed command may be changing at the same moment.
+
+A path is opened one name at a time, following no link, so a file that is swapped for a link is refused.
+"""
+
+import contextlib
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+def relative_to(path: str, folder: str) -> str | None:
+    """The rest of an absolute path that lies in the folder: empty for the folder itself, None for any other place."""
+    if path == folder:
+        return ""
+    prefix = folder.rstrip("/") + "/"
+    return path[len(prefix) :] if path.startswith(prefix) else None
+
+
+@contextlib.contextmanager
+def open_file(root: str, relative: str, *, write: bool = False) -> Iterator[BinaryIO]:
+    """A regular file. For writing, it and its folders are made, and it is emptied."""
+    inner, _, name = relative.rpartition("/")
+    flags = os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_WRONLY | os.O_CREAT if write else os.O_RDONLY)
+    with _open_folder(root, inner, create=write) as folder:
+        descriptor = os.open(name or ".", flags, 0o666, dir_fd=folder)
+    try:
+        mode = os.fstat(descriptor).st_mode
+        if not stat.S_ISREG(mode):
+            raise OSError(errno.EISDIR, "Is a directory") if stat.S_ISDIR(mode) else OSError(0, "Not a regular file")
+        if write:
+            os.ftruncate(descriptor, 0)
+        with open(descriptor, "wb" if write else "rb", closefd=False) as file:
+            yield file
+    finally:
+        os.close(descriptor)
+
+
+def list_folder(root: str, relative: str) -> list[str]:
+    """The names in a folder, in order. Those of folders end in a slash."""
+    with _open_folder(root, relative) as folder, os.scandir(folder) as items:
+        return sorted(item.name + "/" * item.is_dir(follow_symlinks=False) for item in items)
+
+
+def remove_tree(path: str | Path) -> None:
+    """Delete a folder, also where a command has taken away its owner's rights to the folders in it."""
+    try:
+        os.rmdir(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        with contextlib.suppress(RecursionError):
+            shutil.rmtree(path, ignore_errors=True)
+        if os.path.lexists(path) and not os.path.islink(path):
+            import subprocess
+
+            for command in (["/bin/chmod", "-R", "u+rwX"], ["/bin/rm", "-rf"]):
+                subprocess.run([*command, os.path.abspath(path)], stderr=subprocess.DEVNULL, check=False)
+
+
+@contextlib.contextmanager
+def _open_folder(root: str, relative: str, *, create: bool = False) -> Iterator[int]:
+    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+    folder = os.open(root, flags)
+    try:
+        for name in filter(None, relative.split("/")):
+            if create:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            outer, folder = folder, os.open(name, flags, dir_fd=folder)
+            os.close(outer)
+        yield folder
+    finally:
+        os.close(folder)

@@ -1,0 +1,129 @@
+"""First-use settings: questions in a skill's config.json, whose answers are kept outside it for each user."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from skillcue.catalog import Entry
+from skillcue.catalog.entry import digest_of
+from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.json_file import parse_json
+from skillcue.errors import UsageError
+from skillcue.files import MEGABYTE, read_text
+from skillcue.sandbox.records import Record, read_record, write_record
+from skillcue.settings import Settings
+from skillcue.text import one_line
+
+CONFIG_FILE = "config.json"
+_KEY = "first_use"
+_LONGEST_ANSWER = 16_000
+
+Scalar = str | int | float | bool
+
+
+@dataclass(frozen=True)
+class Question:
+    """Something to ask the user. An answer of None, or an empty one where there is no default, declines."""
+
+    skill: str
+    text: str
+    secret: bool = False
+    choices: tuple[str, ...] = ()
+    default: str | None = None
+
+
+class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One item of `first_use`."""
+
+    name: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+    question: str = ""
+    secret: bool = False
+    choices: tuple[Scalar, ...] = ()
+    default: Scalar | None = None
+
+    @property
+    def variable(self) -> str:
+        """The name under which scripts find it. The prefix keeps a skill from setting PATH and the like."""
+        return "SKILL_" + self.name.upper().replace("-", "_")
+
+    def as_question(self, entry: Entry) -> Question:
+        default = None if self.default is None else as_text(self.default)
+        text = one_line(self.question) or self.name
+        return Question(entry.id, text, self.secret, tuple(map(as_text, self.choices)), default)
+
+
+class Answers(Record, frozen=True, kw_only=True):
+    values: dict[str, str] = {}
+    secrets: dict[str, str] = {}
+    secrets_for: dict[str, str] = {}
+    """For each secret, the content hash of the skill to which it was given."""
+
+
+def as_text(value: Scalar) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def declared_settings(entry: Entry) -> tuple[Setting, ...]:
+    """The settings in the skill's config.json. A file in any other shape declares none."""
+    if not entry.folder or not os.path.isfile(path := entry.folder / CONFIG_FILE):
+        return ()
+    try:
+        text = read_text(path, MEGABYTE)
+    except UsageError:
+        return ()
+    try:
+        config = parse_json(str(path), text)[0] if _KEY in text else None
+        if not isinstance(config, dict) or not isinstance(config.get(_KEY), list):
+            return ()
+        declared = msgspec.convert(config[_KEY], tuple[Setting, ...], strict=False)
+    except Unreadable as error:
+        raise UsageError(f"{path}:{error.line}: {error}") from error
+    except msgspec.ValidationError as error:
+        example = '{"name": "city", "question": "Which city?"}'
+        raise UsageError(f"{path}: `{_KEY}` is wrong: {error}. An item looks like {example}.") from error
+    variables = ["SKILL_DIR"]
+    for setting in declared:
+        if setting.variable in variables:
+            raise UsageError(f"{path}: the variable {setting.variable} is taken. Rename `{setting.name}`.")
+        variables.append(setting.variable)
+    return declared
+
+
+def read_answers(settings: Settings, entry: Entry, user: str) -> Answers:
+    return read_record(_path(settings, entry, user), Answers) or Answers()
+
+
+def save_answers(settings: Settings, entry: Entry, user: str, content_hash: str, given: dict[str, str]) -> None:
+    """Check answers against the skill's questions, and add them to those that are kept."""
+    declared = {setting.name: setting for setting in declared_settings(entry)}
+    kept = read_answers(settings, entry, user)
+    for name, value in given.items():
+        if name not in declared:
+            raise UsageError(f"`{entry.id}` has no setting `{name}`. It has: {', '.join(declared) or 'none'}.")
+        value = _checked(declared[name], value)
+        if declared[name].secret:
+            kept.secrets[name], kept.secrets_for[name] = value, content_hash
+        else:
+            kept.values[name] = value
+    write_record(_path(settings, entry, user), kept)
+
+
+def forget_answers(settings: Settings, entry: Entry, user: str) -> None:
+    _path(settings, entry, user).unlink(missing_ok=True)
+
+
+def _checked(setting: Setting, value: str) -> str:
+    value = value.strip()
+    if "\0" in value or len(value) > _LONGEST_ANSWER or value.encode(errors="replace").decode() != value:
+        raise UsageError(f"`{setting.name}` must be text of at most {_LONGEST_ANSWER:,} characters.")
+    choices = {as_text(choice).casefold(): as_text(choice) for choice in setting.choices}
+    if choices and value.casefold() not in choices:
+        raise UsageError(f"`{setting.name}` must be one of: {', '.join(choices.values())}.")
+    return choices.get(value.casefold(), value)
+
+
+def _path(settings: Settings, entry: Entry, user: str) -> Path:
+    return settings.project_home / "first-use" / digest_of(user)[:16] / f"{digest_of(entry.id)}.json"

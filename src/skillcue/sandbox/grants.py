@@ -1,0 +1,102 @@
+"""What the user has allowed a skill in this project. A grant belongs to the skill's exact content."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from skillcue.catalog import Entry
+from skillcue.errors import UsageError
+from skillcue.sandbox.hosts import covers, describe_host, format_host, parse_host
+from skillcue.sandbox.records import Record, read_record, write_record
+from skillcue.settings import Settings
+
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Grant(Record, frozen=True, kw_only=True):
+    """Access beyond the workspace. It is false when it gives none."""
+
+    hosts: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    packages: bool = False
+    """The Python packages that the skill lists may be installed."""
+    secrets: bool = False
+    """It gets the secret first-use settings that were given to another version of it."""
+    skill: str = ""
+    """The id at the time, which only serves to explain and to revoke."""
+
+    def __bool__(self) -> bool:
+        return bool(self.hosts or self.env or self.packages or self.secrets)
+
+    def plus(self, other: "Grant") -> "Grant":
+        return Grant(
+            hosts=tuple(dict.fromkeys(self.hosts + other.hosts)),
+            env=tuple(dict.fromkeys(self.env + other.env)),
+            packages=self.packages or other.packages,
+            secrets=self.secrets or other.secrets,
+            skill=other.skill or self.skill,
+        )
+
+    def minus(self, other: "Grant") -> "Grant":
+        return Grant(
+            hosts=tuple(host for host in self.hosts if not any(covers(o, *parse_host(host)) for o in other.hosts)),
+            env=tuple(name for name in self.env if name not in other.env),
+            packages=self.packages and not other.packages,
+            secrets=self.secrets and not other.secrets,
+            skill=self.skill,
+        )
+
+    def describe(self) -> list[str]:
+        """Each part, in words that say all that it opens."""
+        lines = [f"connections to {describe_host(host)}" for host in self.hosts]
+        lines += [f"the variable {name}" for name in self.env]
+        lines += ["installing its Python packages"] * self.packages
+        return lines + ["the secret settings given to an earlier version of it"] * self.secrets
+
+
+def checked_grant(hosts: Iterable[str] = (), env: Iterable[str] = (), *, packages: bool = False) -> Grant:
+    """A grant from what someone typed. A UsageError names what is neither a host nor a variable."""
+    names = tuple(dict.fromkeys(env))
+    for name in names:
+        if not _VARIABLE.fullmatch(name):
+            cause = f"`{name.partition('=')[0]}{'=…' * ('=' in name)}` is not a variable's name."
+            raise UsageError(f"{cause} Give the name alone, and its value in the environment or the project's .env.")
+    return Grant(hosts=tuple(dict.fromkeys(format_host(*parse_host(h)) for h in hosts)), env=names, packages=packages)
+
+
+def declared_grant(entry: Entry) -> Grant:
+    """The hosts and variables that a skill asks for. A variable that it requires counts as asked for."""
+    try:
+        return checked_grant(entry.hosts, entry.env + entry.needs_env)
+    except UsageError as error:
+        raise UsageError(f"{entry.path}: {error}") from error
+
+
+def read_grant(settings: Settings, content_hash: str) -> Grant:
+    return read_record(_path(settings, content_hash), Grant) or Grant()
+
+
+def add_grant(settings: Settings, entry: Entry, content_hash: str, grant: Grant) -> None:
+    """Add to what this content already has."""
+    total = read_grant(settings, content_hash).plus(grant).plus(Grant(skill=entry.id))
+    write_record(_path(settings, content_hash), total)
+
+
+def grants_by_name(settings: Settings, entry: Entry) -> dict[Path, Grant]:
+    """The grants that any version of the skill has been given, oldest first."""
+    paths = sorted((settings.project_home / "grants").glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
+    return {path: grant for path in paths if (grant := read_record(path, Grant)) and grant.skill == entry.id}
+
+
+def revoke_grant(settings: Settings, entry: Entry, content_hash: str, part: Grant | None = None) -> None:
+    """Take back a part, or all, from every version of the skill, so that undoing an edit brings nothing back."""
+    current = {_path(settings, content_hash): read_grant(settings, content_hash)}
+    for path, grant in (grants_by_name(settings, entry) | current).items():
+        if part is not None and (rest := grant.minus(part)):
+            write_record(path, rest)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _path(settings: Settings, content_hash: str) -> Path:
+    return settings.project_home / "grants" / f"{content_hash.rpartition(':')[2]}.json"

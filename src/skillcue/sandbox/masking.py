@@ -1,0 +1,47 @@
+"""Hides secrets in whatever goes to a model or into a trace."""
+
+import base64
+import json
+import re
+from urllib.parse import quote, quote_plus
+
+# A granted value that is short and has a plain name, such as UNITS=metric, is an ordinary word in the output.
+_SHORTEST_SECRET, _SHORTEST_VALUE = 4, 8
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|PWD|PIN|AUTH|CRED", re.IGNORECASE)
+
+
+class Secrets:
+    """The values to hide, also as JSON, URLs and Base64 write them."""
+
+    def __init__(self) -> None:
+        self._labels: dict[bytes, bytes] = {}
+
+    def add(self, variables: dict[str, str], *, surely: bool = False) -> None:
+        for name, value in variables.items():
+            if len(value) >= (_SHORTEST_SECRET if surely or _SECRET_NAME.search(name) else _SHORTEST_VALUE):
+                raw = _encoded(value)
+                texts = (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], quote_plus(raw))
+                forms = [raw, *map(_encoded, texts), quote(raw).encode(), base64.b64encode(raw)[: len(raw) * 4 // 3]]
+                labels = self._labels | dict.fromkeys(forms, f"[hidden {name}]".encode())
+                self._labels = dict(sorted(labels.items(), key=lambda item: -len(item[0])))
+
+    @property
+    def longest(self) -> int:
+        return max(map(len, self._labels), default=0)
+
+    def hide(self, data: bytes) -> bytes:
+        for form, label in self._labels.items():
+            data = data.replace(form, label)
+        return data
+
+    def hide_text(self, text: str) -> str:
+        return self.hide(_encoded(text)).decode(errors="surrogatepass") if self._labels else text
+
+    def hide_around_cut(self, head: bytes, tail: bytes) -> tuple[bytes, bytes]:
+        """Two parts of a stream, less any piece of a secret that the cut between them has left."""
+        head, tail, margin = self.hide(head), self.hide(tail), self.longest
+        return head[: max(len(head) - margin, 0)], tail[margin:]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

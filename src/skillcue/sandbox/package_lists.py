@@ -1,0 +1,68 @@
+"""Reads the Python packages that a skill lists, in requirements.txt or in its scripts' inline metadata."""
+
+import os
+import re
+
+from skillcue.catalog import Entry
+from skillcue.errors import UsageError
+from skillcue.files import MEGABYTE, read_text
+from skillcue.sandbox.copies import Content
+
+REQUIREMENTS_FILES = frozenset({"requirements.txt", "scripts/requirements.txt"})
+_INLINE = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
+_INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
+_by_content: dict[str, dict[str, tuple[str, ...]]] = {}
+
+
+def listed_packages(entry: Entry, content: Content) -> dict[str, tuple[str, ...]]:
+    """The requirement lines of each file that has any."""
+    if content.hash not in _by_content:
+        folder = os.path.dirname(entry.path)
+        lists = {name: _requirements(folder, name, content, set()) for name in content.files & REQUIREMENTS_FILES}
+        lists |= {name: _inline(os.path.join(folder, name)) for name in content.files if name.endswith(".py")}
+        _by_content[content.hash] = {name: tuple(lists[name]) for name in sorted(lists) if lists[name]}
+    return _by_content[content.hash]
+
+
+def packages_for(command: str, entry: Entry, lists: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+    """What a command needs: requirements.txt, and the lists of the scripts that it names.
+
+    Scripts' lists are not merged beforehand, since two scripts may want different versions of one package.
+    """
+    words = set(re.split(r"""[\s/'";|&()]+""", command)) | ({"skill.py"} if entry.kind == "function" else set())
+    names = [name for name in lists if name in REQUIREMENTS_FILES or os.path.basename(name) in words]
+    return tuple(dict.fromkeys(line for name in names for line in lists[name]))
+
+
+def _requirements(folder: str, name: str, content: Content, seen: set[str]) -> list[str]:
+    seen.add(name)
+    lines: list[str] = []
+    for line in read_text(os.path.join(folder, name), MEGABYTE).replace("\\\n", " ").split("\n"):
+        line = " ".join(re.sub(r"(^|\s)#.*", "", line).split())
+        if include := _INCLUDE.fullmatch(line):
+            other = os.path.normpath(os.path.join(os.path.dirname(name), include[1]))
+            if other not in content.files:
+                raise UsageError(
+                    f"{folder}/{name}: `{include[1]}` is not a file of this skill. List its packages here."
+                )
+            lines += [] if other in seen else _requirements(folder, other, content, seen)
+        elif line:
+            lines.append(line)
+    return lines
+
+
+def _inline(path: str) -> list[str]:
+    with open(path, "rb") as file:
+        if b"# /// script" not in file.read(MEGABYTE):
+            return []
+    if not (block := _INLINE.search(read_text(path))):
+        return []
+    import tomllib
+
+    try:
+        listed = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])).get("dependencies", [])
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: its `# /// script` block is not valid TOML: {error}.") from error
+    if not isinstance(listed, list) or not all(isinstance(line, str) for line in listed):
+        raise UsageError(f'{path}: `dependencies` must be a list of texts, such as ["requests"].')
+    return [" ".join(line.split()) for line in listed]
