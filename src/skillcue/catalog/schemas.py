@@ -1,18 +1,217 @@
 """Checks the JSON Schemas of a function skill, and mends the slips whose meaning is plain."""
 
-from typing import Any
+import functools
+import json
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
+from skillcue.catalog import limits
 from skillcue.catalog.finding import Unreadable
 
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+Schema = dict[str, Any]
 Repairs = list[tuple[str, str]]
 """A code and a message for each thing that was mended."""
 
+_SPELLINGS = {
+    "string": ("str", "text"),
+    "integer": ("int", "long"),
+    "number": ("float", "double"),
+    "boolean": ("bool",),
+    "array": ("list", "tuple"),
+    "object": ("dict", "map"),
+    "null": ("none",),
+}
+_TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
+_HOLD_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
+_TEXT_KEYWORDS = ("type", "description", "title", "$schema", "$id", "$comment")
+_OBJECT_KEYWORDS = ("$ref", "$defs", "anyOf", "oneOf", "allOf", "patternProperties", "additionalProperties")
+_SHAPE = '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}'
 
-def mend_parameters(schema: Any) -> tuple[dict[str, Any], Repairs]:
-    if not isinstance(schema, dict):
-        raise Unreadable("parameters-invalid", '`parameters` must be {"type": "object", "properties": {…}}.')
-    return schema, []
+
+def validator_of(schema: Schema | bool) -> "Validator":
+    """A validator that never fetches a `$ref` from the network or the disk. `format` is only advice."""
+    return _compile(json.dumps(schema))
 
 
-def mend_returns(schema: Any) -> tuple[dict[str, Any] | None, Repairs]:
-    return schema if isinstance(schema, dict) else None, []
+@functools.lru_cache(maxsize=1024)
+def _compile(text: str) -> "Validator":
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(json.loads(text), offline=True, validate_formats=False)
+
+
+def field_name(path: Iterable[str | int]) -> str:
+    """A place in a JSON value, as in `guests[0].name`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def inner_schemas(schema: Schema) -> Iterator[tuple[tuple[str | int, ...], Schema]]:
+    """The schemas directly inside a schema, each with the way to it."""
+    for key, held in schema.items():
+        if key in _HOLD_SCHEMAS_BY_NAME and isinstance(held, dict):
+            yield from (((key, name), inner) for name, inner in held.items() if isinstance(inner, dict))
+        elif key in _HOLD_SCHEMAS and isinstance(held, list):
+            yield from (((key, index), inner) for index, inner in enumerate(held) if isinstance(inner, dict))
+        elif key in _HOLD_SCHEMAS and isinstance(held, dict):
+            yield (key,), held
+
+
+def mend_parameters(schema: Any) -> tuple[Schema, Repairs]:
+    """The schema of an object of arguments. Unreadable says what is wrong with one that cannot be mended."""
+    repairs: Repairs = []
+    schema = _copy(schema, "parameters")
+    if schema is None or isinstance(schema, list):
+        schema = _from_list(schema or [])
+        repairs.append(("parameters-list", f"`parameters` was read as a list of fields. Write it as {_SHAPE}"))
+    elif not isinstance(schema, dict):
+        raise Unreadable("parameters-invalid", f"`parameters` must be a JSON Schema. Write it as {_SHAPE}")
+    elif _is_flat(schema):
+        schema, cause = _from_flat(schema), "`parameters` lists its fields without `type` and `properties`"
+        fix = f'{{"type": "object", "properties": {{"{next(iter(schema["properties"]))}": …}}, "required": […]}}'
+        repairs.append(("parameters-flat", f"{cause}. They were read, but providers refuse that. Wrap them: {fix}"))
+    schema = {"type": "object", **schema}
+    _mend_and_check(schema, "parameters", repairs)
+    if schema["type"] != "object":
+        message = f"`parameters` has the type {json.dumps(schema['type'])}, but arguments have names. Write {_SHAPE}"
+        raise Unreadable("parameters-invalid", message)
+    if "$ref" not in schema:
+        schema.setdefault("properties", {})
+    return schema, repairs
+
+
+def mend_returns(schema: Any) -> tuple[Schema | None, Repairs]:
+    """The schema of a result. Prose in its place checks nothing."""
+    repairs: Repairs = []
+    schema = _copy(schema, "returns")
+    if isinstance(schema, str) and schema.lower() in _TYPES:
+        schema = {"type": _TYPES[schema.lower()]}
+    elif isinstance(schema, dict) and _is_flat(schema):
+        schema = {"type": "object", **_from_flat(schema)}
+        message = '`returns` lists its fields bare. They were read. Wrap them in {"type": "object", "properties": {…}}'
+        repairs.append(("returns-flat", message))
+    if isinstance(schema, dict):
+        _mend_and_check(schema, "returns", repairs)
+        return schema, repairs
+    message = '`returns` is not a JSON Schema, so results are not checked. Write one, such as {"type": "object"}'
+    return None, [] if schema is None else [("returns-ignored", message)]
+
+
+def _copy(schema: Any, key: str) -> Any:
+    try:
+        return json.loads(json.dumps(schema, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Unreadable(f"{key}-invalid", f"`{key}` is not plain JSON ({error}). Remove that value.") from error
+
+
+def _is_flat(schema: Schema) -> bool:
+    """Whether fields stand where keywords should. A field may well be named `type` or `description`."""
+    if isinstance(schema.get("properties"), dict) or any(key in schema for key in _OBJECT_KEYWORDS):
+        return False
+    fields = [value for key, value in schema.items() if not _is_keyword(key, value)]
+    if isinstance(schema.get("type"), str) and _TYPES.get(schema["type"].lower()) != "object" and "items" in schema:
+        return False
+    return bool(fields) and all(isinstance(value, dict | str) for value in fields) and _is_bare(schema)
+
+
+def _is_bare(schema: Schema) -> bool:
+    kind = schema.get("type", "object")
+    return isinstance(kind, dict) or (isinstance(kind, str) and _TYPES.get(kind.lower()) == "object")
+
+
+def _is_keyword(key: str, value: Any) -> bool:
+    return (key in _TEXT_KEYWORDS and isinstance(value, str)) or (key == "required" and isinstance(value, list))
+
+
+def _from_flat(schema: Schema) -> Schema:
+    keywords = {key: value for key, value in schema.items() if _is_keyword(key, value)}
+    return {**keywords, "properties": {key: value for key, value in schema.items() if key not in keywords}}
+
+
+def _from_list(fields: list[Any]) -> Schema:
+    properties: Schema = {}
+    for field in fields:
+        name = field.pop("name", None) if isinstance(field, dict) else None
+        if not isinstance(name, str) or name in properties:
+            message = f"`parameters` is a list whose items lack a `name` of their own. Write it as {_SHAPE}"
+            raise Unreadable("parameters-invalid", message)
+        properties[name] = field
+    return {"properties": properties}
+
+
+def _mend_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
+    import jsonschema_rs
+
+    _mend(schema, (key,), repairs)
+    try:
+        validator_of(schema)
+    except jsonschema_rs.ValidationError as error:
+        advice = "Correct it by the JSON Schema standard."
+        if error.kind.name in ("$ref", "referencing"):
+            advice = 'Nothing is fetched: put the schema under `$defs`, and refer to it as "#/$defs/NAME".'
+        message = f"`{field_name([key, *error.instance_path])}` is not valid: {error.message[:300]}. {advice}"
+        raise Unreadable(f"{key}-invalid", message) from error
+    except ValueError as error:
+        raise Unreadable(f"{key}-invalid", f"`{key}` is not valid: {error}. Simplify it.") from error
+
+
+def _mend(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
+    if len(path) > limits.NESTING:
+        raise Unreadable("too-deep", f"`{path[0]}` nests more than {limits.NESTING} deep. Simplify it.")
+    if "type" in schema:
+        _mend_type(schema, path, repairs)
+    if isinstance(schema.get("properties"), dict):
+        _mend_fields(schema, path, repairs)
+    if (
+        isinstance(schema.get("items"), list) and "prefixItems" not in schema
+    ):  # A tuple, as drafts before 2020 wrote it.
+        schema["prefixItems"] = schema.pop("items")
+        repairs.append(("schema-items", f"`{field_name(path)}` has a list as `items`. Name it `prefixItems`."))
+    for steps, inner in inner_schemas(schema):
+        _mend(inner, (*path, *steps), repairs)
+
+
+def _mend_type(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
+    written = schema["type"]
+    names = [str(name).lower() for name in (written if isinstance(written, list) else [written])]
+    if names == ["any"]:
+        del schema["type"]
+        repairs.append(("schema-type", f'`{field_name(path)}` has the type "any". Remove `type` to allow any value.'))
+        return
+    if not all(name in _TYPES for name in names):
+        message = f"`{field_name(path)}` has the type {json.dumps(written)}. Use one of: {', '.join(_SPELLINGS)}."
+        raise Unreadable(f"{path[0]}-invalid", message)
+    schema["type"] = [_TYPES[name] for name in names] if isinstance(written, list) else _TYPES[names[0]]
+    if schema["type"] != written:
+        cause = f"`{field_name(path)}` has the type {json.dumps(written)}"
+        repairs.append(("schema-type", f"{cause}, which was read as {json.dumps(schema['type'])}. Write that."))
+
+
+def _mend_fields(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
+    fields, where = schema["properties"], field_name(path)
+    if isinstance(fields.get("required"), list) and "required" not in schema:
+        schema["required"] = fields.pop("required")
+        repairs.append(("schema-required", f"`{where}` has `required` inside `properties`. Move it beside them."))
+    if isinstance(schema.get("required"), str):
+        schema["required"] = [schema["required"]]
+        repairs.append(("schema-required", f"`{where}.required` is text. Write {json.dumps(schema['required'])}"))
+    for name, field in fields.items():
+        if isinstance(field, str):
+            fields[name] = {"type": field} if field.lower() in _TYPES else {"description": field}
+            fix = json.dumps(fields[name], ensure_ascii=False)
+            repairs.append(("schema-shorthand", f"`{where}.properties.{name}` is text, not a schema. Write {fix}"))
+        elif isinstance(field, dict) and isinstance(field.get("required"), bool):
+            listed = schema.get("required")
+            listed = listed if isinstance(listed, list) else []
+            if field.pop("required") and name not in listed:
+                schema["required"] = [*listed, name]
+            cause = f"`{where}.properties.{name}` has `required` as true or false"
+            repairs.append(("schema-required", f'{cause}. List the required names in `{where}`: "required": […]'))
+    if fields and isinstance(schema.get("required"), list) and not any(key in schema for key in _OBJECT_KEYWORDS):
+        for name in schema["required"]:
+            if isinstance(name, str) and name not in fields:
+                cause = f"`{where}` requires `{name}`, which is not among its `properties`"
+                repairs.append(("schema-required", f"{cause}. Describe it there, or correct its spelling."))

@@ -1,0 +1,161 @@
+"""Calls function skills: arguments, approval, cache, chain, retries and the check of the output, in that order."""
+
+import asyncio
+import dataclasses
+import inspect
+import json
+import os
+from collections.abc import Awaitable, Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+from skillcue.catalog import Catalog, Entry
+from skillcue.catalog.call_options import CallOptions, call_options
+from skillcue.catalog.contents import content_hash
+from skillcue.catalog.requirements import user_variables
+from skillcue.errors import SkillcueError
+from skillcue.functions.arguments import ArgumentError, check_arguments, describe_faults
+from skillcue.functions.cache import ResultCache
+from skillcue.functions.in_process import crashed, run_in_process
+from skillcue.functions.in_sandbox import has_code, run_in_sandbox
+from skillcue.functions.masking import mask_secrets
+from skillcue.functions.result import Result
+from skillcue.functions.threads import in_thread, wait_for
+from skillcue.text import shorten
+
+if TYPE_CHECKING:
+    from skillcue.sandbox import Sandbox
+
+Approve = Callable[[Entry, dict[str, Any]], bool | Awaitable[bool]]
+
+_WORTH_REPEATING = ("timeout", "crash")
+_FIRST_PAUSE_SECONDS = 0.2
+_MESSAGE_TOKENS = 600
+_TRACEBACK = "Traceback (most recent call last):"
+_cache = ResultCache()
+
+
+def can_run(entry: Entry) -> bool:
+    """False for a skill that is only described, such as a manifest with no skill.py: whoever asked runs that one."""
+    return entry.function is not None or has_code(entry)
+
+
+class Caller:
+    """Calls function skills for one user. Whatever happens comes back as a Result.
+
+    `approve` is asked before each skill that needs approval; without it, those are refused.
+    """
+
+    def __init__(
+        self, catalog: Catalog, *, sandbox: "Sandbox | None" = None, user: str = "", approve: Approve | None = None
+    ) -> None:
+        self._catalog, self._sandbox, self._user, self._approve = catalog, sandbox, user, approve
+
+    def call(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
+        return wait_for(self.acall(entry, arguments))
+
+    async def acall(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
+        try:
+            result = await self._call(self._catalog.get(entry) if isinstance(entry, str) else entry, arguments)
+        except ArgumentError as error:
+            result = Result.failure("bad_arguments", str(error))
+        except SkillcueError as error:
+            result = Result.failure("unavailable", str(error))
+        except Exception as error:
+            result = crashed(error)
+        if not result.ok:
+            result = self._fit_to_show(result)
+        return (
+            result if result.instruction else dataclasses.replace(result, instruction=result.as_json()["instruction"])
+        )
+
+    async def _call(self, entry: Entry, given: Any) -> Result:
+        if entry.kind != "function":
+            instruction = "Load it with load_skill, and follow it."
+            return Result.failure("not_callable", f"`{entry.id}` is a folder skill, not a function.", instruction)
+        arguments = check_arguments(entry.parameters or {}, given)
+        if not can_run(entry):
+            return Result.failure(
+                "unavailable", f"`{entry.id}` has no skill.py, so the program that asked must run it."
+            )
+        options: CallOptions = entry.function.options if entry.function else call_options(entry.options)
+        if options.needs_approval and not await self._approved(entry, arguments):
+            return Result.failure("not_approved", f"`{entry.id}` needs the user's approval, and did not get it.")
+        key = self._cache_key(entry, arguments) if options.cache_ttl else None
+        if key and (kept := _cache.get(key)):
+            return kept
+        for name, step in (entry.function.steps if entry.function else {}).items():
+            fields = (step.parameters or {}).get("properties", {})
+            result = await self.acall(step, {field: value for field, value in arguments.items() if field in fields})
+            if not result.ok:
+                return dataclasses.replace(result, message=f"The step `{name}` (`{step.id}`) failed: {result.message}")
+            arguments[name] = result.data
+        result = await self._run(entry, arguments, options)
+        if key and result.ok:
+            _cache.put(key, result, options.cache_ttl)
+        return result
+
+    async def _run(self, entry: Entry, arguments: dict[str, Any], options: CallOptions) -> Result:
+        for attempt in range(options.attempts):
+            if attempt:
+                await asyncio.sleep(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
+            if entry.function:
+                result = await run_in_process(entry.id, entry.function, arguments)
+            else:
+                result = await run_in_sandbox(self._catalog.load_order(entry), self._confined(), arguments, options)
+            if result.error_type not in _WORTH_REPEATING:
+                break
+        if result.ok and entry.returns and (faults := _output_faults(entry.returns, result)):
+            result = Result.failure("bad_output", f"The result does not fit `returns`: {faults}")
+        authors = options.instruction if result.ok else options.error_instruction
+        return dataclasses.replace(result, instruction=authors) if authors and not result.instruction else result
+
+    def _confined(self) -> "Sandbox":
+        if self._sandbox is None:
+            from skillcue.sandbox import Sandbox
+
+            self._sandbox = Sandbox(self._catalog.settings, user=self._user)
+        return self._sandbox
+
+    async def _approved(self, entry: Entry, arguments: dict[str, Any]) -> bool:
+        if (approve := self._approve) is None:
+            return False
+        answer = await in_thread(lambda: approve(entry, arguments))
+        return bool(await answer if inspect.isawaitable(answer) else answer)
+
+    def _cache_key(self, entry: Entry, arguments: dict[str, Any]) -> Hashable:
+        """For a folder, an edit or a new grant makes a new key."""
+        code = entry.function or (entry.path, content_hash(entry.folder or ""), self._confined().missing_access(entry))
+        return self._user, code, json.dumps(arguments, sort_keys=True)
+
+    def _fit_to_show(self, failure: Result) -> Result:
+        """Hide secrets, and move a traceback that the message quotes out of the model's sight."""
+        message, traceback = failure.message, failure.traceback
+        if _TRACEBACK in message:
+            last_line = message.rstrip().rpartition("\n")[2]
+            message, traceback = message.partition(_TRACEBACK)[0] + last_line.strip(), traceback or message
+        try:
+            variables = user_variables(self._catalog.settings)
+        except SkillcueError:
+            variables = dict(os.environ)
+
+        def mask(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: mask(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [mask(item) for item in value]
+            return mask_secrets(value, variables) if isinstance(value, str) else value
+
+        message = shorten(mask(message), _MESSAGE_TOKENS)
+        return dataclasses.replace(failure, message=message, traceback=mask(traceback), data=mask(failure.data))
+
+
+def _output_faults(returns: dict[str, Any], result: Result) -> str:
+    """`returns` may describe the data, or the envelope that the function put around it."""
+    faults = describe_faults(returns, result.data)
+    if faults and (named := {"status", "success"} & returns.get("properties", {}).keys()):
+        envelope = {key: "success" if key == "status" else True for key in named}
+        envelope |= {"data": result.data} | {
+            key: text for key in ("message", "instruction") if (text := getattr(result, key))
+        }
+        return faults if describe_faults(returns, envelope) else ""
+    return faults

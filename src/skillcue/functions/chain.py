@@ -1,0 +1,118 @@
+"""`@skill_chain`: a skill that consumes other skills' data, with no model call in between."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from skillcue.catalog.entry import Declared, Entry
+from skillcue.catalog.schemas import Schema
+from skillcue.errors import UsageError
+from skillcue.functions.declare import FunctionSkill, Options, build_entry
+from skillcue.functions.result import Result
+from skillcue.functions.signature import hints_of, read_signature, schema_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def skill_chain(**steps: Any) -> Callable[[Callable[..., R]], FunctionSkill[..., R]]:
+    """Run the named skills in order, and pass each one's data to the parameter of that name.
+
+    That parameter may be the decorated function's or a later step's. The model gives all the other arguments.
+    A keyword that is an option of `@skill` sets that option.
+    """
+    options = {key: value for key, value in steps.items() if key in Options.__annotations__ and not _is_skill(value)}
+    steps = {key: value for key, value in steps.items() if key not in options}
+
+    def decorate(function: Callable[..., R]) -> FunctionSkill[..., R]:
+        if isinstance(function, FunctionSkill):
+            return _Chain(function.function, function.options | options, steps).checked()
+        return _Chain(function, options, steps).checked()
+
+    return decorate
+
+
+def _is_skill(value: Any) -> bool:
+    return isinstance(value, Entry | Declared)
+
+
+class _Chain(FunctionSkill[P, R]):
+    def __init__(self, function: Callable[P, R], options: dict[str, Any], steps: dict[str, Any]) -> None:
+        super().__init__(function, options)
+        self._steps = steps
+
+    def around(self, function: Callable[..., R], options: dict[str, Any]) -> FunctionSkill[..., R]:
+        return _Chain(function, options, self._steps)
+
+    def _build(self) -> Entry:
+        steps = {key: _step(key, value) for key, value in self._steps.items()}
+        if not steps:
+            raise UsageError("the chain has no steps. Name them, as in @skill_chain(tides=Tides).")
+        own = read_signature(self.function, without=steps)
+        taken, hints = inspect.signature(self.function).parameters, hints_of(self.function)
+        parameters: Schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+        for index, (key, step) in enumerate(steps.items()):
+            later = [other for other in list(steps.values())[index + 1 :] if key in _fields(other)]
+            if key not in taken and not later:
+                raise UsageError(f"nothing takes the data of `{step.id}`. Add a parameter named `{key}`.")
+            for wanted in (schema_of(hints.get(key, Any)), *(_fields(other)[key] for other in later)):
+                _check_fit(key, step, wanted)
+            _merge(parameters, step.parameters or {}, step.id, supplied=list(steps)[:index])
+        _merge(parameters, own.parameters, self.name, supplied=[])
+        from_steps = read_signature(self.function).convert
+
+        def convert(arguments: dict[str, Any]) -> dict[str, Any]:
+            return from_steps({key: value for key, value in arguments.items() if key in taken})
+
+        options = {"description": own.description, **self.options, "name": self.name}
+        return build_entry(self.function, parameters, options, convert, steps)
+
+
+def _step(key: str, value: Any) -> Entry:
+    entry = value.skill_entry() if isinstance(value, Declared) else value
+    if not isinstance(entry, Entry) or entry.kind != "function":
+        raise UsageError(f"the step `{key}` is no function skill. Pass a @skill, a Skill class or catalog.get(ID).")
+    return entry
+
+
+def _fields(entry: Entry) -> Schema:
+    fields: Schema = (entry.parameters or {}).get("properties", {})
+    return fields
+
+
+def _types(schema: Any) -> set[str]:
+    """The JSON types that a schema allows. Empty if it does not say."""
+    if not isinstance(schema, dict):
+        return set()
+    if branches := [_types(branch) for branch in schema.get("anyOf", ())]:
+        return set().union(*branches) if all(branches) else set()
+    kind = schema.get("type", [])
+    kinds = {kind} if isinstance(kind, str) else set(kind)
+    return kinds | {"integer"} if "number" in kinds else kinds
+
+
+def _check_fit(key: str, step: Entry, wanted: Schema) -> None:
+    hint = hints_of(step.function.run).get("return", Any) if step.function else Any
+    given = _types(step.returns or schema_of(Any if hint is Result else hint))
+    if given and _types(wanted) and not given & _types(wanted):
+        kinds = [" or ".join(sorted(types)) for types in (given, _types(wanted))]
+        raise UsageError(
+            f"`{step.id}` returns {kinds[0]}, but `{key}` takes {kinds[1]}. Correct one, or set `returns`."
+        )
+
+
+def _merge(whole: Schema, part: Schema, owner: str, *, supplied: list[str]) -> None:
+    """Add a step's parameters to the chain's. Steps that share a name share its value."""
+    for name, field in part.get("properties", {}).items():
+        if name in supplied:
+            continue
+        known = whole["properties"].setdefault(name, field)
+        if _types(known) and _types(field) and not _types(known) & _types(field):
+            raise UsageError(f"`{owner}` and an earlier step both take `{name}`, as different types. Rename one.")
+        if isinstance(known, dict) and isinstance(field, dict) and known.get("default") != field.get("default"):
+            whole["properties"][name] = {key: value for key, value in known.items() if key != "default"}
+    whole["required"] += [name for name in part.get("required", ()) if name not in (*supplied, *whole["required"])]
+    for section in ("$defs", "definitions"):
+        for name, definition in part.get(section, {}).items():
+            if whole.setdefault(section, {}).setdefault(name, definition) != definition:
+                raise UsageError(f"`{owner}` and an earlier step have different types named `{name}`. Rename one.")

@@ -1,0 +1,112 @@
+"""Where a program's function skills are collected: the registry, and modules named by `--tools`."""
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from skillcue.catalog.entry import Declared, Entry, digest_of
+from skillcue.errors import UsageError
+from skillcue.functions.classes import Skill
+from skillcue.functions.declare import FunctionSkill, skill
+from skillcue.functions.masking import mask_secrets
+
+T = TypeVar("T")
+
+
+class SkillRegistry:
+    """The skills that a program has registered, by name. Pass it to a `Catalog`, or let `load_skills` find it."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, Entry] = {}
+
+    def register(self, declared: T) -> T:
+        """Add a `Skill` class or instance, or a function. Running the same definition again replaces it."""
+        source: Any = declared
+        entry = (source if isinstance(source, Declared) else skill(source)).skill_entry()
+        if (known := self._entries.get(entry.name)) and _origin(known) != _origin(entry):
+            raise UsageError(f"`{entry.name}` is already registered, by {_origin(known)}. Give one another name.")
+        self._entries[entry.name] = entry
+        return declared
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(list(self._entries.values()))
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+
+skill_registry = SkillRegistry()
+
+
+def module_skills(name: str) -> list[Entry]:
+    """Import `package.module` or `file.py`, and return the skills that it holds or registers."""
+    before = {id(entry) for entry in skill_registry}
+    module = _import(name)
+    found = [e for e in skill_registry if id(e) not in before or e.function.run.__module__ == module.__name__]
+    values = [value for key, value in vars(module).items() if not key.startswith("_")]
+    instantiated = {type(getattr(entry.function.run, "__self__", None)) for entry in found} | set(map(type, values))
+    for value in values:
+        if isinstance(value, FunctionSkill | Skill) or (_is_skill_class(value) and value not in instantiated):
+            found.append(value.skill_entry())
+    if not found:
+        raise UsageError(f"{name} holds no function skills. Put @skill on a function in it.")
+    return list({id(entry): entry for entry in found}.values())
+
+
+def _origin(entry: Entry) -> str:
+    run = entry.function.run
+    named = type(run.__self__) if isinstance(getattr(run, "__self__", None), Skill) else run
+    return f"{getattr(named, '__module__', '')}.{getattr(named, '__qualname__', entry.name)}"
+
+
+def _is_skill_class(value: Any) -> bool:
+    """A base class that only shares code among skills has no `name`, or no `execute`."""
+    if not isinstance(value, type) or not issubclass(value, Skill) or not hasattr(value, "execute"):
+        return False
+    return bool(value.name) or not value.__subclasses__()
+
+
+def _import(name: str) -> ModuleType:
+    path = Path(name).expanduser().absolute() if name.endswith(".py") else None
+    if path and not path.is_file():
+        raise UsageError(f"{name}: there is no such file. Name a .py file, or a module as `package.module`.")
+    if (folder := os.fspath(path.parent if path else Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # Last, so that a file in it cannot stand in for a library.
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # Standard output may be carrying JSON or MCP.
+            return _import_file(path) if path else importlib.import_module(name)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from error
+    except (Exception, SystemExit) as error:
+        cause = mask_secrets(f"{type(error).__name__}: {error}")
+        raise UsageError(f"{name} could not be imported ({cause}). Run it with Python to see where.") from error
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Under the file's own name if that leads to it, so that its siblings import this same module."""
+    plain = path.stem.isidentifier() and path.stem not in sys.modules and importlib.util.find_spec(path.stem)
+    if (plain and plain.origin == os.fspath(path)) or getattr(sys.modules.get(path.stem), "__file__", "") == str(path):
+        return importlib.import_module(path.stem)
+    name = f"skillcue_tools_{digest_of(os.fspath(path))}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
