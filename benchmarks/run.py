@@ -47,9 +47,8 @@ def main() -> None:
     os.environ |= {"LANGSMITH_TRACING": "false", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
     bench = Bench(args.data.absolute(), args.peers and args.peers.absolute(), args.scratch.absolute(), args.quick)
     for suite in args.suites or SUITES:
-        print(
-            f"\n### {suite}\n\n| Job | skillcue | Compared with | Ratio | Goal | Peak memory |\n|---|--:|--:|--:|---|--:|"
-        )
+        print(f"\n### {suite}\n")
+        print("| Job | skillcue | Compared with | Ratio | Goal | Peak memory |\n|---|--:|--:|--:|---|--:|")
         for row in importlib.import_module(f"bench_{suite}").measure(bench):
             print(line(row), flush=True)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 def project(tmp_path, monkeypatch):
     """The working folder of the test."""
     for name in list(os.environ):
-        if (name.startswith("SKILLCUE_") and not name.startswith("SKILLCUE_TEST")) or name.endswith("_API_KEY"):
+        if re.match("SKILLCUE_(?!TEST)|ANTHROPIC_|OPENAI_|.*_API_KEY", name):  # No test may reach a real model.
             monkeypatch.delenv(name)
     folder, user, home = tmp_path / "project", tmp_path / "user", tmp_path / "skillcue-home"
     for path in (folder, user, home / "cache", SHARED_MODELS):

@@ -5,6 +5,8 @@ class SkillcueError(Exception):
     """A failure whose message names the cause and the next step."""
 
     exit_status = 1
+    trace: object = None
+    """For a failure in the middle of a turn, the Trace so far."""
 
 
 class UsageError(SkillcueError, ValueError):

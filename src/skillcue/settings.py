@@ -15,7 +15,7 @@ from skillcue.files import MEGABYTE, read_text
 
 SETTINGS_FILE = "skillcue.toml"
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
-TRUSTED_KEYS = ("tools", "base_url", "encoder_url", "skill_models", "database", "mcp_servers")
+TRUSTED_KEYS = ("tools", "base_url", "encoder_url", "skill_models", "database", "mcp_servers", "sandbox_memory_mb")
 """Keys that import code, grant access or say where data goes. A file found in the working folder cannot set them."""
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -87,6 +87,7 @@ class Settings:
     context_tokens: Positive = 100_000
 
     sandbox: Literal["bubblewrap", "nono"] | None = None
+    sandbox_memory_mb: Positive = 4096
     lint_ignore: tuple[str, ...] = ()
     database: str | None = None
     workspace_days: Positive = 30

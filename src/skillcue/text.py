@@ -14,14 +14,19 @@ _OTHER_PER_TOKEN = 1.0
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def decode(data: bytes) -> str:
-    """Turn a file's bytes into text, with its line ends as they are. Binary data is a UsageError."""
+def encoding_of(data: bytes) -> str:
+    """The encoding of a file's bytes. Binary data is a UsageError."""
     import chardet
 
     encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
     if encoding is None:
         raise UsageError("it holds binary data, not text")
-    return data.decode(encoding, errors="replace")
+    return encoding
+
+
+def decode(data: bytes) -> str:
+    """Turn a file's bytes into text, with its line ends as they are."""
+    return data.decode(encoding_of(data), errors="replace")
 
 
 def unix_lines(text: str) -> str:

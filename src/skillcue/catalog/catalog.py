@@ -122,8 +122,8 @@ class Catalog:
         if entry := self._gathered.skills.get(id):
             return entry
         matches = self.named(id)
-        if len(matches) > 1 and near:
-            return max(matches, key=lambda match: len(os.path.commonprefix([match.path, near.path]).split(os.sep)))
+        if len(matches) > 1 and near and near.path:
+            return max(matches, key=lambda match: os.path.commonpath([match.path, near.path]).count(os.sep))
         return matches[0] if len(matches) == 1 else self._find_sub_skill(id)
 
     def get(self, id: str) -> Entry:

@@ -13,11 +13,13 @@ CASE_FOLDERS = frozenset({"evals", ".reach"})
 TRIGGER_TESTS = "trigger_tests.yaml"
 
 
-def all_files(folder: str | Path) -> Iterator[str]:
+def all_files(folder: str | Path, watched: dict[str, int] | None = None) -> Iterator[str]:
     """Every file and link of a skill, as relative paths with slashes, in a fixed order. Links are not followed."""
     pending = [""]
     while pending:
         prefix = pending.pop()
+        if watched is not None:
+            watch.note(os.path.join(folder, prefix), watched)
         try:
             items = sorted(os.scandir(os.path.join(folder, prefix)), key=lambda item: item.name)
         except OSError:
@@ -56,10 +58,9 @@ def shown_files(folder: str | Path) -> Iterator[str]:
 def content_hash(folder: str | Path, watched: dict[str, int] | None = None) -> str:
     """A hash of a skill's paths, bytes and link targets, which is the same on every machine."""
     total = hashlib.sha256()
-    for relative in all_files(folder):
+    for relative in all_files(folder, watched):
         path = os.path.join(folder, relative)
         if watched is not None:
-            watch.note(os.path.dirname(path), watched)
             watch.note(path, watched)
         total.update(os.fsencode(relative) + b"\0" + _file_hash(path))
     return f"sha256:{total.hexdigest()}"

@@ -54,7 +54,8 @@ class Entry:
     variants: tuple["Entry", ...] = ()
     """The same skill in its other languages."""
     parent: str | None = None
-    """For a sub-skill, the id of the skill that holds it."""
+    parent_folder: str = ""
+    """For a sub-skill, the id and the folder of the skill that holds it."""
     case_files: tuple[str, ...] = ()
     cases_digest: str = ""
     builtin: bool = False

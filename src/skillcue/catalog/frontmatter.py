@@ -1,5 +1,6 @@
 """Reads a SKILL.md's frontmatter as people write it, and records each thing that a strict reader would trip on."""
 
+import itertools
 import re
 import textwrap
 from dataclasses import dataclass
@@ -13,11 +14,11 @@ from skillcue.catalog.finding import Unreadable
 PROSE_KEYS = ("description", "when_to_use")
 _FIX = "Fix: skillcue lint --fix"
 _RULE = r"[^\S\n]*(?:-{3,}|[—–]-?|—{2,3})[^\S\n]*"
-_OPENING = re.compile(rf"(?P<lead>(?:[\s\ufeff\u200b]|<!--.*?-->|`{{3,}}\w*\n)*+){_RULE}\n", re.DOTALL)
+_TITLE = r"#[^\n]*\n(?=\s*---\s*(?:name|description):)"
+_OPENING = re.compile(rf"(?P<lead>(?:[\s\ufeff\u200b]|<!--.*?-->|`{{3,}}\w*\n|{_TITLE})*+){_RULE}\n", re.DOTALL)
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.|[—–]-?|—{2,3})[^\S\n]*$", re.MULTILINE)
 _INDENTED_CLOSING = re.compile(rf"^{_RULE}$", re.MULTILINE)
-_KEY = re.compile(r"""["']?([A-Za-z_][\w.-]*)["']?[^\S\n]*[:：](?!//)[^\S\n]*""")
-_DEEP = re.compile(rf"(?:[\[{{]\s*){{{limits.NESTING}}}")
+KEY = re.compile(r"""["']?([A-Za-z_][\w.-]*)["']?[^\S\n]*[:：](?!//)[^\S\n]*""")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Document:
 
 
 @dataclass(frozen=True)
-class _Parts:
+class Parts:
+    """A file cut at its --- lines. `lead` is whatever stands before the first."""
+
     lead: str
     head: str | None
     head_line: int
@@ -51,14 +54,9 @@ class _Parts:
     body_line: int
 
 
-def body_of(text: str) -> str:
-    """The text after the frontmatter."""
-    return _split(text).body
-
-
 def parse(text: str) -> Document:
     """Read text with Unix line ends. Raises Unreadable past a limit, or where the meaning is in doubt."""
-    parts = _split(text)
+    parts = split(text)
     reader = _Reader()
     if parts.lead:
         message = f"something stands before the opening ---. It was passed over, but other hosts may not. {_FIX}"
@@ -67,10 +65,10 @@ def parse(text: str) -> Document:
     return Document(fields, reader.lines, parts.body, parts.body_line, tuple(reader.repairs))
 
 
-def _split(text: str) -> _Parts:
+def split(text: str) -> Parts:
     opening = _OPENING.match(text)
     if not opening:
-        return _Parts("", None, 1, text, 1)
+        return Parts("", None, 1, text, 1)
     start = opening.end()
     head_line = text.count("\n", 0, start) + 1
     end = start + limits.FRONTMATTER_CHARACTERS
@@ -85,7 +83,7 @@ def _split(text: str) -> _Parts:
     if fence := re.search("`{3,}", opening["lead"]):
         body = body.rstrip().removesuffix(fence[0]).removeprefix(fence[0] + "\n")
     head = text[start : closing.start()]
-    return _Parts(opening["lead"], textwrap.dedent(head) if indented else head, head_line, body, body_line)
+    return Parts(opening["lead"], textwrap.dedent(head) if indented else head, head_line, body, body_line)
 
 
 class _Reader:
@@ -97,7 +95,8 @@ class _Reader:
         self._values = 0
 
     def read(self, head: str, first_line: int) -> dict[str, Any]:
-        if _DEEP.search(head):
+        brackets = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", head))
+        if max(itertools.accumulate(brackets), default=0) > limits.NESTING:
             raise _too_deep(first_line)
         node = _compose(head, first_line)
         if isinstance(node, yaml.MappingNode) and not _hides_key(node):
@@ -131,7 +130,7 @@ class _Reader:
         return name, line, value
 
     def _mend(self, chunk: str, line: int, depth: int) -> tuple[str, int, Any]:
-        match = _KEY.match(chunk)
+        match = KEY.match(chunk)
         assert match, "a chunk starts with its key"
         name, rest = match[1], chunk[match.end() :]
         rest = re.sub(r"(?m)^[^\S\n]+", lambda indent: " " * len(indent[0].expandtabs(2)), rest)
@@ -201,7 +200,7 @@ def _chunks(head: str) -> list[tuple[int, str]]:
     """Each key at the left margin with the lines that follow it, and the offset of its line."""
     chunks: list[tuple[int, list[str]]] = []
     for offset, line in enumerate(head.split("\n")):
-        if _KEY.match(line):
+        if KEY.match(line):
             chunks.append((offset, [line]))
         elif chunks:
             chunks[-1][1].append(line)

@@ -67,6 +67,11 @@ def _flatten(sources: Iterable[Any]) -> Iterator[Entry | str]:
             raise UsageError(f"{source!r} is neither a folder nor a skill. Put @skill on a function to make it one.")
 
 
+def _links_into(entry: Entry, places: tuple[str, ...]) -> bool:
+    folder = os.path.dirname(entry.path)
+    return os.path.islink(folder) and os.path.realpath(folder).startswith(places)
+
+
 class _Gatherer:
     def __init__(self, settings: Settings) -> None:
         self.gathered = Gathered()
@@ -75,9 +80,11 @@ class _Gatherer:
         self._folders: set[str] = set()
 
     def add_standard_places(self, *, fall_back: bool) -> None:
+        # `sync --link` shows the pool to other hosts. Read through those links, a skill would escape its lock.
+        ours = tuple(os.path.realpath(place) + os.sep for place in (self._settings.home / "pool", BUILTIN_FOLDER))
         for folder in self._settings.standard_folders:
             if os.path.isdir(folder):
-                self.add_folder(folder)
+                self.add([entry for entry in self._read(folder) if not _links_into(entry, ours)])
         pool = read_enabled(self._settings)
         for name, skill in pool.items():
             if skill.folder:

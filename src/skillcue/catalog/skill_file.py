@@ -82,7 +82,7 @@ def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Find
 def read_body(path: str) -> str:
     """The body of the SKILL.md at the path, as it is now."""
     try:
-        return frontmatter.body_of(read_text(path, limits.FILE_BYTES))
+        return frontmatter.split(read_text(path, limits.FILE_BYTES)).body
     except Unreadable as error:
         raise SkillError(f"{path}:{error.line}: {error}") from error
 

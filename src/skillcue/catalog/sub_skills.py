@@ -25,11 +25,10 @@ def read_sub_skills(parent: Entry) -> tuple[list[Entry], list[Finding]]:
             if reading.entry:
                 found[inner] = reading.entry
     names = Counter(entry.name for entry in found.values())
-    inherited = {"builtin": parent.builtin, "locked_folder": parent.locked_folder, "locked_hash": parent.locked_hash}
+    inherited = {key: getattr(parent, key) for key in ("builtin", "locked_folder", "locked_hash")}
+    inherited |= {"parent": parent.id, "parent_folder": str(parent.folder)}
     skills = [
-        entry.changed(
-            id=f"{parent.id}/{entry.name if names[entry.name] == 1 else inner}", parent=parent.id, **inherited
-        )
+        entry.changed(id=f"{parent.id}/{entry.name if names[entry.name] == 1 else inner}", **inherited)
         for inner, entry in found.items()
     ]
     return skills, findings

@@ -47,9 +47,12 @@ def console() -> "Console":
 
 def say(*parts: str | tuple[str, str]) -> None:
     """Print a line, without breaking it. A part is text, or text and a rich style."""
+    styled = [(printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
+    if not sys.stdout.isatty():
+        print("".join(text for text, _ in styled))
+        return
     from rich.text import Text
 
-    styled = [(printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
     console().print(Text.assemble(*styled), soft_wrap=True)
 
 

@@ -1,0 +1,158 @@
+"""A conversation: turns that share a history, a toolkit and a workspace."""
+
+import asyncio
+import functools
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from skillcue.agent.reply import Event, PendingCall, Reply, last_use
+from skillcue.agent.without_model import route_and_load
+from skillcue.catalog import Entry
+from skillcue.errors import SkillcueError, UsageError
+from skillcue.sync import iterate_sync, run_sync
+from skillcue.toolkit import Toolkit
+from skillcue.toolkit.index import compact_json
+
+if TYPE_CHECKING:
+    from skillcue.agent.agent import Agent
+    from skillcue.agent.history import Exchange
+    from skillcue.agent.turn import Turn
+
+FORMAT = 1
+Emit = Callable[[Event], None]
+_NOT_RUN = {"status": "error", "error_type": "not_run", "message": "The user did not run it.", "instruction": "Go on."}
+
+
+class Conversation:
+    """Made by `Agent.conversation`. A turn that fails or is cancelled leaves it as it was before that turn."""
+
+    def __init__(self, agent: "Agent", new_toolkit: Callable[..., Toolkit], state: dict[str, Any] | None) -> None:
+        if state and state.get("format", FORMAT) > FORMAT:
+            raise UsageError("That conversation was stored by a later skillcue. Upgrade this one.")
+        self._agent, self._new_toolkit = agent, new_toolkit
+        self.toolkit = new_toolkit(state=state and state["toolkit"])
+        self._pending = [PendingCall(**call) for call in state["pending"]] if state else []
+        self._exchanges: list[Exchange] = []
+        self._busy = False
+        if state and state["turns"]:
+            from skillcue.agent.history import read_exchanges
+
+            self._exchanges = read_exchanges(state["turns"])
+
+    def run(self, request: str) -> Reply:
+        return run_sync(self.arun(request))
+
+    async def arun(self, request: str) -> Reply:
+        return await self._take_turn(request)
+
+    def stream(self, request: str) -> Iterator[Event]:
+        return iterate_sync(self.astream(request))
+
+    async def astream(self, request: str) -> AsyncGenerator[Event, None]:
+        """Text and steps as they happen, and then the reply. Closing the generator cancels the turn."""
+        loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
+        emit: Callable[[Event | None], Any] = functools.partial(loop.call_soon_threadsafe, events.put_nowait)
+        task = asyncio.create_task(self._take_turn(request, emit))
+        task.add_done_callback(lambda _: emit(None))
+        try:
+            while event := await events.get():
+                yield event
+            yield Event("reply", reply=await task)
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    def resume(self, results: Mapping[str, Any]) -> Reply:
+        """Go on with the results of the last reply's `pending` calls, by their ids."""
+        return run_sync(self.aresume(results))
+
+    async def aresume(self, results: Mapping[str, Any]) -> Reply:
+        if not self._pending or set(results) != {call.id for call in self._pending}:
+            raise UsageError(f"Give one result for each pending call: {[call.id for call in self._pending]}")
+        return await self._take_turn(None, results=results)
+
+    def add_history(self, turns: Sequence[tuple[str, str]]) -> None:
+        """Take requests and answers from elsewhere as this conversation's earlier turns."""
+        from skillcue.agent.history import plain_exchange
+
+        for request, answer in turns:
+            self.toolkit.memory.remember(request)
+            self._exchanges.append(plain_exchange(self.toolkit.memory.turn, request, answer))
+
+    def state(self) -> dict[str, Any]:
+        """All that `Agent.conversation(state=…)` needs to resume, as JSON."""
+        turns = []
+        if self._exchanges:
+            from skillcue.agent.history import write_exchanges
+
+            turns = write_exchanges(self._exchanges)
+        pending = [asdict(call) for call in self._pending]
+        return {"format": FORMAT, "turns": turns, "pending": pending, "toolkit": self.toolkit.state()}
+
+    def close(self) -> None:
+        self.toolkit.close()
+
+    async def _take_turn(
+        self, request: str | None, emit: Emit | None = None, results: Mapping[str, Any] | None = None
+    ) -> Reply:
+        if request is not None and not request.strip():
+            raise UsageError("The request is empty.")
+        if self._busy:
+            raise UsageError("This conversation is in the middle of a turn. Wait for it, or start another.")
+        toolkit = self.toolkit
+        if self._agent.model is None:
+            reply = await asyncio.to_thread(route_and_load, toolkit.router, request or "", toolkit.memory.requests)
+            toolkit.memory.remember(request or "")
+            return reply
+        before, self._busy = toolkit.memory.snapshot(), True
+        toolkit.on_step = (lambda step: emit(Event("step", step=step))) if emit else None
+        try:
+            response = await self._answer(request, emit, results or {})
+        except BaseException as error:
+            toolkit.memory, toolkit.trace.stop = before, "error"
+            trace = toolkit.end_turn()
+            if isinstance(error, SkillcueError):
+                error.trace = trace
+            raise
+        finally:
+            self._busy, toolkit.on_step, toolkit.delegate = False, None, None
+        trace = toolkit.end_turn()
+        files = toolkit.sandbox.files_made() if toolkit.sandbox.used else []
+        return Reply(*last_use(trace), response, trace, tuple(files), tuple(self._pending))
+
+    async def _answer(self, request: str | None, emit: Emit | None, results: Mapping[str, Any]) -> str | None:
+        from pydantic_ai import DeferredToolResults
+
+        from skillcue.agent.compaction import compacted
+        from skillcue.agent.history import Exchange
+        from skillcue.agent.turn import Turn
+
+        agent, toolkit = self._agent, self.toolkit
+        turn = Turn(agent.open_model(), toolkit, agent.instructions, agent.model_settings)
+        turn.on_text = (lambda text: emit(Event("text", text))) if emit else None
+        toolkit.delegate = None if agent.guided else functools.partial(self._delegate, turn)
+        toolkit.start_trace(request or toolkit.memory.requests[-1], agent.model_name)
+        given = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self._pending}
+        with agent.explaining_failures():
+            exchanges = self._exchanges if given else await compacted(self._exchanges, turn)
+            turn.history = [message for exchange in exchanges for message in exchange.messages]
+            if agent.guided and request:
+                from skillcue.agent.guided import answer_guided
+
+                response = await answer_guided(turn, request)
+            else:
+                notes = await asyncio.to_thread(toolkit.brief, request) if request else ""
+                prompt = f"{request}\n\n{notes}" if notes else request
+                response = await turn.answer(prompt, results=DeferredToolResults(calls=given) if given else None)
+        if given:  # A call and its result stay in one exchange, so that compaction cannot part them.
+            exchanges, turn.messages = exchanges[:-1], [*exchanges[-1].messages, *turn.messages]
+        self._exchanges, self._pending = [*exchanges, Exchange(toolkit.memory.turn, turn.messages)], turn.pending
+        return response
+
+    async def _delegate(self, turn: "Turn", entry: Entry, task: str) -> str | None:
+        from skillcue.agent.subtask import run_subtask
+
+        with self._agent.explaining_failures(entry.model):
+            toolkit = self._new_toolkit(sandbox=self.toolkit.sandbox)
+            return await run_subtask(turn, toolkit, self._agent.open_model, entry, task)

@@ -1,0 +1,102 @@
+"""The load tier: the text that a model is given for a skill."""
+
+import re
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+
+from skillcue.catalog import Catalog, Entry
+from skillcue.catalog.contents import shown_files
+from skillcue.catalog.languages import for_request
+from skillcue.catalog.requirements import check_lock, unmet_requirements
+from skillcue.text import estimate_tokens, one_line, shorten
+from skillcue.toolkit.index import compact_json
+
+_PLACEHOLDER = re.compile(
+    r"\$?\{\{?(?:this_skill_dir|baseDir|skill_dir)\}\}?|\$\{(?:CLAUDE_)?SKILL_DIR\}|\$(?:CLAUDE_)?SKILL_DIR\b"
+    r"|(?P<arguments>\$\{ARGUMENTS\}|\$ARGUMENTS\b(?:\[(?P<position>\d{1,4})\])?)"
+)
+_COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`\n]+`")
+_MOST_MAPPED = 20
+_SUB_SKILL_TOKENS = 30
+
+
+@dataclass(frozen=True)
+class Loaded:
+    entry: Entry
+    text: str
+    warnings: tuple[str, ...]
+
+
+def skills_to_load(catalog: Catalog, entry: Entry, request: str = "") -> list[Entry]:
+    """The skill after its dependencies, each in the language that the settings or else the request call for."""
+
+    def translated(skill: Entry) -> Entry:
+        return for_request(skill, request) if request and not catalog.settings.language else skill
+
+    order = [translated(skill) for skill in catalog.load_order(translated(entry))]
+    for skill in order:
+        check_lock(skill)
+    return order
+
+
+def render(catalog: Catalog, entry: Entry, *, folder: str | None = None, arguments: str = "") -> Loaded:
+    """One skill's text. `folder` is where the model finds its files; by default, where they are on disk."""
+    warnings = []
+    parts = [f"# Skill: {entry.id}"]
+    if missing := unmet_requirements(entry, catalog.settings):
+        warnings.append(f"`{entry.id}` needs {' and '.join(missing)}, which this machine lacks.")
+        parts.append(f"{warnings[-1]} Tell the user so if the task cannot be done without.")
+    if entry.kind == "function":
+        parts += [entry.trigger, f"This is a function skill. Its arguments: {compact_json(entry.parameters)}"]
+        return Loaded(entry, "\n\n".join(parts), tuple(warnings))
+
+    folder, body = folder or str(entry.folder or ""), entry.read_body().strip()
+    if (size := estimate_tokens(body)) > (budget := catalog.settings.load_tokens):
+        advice = "It was loaded whole. Move detail into files under references/."
+        warnings.append(f"The body of `{entry.id}` is about {size:,} tokens, past the budget of {budget:,}. {advice}")
+    parts.append(_PLACEHOLDER.sub(lambda match: _filled(match, folder, arguments), body))
+    if _COMMAND_AT_LOAD.search(body):
+        parts.append("The commands written above as !`command` have not been run. Run one if you need its output.")
+    parts.append(_map(catalog, entry, folder))
+    return Loaded(entry, "\n\n".join(filter(None, parts)), tuple(warnings))
+
+
+def _filled(match: re.Match[str], folder: str, arguments: str) -> str:
+    if not match["arguments"]:
+        return folder + "}" * (match[0].count("}") - match[0].count("{"))
+    if not match["position"] or not arguments:
+        return arguments or "<the user's request>"
+    try:
+        words = shlex.split(arguments)
+    except ValueError:
+        words = arguments.split()
+    return "".join(words[int(match["position"]) :][:1])
+
+
+def _map(catalog: Catalog, entry: Entry, folder: str) -> str:
+    """A few files by name; of many, only the top level."""
+    files = [name for name in shown_files(entry.folder) if name.lower() != "skill.md"] if entry.folder else []
+    if not files:
+        return ""
+    if len(files) <= _MOST_MAPPED:
+        lines = [f"Files in {folder} (read one only when you need it): {', '.join(files)}"]
+    else:
+        counts = Counter(name.partition("/")[0] for name in files if "/" in name)
+        names = [f"{top}/ ({count:,} files)" for top, count in counts.items()] + [n for n in files if "/" not in n]
+        lines = [
+            f"{folder} holds {len(files):,} files: {', '.join(_first(names))}",
+            f'Find a passage with search_skills(query, within="{entry.id}"), or list a folder with read_file.',
+        ]
+    if any(name.lower().endswith("/skill.md") for name in files):
+        inner = catalog.sub_skills(entry)
+        folders = {skill.folder for skill in inner}
+        outermost = [skill for skill in inner if skill.folder and folders.isdisjoint(skill.folder.parents)]
+        listed = [f"- {skill.id}: {shorten(one_line(skill.description), _SUB_SKILL_TOKENS)}" for skill in outermost]
+        lines += ["Sub-skills, for load_skill:", *_first(listed)] if listed else []
+    return "\n".join(lines)
+
+
+def _first(items: list[str]) -> list[str]:
+    more = len(items) - _MOST_MAPPED
+    return items if more <= 0 else [*items[:_MOST_MAPPED], f"and {more:,} more"]

@@ -1,0 +1,133 @@
+"""The runtime tier: reading and writing files and running commands, through a conversation's sandbox."""
+
+import os
+import posixpath
+import re
+from typing import Any
+
+from skillcue.catalog import Catalog, Entry
+from skillcue.errors import UsageError
+from skillcue.functions import Result
+from skillcue.sandbox import Sandbox
+from skillcue.text import decode, estimate_tokens, unix_lines
+from skillcue.toolkit.index import compact_json
+from skillcue.toolkit.results import Output, Refusal, cut_mark, page_end
+from skillcue.toolkit.tools import SHELL_SECONDS
+
+Done = tuple[Output, Entry | None, dict[str, Any]]
+"""What a tool returns, the skill that it concerned, and the detail for the trace."""
+RESULTS_FOLDER = "results"
+
+
+class Workspace:
+    def __init__(self, catalog: Catalog, sandbox: Sandbox) -> None:
+        self._catalog, self._sandbox = catalog, sandbox
+        self._page_tokens = catalog.settings.page_tokens
+        self._skills: dict[str, tuple[Entry, str]] = {}
+
+    def add(self, entries: list[Entry]) -> dict[str, str]:
+        """Make skills' files available, and return the folder of each."""
+        on_disk = [entry for entry in entries if entry.kind == "folder" and entry.path]
+        folders = self._sandbox.add_skills(on_disk) if on_disk else {}
+        for entry in on_disk:
+            self._skills.pop(entry.id, None)
+            self._skills[entry.id] = (entry, folders[entry.id])
+        return folders
+
+    def read_file(self, path: str, line: int = 1, offset: int = 0) -> Done:
+        place, data = self._open(path)
+        try:
+            text = data if isinstance(data, str) else unix_lines(decode(data))
+        except UsageError as error:
+            raise Refusal("not_text", f"{path}: {error}.", "Inspect it with a command or a script instead.") from error
+        start = offset or len(text) - len("".join(text.split("\n", line - 1)[line - 1 :]))
+        if start and start >= len(text):
+            size = f"{len(text):,} characters in {text.count(chr(10)) + 1:,} lines"
+            raise Refusal("bad_arguments", f"{path} ends before that: it has {size}.", "Start earlier.")
+        end = page_end(text, start, self._page_tokens)
+        page = text[start:end] + (f"\n{cut_mark(path, end, len(text))}" if end < len(text) else "")
+        entry, relative = self._owner(place)
+        return Output(page or "(empty)"), entry, {"path": relative, "offset": start, "cut": end < len(text)}
+
+    def write_file(self, path: str, content: str) -> Done:
+        data = content.encode(errors="replace")
+        try:
+            written = self._sandbox.write(path, data)
+        except UsageError as error:
+            raise Refusal("not_allowed", str(error), "Give a relative path, which is in the workspace.") from error
+        return Output(f"Wrote {len(data):,} bytes to {written}"), None, {"path": path, "bytes": len(data)}
+
+    def execute_shell_command(self, command: str, skill: str | None = None, timeout: int = SHELL_SECONDS) -> Done:
+        entry = self._skill_for(command, skill)
+        outcome = self._sandbox.run(command, skill=entry, timeout=timeout)
+        ok = outcome.exit_code == 0 and not outcome.timed_out
+        shown = {
+            "exit_code": outcome.exit_code,
+            "stdout": self.paged(outcome.stdout, self._page_tokens * 3 // 4),
+            "stderr": self.paged(outcome.stderr, self._page_tokens // 4),
+            "timed_out": outcome.timed_out,
+        }
+        advice = "Give it a longer `timeout`, or do less at once." if outcome.timed_out else "Read stderr, and mend it."
+        if outcome.hint or not ok:
+            shown["instruction"] = outcome.hint or advice
+        return Output(compact_json(shown), ok), entry, {"command": self._sandbox.mask(command), **shown}
+
+    def result_text(self, result: Result) -> str:
+        """A function skill's result as JSON. Data too large for a page is saved, and its first page shown."""
+        shown = result.as_json()
+        text = compact_json(shown)
+        if estimate_tokens(text) <= self._page_tokens:
+            return text
+        key = "data" if result.ok else "message"
+        whole = shown[key] if isinstance(shown[key], str) else compact_json(shown[key])
+        return compact_json(shown | {key: self.paged(whole, self._page_tokens * 3 // 4)})
+
+    def paged(self, text: str, tokens: int) -> str:
+        """The text, or its first page and the way to the rest, which is saved in the workspace."""
+        if estimate_tokens(text) <= tokens:
+            return text
+        text, path = unix_lines(text), f"{RESULTS_FOLDER}/{os.urandom(4).hex()}.txt"
+        end = page_end(text, 0, tokens)
+        try:
+            self._sandbox.write(path, text.encode(errors="replace"))
+        except (UsageError, OSError) as error:
+            return f"{text[:end]}\n[Cut at character {end:,} of {len(text):,}. The rest could not be saved: {error}]"
+        return f"{text[:end]}\n{cut_mark(path, end, len(text))}"
+
+    def _open(self, path: str) -> tuple[str, bytes | str]:
+        """A file's bytes or a folder's listing. Models often give a path from a skill's folder, so those count too."""
+        places = [path]
+        if not os.path.isabs(path):
+            for entry, folder in reversed(self._skills.values()):
+                places += [posixpath.join(folder, path), posixpath.join(folder, path.removeprefix(f"{entry.id}/"))]
+        errors = []
+        for place in dict.fromkeys(places):
+            try:
+                return place, self._sandbox.read(place)
+            except UsageError as error:
+                errors.append(error)
+            try:
+                return place, "\n".join(self._sandbox.list(place))
+            except UsageError:
+                continue
+        named = (part for part in reversed(re.split(r"[/\\]", path)) if part not in self._skills)
+        other = next((part for part in named if (e := self._catalog.find(part)) and not e.manual_only), None)
+        advice = f'Call load_skill("{other}") first.' if other else "Read only in the workspace and in loaded skills."
+        raise Refusal("not_readable", str(errors[0]), advice)
+
+    def _owner(self, place: str) -> tuple[Entry | None, str]:
+        place = posixpath.normpath(place)
+        for entry, folder in reversed(self._skills.values()):
+            if place == folder or place.startswith(f"{folder}/"):
+                return entry, posixpath.relpath(place, folder)
+        return None, place
+
+    def _skill_for(self, command: str, name: str | None) -> Entry | None:
+        """A command gets one skill's grant, never the sum of several, so one skill cannot use another's secrets."""
+        latest_first = list(reversed(self._skills.values()))
+        if name and name not in self._skills:
+            raise Refusal("not_loaded", f"`{name}` is not loaded.", "Call load_skill first, or leave `skill` out.")
+        if name:
+            return self._skills[name][0]
+        named = [entry for entry, folder in latest_first if re.search(rf"{re.escape(folder)}(?![\w.-])", command)]
+        return next(iter(named or (entry for entry, _ in latest_first)), None)
