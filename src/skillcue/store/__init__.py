@@ -1,0 +1,6 @@
+"""Conversations and traces in SQL: SQLite by default, Postgres by URL."""
+
+from skillcue.store.records import BusyError, Hold, NotStoredError, StoredConversation, StoredTurn
+from skillcue.store.store import Store
+
+__all__ = ["BusyError", "Hold", "NotStoredError", "Store", "StoredConversation", "StoredTurn"]

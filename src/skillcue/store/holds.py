@@ -1,0 +1,83 @@
+"""One turn at a time in a conversation, across threads, processes and machines.
+
+A hold is a lease in the conversation's row, which a thread renews for as long as the holder lives. Saving a turn
+checks the holder, so a process that stalled past its lease cannot overwrite the turn of the one that took over.
+"""
+
+import contextlib
+import json
+import threading
+import time
+
+import sqlalchemy as sql
+
+from skillcue.errors import UnavailableError
+from skillcue.store.database import Database
+from skillcue.store.records import BusyError, Hold
+from skillcue.store.tables import conversations
+
+LEASE_SECONDS = 10.0
+"""How long a killed process keeps the conversations in which it was taking a turn."""
+
+_columns = conversations.c
+STILL_HELD = (
+    (_columns.user_name == sql.bindparam("of_user"))
+    & (_columns.id == sql.bindparam("of_id"))
+    & (_columns.holder == sql.bindparam("of_holder"))
+)
+
+
+def key_of(hold: Hold) -> dict[str, str]:
+    """The parameters of STILL_HELD."""
+    return {"of_user": hold.user, "of_id": hold.id, "of_holder": hold.holder}
+
+
+class Holds:
+    def __init__(self, database: Database, project: str) -> None:
+        self._database, self._project = database, project
+        self._held: dict[str, Hold] = {}
+        self._closed = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, name="skillcue-holds", daemon=True)
+        self._renewer.start()
+        insert = database.insert(conversations)
+        self._claim = insert.on_conflict_do_update(
+            index_elements=[_columns.user_name, _columns.id],
+            set_={"holder": insert.excluded.holder, "held_until": insert.excluded.held_until},
+            where=_columns.held_until < insert.excluded.updated,
+        ).returning(_columns.turns, _columns.state)
+
+    def take(self, hold: Hold) -> None:
+        """Fill in the conversation as it stands, or raise a BusyError."""
+        now = time.time()
+        row = {"user_name": hold.user, "id": hold.id, "project": self._project, "title": "", "turns": 0}
+        row |= {"updated": now, "holder": hold.holder, "held_until": now + LEASE_SECONDS}
+        with self._database.transaction() as connection:
+            found = connection.execute(self._claim, row).first()
+        if found is None:
+            raise BusyError(f"The conversation {hold.id} is in the middle of a turn elsewhere. Try again after it.")
+        hold.turns, hold.state = found.turns, found.state and json.loads(found.state)
+        self._held[hold.holder] = hold
+
+    def forget(self, hold: Hold) -> None:
+        """Stop renewing a hold that a saved turn has ended."""
+        self._held.pop(hold.holder, None)
+
+    def release(self, hold: Hold) -> None:
+        """End a hold, if it still stands. A conversation that had no turn leaves nothing behind."""
+        if self._held.pop(hold.holder, None):
+            end = conversations.update().values(holder=None, held_until=0) if hold.turns else conversations.delete()
+            with contextlib.suppress(UnavailableError), self._database.transaction() as connection:  # Or it runs out.
+                connection.execute(end.where(STILL_HELD), key_of(hold))
+
+    def close(self) -> None:
+        self._closed.set()
+        self._renewer.join()
+        for hold in tuple(self._held.values()):
+            self.release(hold)
+
+    def _renew(self) -> None:
+        while not self._closed.wait(LEASE_SECONDS / 4):
+            if keys := [key_of(hold) for hold in tuple(self._held.values())]:
+                longer = conversations.update().where(STILL_HELD).values(held_until=time.time() + LEASE_SECONDS)
+                with contextlib.suppress(UnavailableError), self._database.transaction() as connection:
+                    connection.execute(longer, keys)
