@@ -25,7 +25,8 @@ def test_skills_are_found_at_any_depth_but_not_among_tools_files(write_skill, pr
         write_skill(folder)
     (project / "skills/env/pyvenv.cfg").touch()
     (project / "skills/a/manifest.json").write_text('{"name": "A web app"}')
-    assert (ids(catalog := Catalog("skills")), codes(catalog)) == (["deep", "shy"], [])
+    catalog = Catalog("skills")
+    assert (ids(catalog), codes(catalog)) == (["deep", "shy"], [])
 
 
 def test_links_are_followed_once_and_a_dead_one_is_reported(write_skill, project, tmp_path):
@@ -42,9 +43,11 @@ def test_links_are_followed_once_and_a_dead_one_is_reported(write_skill, project
 def test_copies_count_once_and_different_skills_of_one_name_get_paths_as_ids(write_skill):
     write_skill("one/notes", files={"a.md": "same"})
     write_skill("two/notes", files={"a.md": "same"})
-    assert (ids(catalog := Catalog("skills")), codes(catalog)) == (["notes"], ["copy"])
+    catalog = Catalog("skills")
+    assert (ids(catalog), codes(catalog)) == (["notes"], ["copy"])
     write_skill("two/notes", files={"a.md": "other"})
-    assert (ids(catalog := Catalog("skills")), codes(catalog)) == (["one/notes", "two/notes"], ["name-clash"] * 2)
+    catalog = Catalog("skills")
+    assert (ids(catalog), codes(catalog)) == (["one/notes", "two/notes"], ["name-clash"] * 2)
     with pytest.raises(UnknownSkillError, match="one/notes, two/notes"):
         catalog.get("notes")
 

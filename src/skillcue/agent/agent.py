@@ -71,10 +71,10 @@ class Agent:
         """Start a conversation, or resume one from its `state()`. `files` are attached to its workspace."""
         if workspace and not sandbox:
             sandbox = Sandbox(self.catalog.settings, workspace=Path(workspace), user=user)
-        options = {"router": self.router, "user": user, "approve": self._approve, "load_ahead": self._load_ahead}
-        conversation = Conversation(
-            self, functools.partial(Toolkit, self.catalog, sandbox=sandbox, prefix=prefix, **options), state
+        new_toolkit = functools.partial(
+            Toolkit, self.catalog, router=self.router, approve=self._approve, load_ahead=self._load_ahead, user=user
         )
+        conversation = Conversation(self, functools.partial(new_toolkit, sandbox=sandbox, prefix=prefix), state)
         for file in files:
             conversation.toolkit.sandbox.attach(Path(file))
         return conversation

@@ -52,7 +52,10 @@ class Conversation:
     async def astream(self, request: str) -> AsyncGenerator[Event, None]:
         """Text and steps as they happen, and then the reply. Closing the generator cancels the turn."""
         loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
-        emit: Callable[[Event | None], Any] = functools.partial(loop.call_soon_threadsafe, events.put_nowait)
+
+        def emit(event: Event | None) -> None:
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
         task = asyncio.create_task(self._take_turn(request, emit))
         task.add_done_callback(lambda _: emit(None))
         try:
@@ -133,7 +136,7 @@ class Conversation:
         turn.on_text = (lambda text: emit(Event("text", text))) if emit else None
         toolkit.delegate = None if agent.guided else functools.partial(self._delegate, turn)
         toolkit.start_trace(request or toolkit.memory.requests[-1], agent.model_name)
-        given = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self._pending}
+        given: dict[str, Any] = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self._pending}
         with agent.explaining_failures():
             exchanges = self._exchanges if given else await compacted(self._exchanges, turn)
             turn.history = [message for exchange in exchanges for message in exchange.messages]

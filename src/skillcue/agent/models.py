@@ -33,7 +33,15 @@ _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
 def open_model(name: str, base_url: str | None, api_key: str | None, settings: Settings) -> Model:
     """`provider:name`, `local`, or with `base_url` any name that the OpenAI-compatible server there knows."""
     if base_url:
-        return _compatible(name, base_url, api_key or os.environ.get("SKILLCUE_API_KEY"))
+        model = _compatible(name, base_url, api_key or os.environ.get("SKILLCUE_API_KEY"))
+    else:
+        model = _named(name, api_key, settings)
+    if hasattr(client := getattr(model, "client", None), "max_retries"):
+        client.max_retries = 0  # type: ignore[union-attr]  # The loop retries, alike for every provider.
+    return model
+
+
+def _named(name: str, api_key: str | None, settings: Settings) -> Model:
     provider, _, rest = name.partition(":")
     if provider == "local":
         from skillcue.agent.local import local_model
@@ -93,14 +101,16 @@ def explained(error: Exception, name: str, base_url: str | None, api_key: str | 
 
 
 def _compatible(name: str, base_url: str, api_key: str | None) -> Model:
+    from openai import AsyncOpenAI, omit
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     if not re.match(r"https?://[^/\s]", base_url):
         raise UsageError(f"`{base_url}` is not a server's address. Write it as in http://localhost:11434/v1")
     address = base_url.rstrip("/").removesuffix("/chat/completions")
-    provider = OpenAICompatibleProvider("compatible", base_url=address, api_key=api_key)
-    # The client has taken these from OPENAI_* variables, which were meant for OpenAI alone.
-    provider.client.organization = provider.client.project = None
-    provider.client._custom_headers = {}
-    return OpenAIChatModel(name, provider=provider)
+    # The client would take these headers from OPENAI_* variables, which are meant for OpenAI alone.
+    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], omit)
+    key = api_key or "none"
+    client = AsyncOpenAI(base_url=address, api_key=key, default_headers=headers | {"Authorization": f"Bearer {key}"})
+    return OpenAIChatModel(name, provider=OpenAICompatibleProvider("compatible", openai_client=client))

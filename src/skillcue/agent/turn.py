@@ -46,7 +46,7 @@ def _runner(*, tools: bool) -> pydantic_ai.Agent[Toolkit, Any]:
         deps_type=Toolkit,
         output_type=[str, DeferredToolRequests] if tools else str,
         toolsets=[SkillsToolset(lambda ctx: ctx.deps, defer=True)] if tools else [],
-        model_settings=ModelSettings(**STABLE_PREFIX, max_retries=0),
+        model_settings=STABLE_PREFIX,
         capabilities=[RetryOnModelErrors(max_attempts=_ATTEMPTS, initial_delay=_FIRST_WAIT, max_delay=_LONGEST_WAIT)],
         retries=3,
     )
@@ -109,6 +109,7 @@ class Turn:
         limits = UsageLimits(request_limit=settings.max_steps)
         options = {"model": self.model, "model_settings": self.model_settings, "usage": self.usage, **options}
         started = time.perf_counter()
+        unsent: list[ModelMessage] = []
         async with runner.iter(
             prompt, instructions=instructions or None, deps=self.toolkit, usage_limits=limits, **options
         ) as run:
@@ -119,6 +120,7 @@ class Turn:
                     elif runner.is_model_request_node(node):
                         if settings.max_tokens and run.usage.total_tokens >= settings.max_tokens:
                             # Checked here, since pydantic-ai's own limit throws away the answer that passes it.
+                            unsent = [node.request]
                             raise exceptions.UsageLimitExceeded("max_tokens")
                         started = time.perf_counter()
                         if self.on_text and kept:
@@ -127,7 +129,7 @@ class Turn:
                                     if text := _text_of(event):
                                         self.on_text(text)
             finally:
-                self.messages += run.new_messages() if kept else []
+                self.messages += [*run.new_messages(), *unsent] if kept else []
         assert run.result is not None
         return run.result.output
 
@@ -135,7 +137,7 @@ class Turn:
         used = response.usage
         usage = {"input": used.input_tokens, "cached": used.cache_read_tokens, "output": used.output_tokens}
         self.toolkit.trace.spend({"requests": 1, **usage}, None if used.cost is None else float(used.cost))
-        detail = {"model": response.model_name, "finish": response.finish_reason, **usage}
+        detail: dict[str, Any] = {"model": response.model_name, "finish": response.finish_reason, **usage}
         detail |= {"text": response.text, "calls": [call.tool_name for call in response.tool_calls]}
         if sources := (response.provider_details or {}).get("sources"):
             detail["sources"] = sources

@@ -11,21 +11,26 @@ from skillcue.toolkit import Step, Trace
 _SHOWN_TOKENS = 30
 
 
-def take_turn(conversation: Conversation, request: str, *, as_json: bool) -> Reply:
-    """Answer a request, and show it. At a terminal the answer appears as the model writes it."""
-    if as_json or not sys.stdout.isatty():
-        reply, streamed = conversation.run(request), False
-        for step in () if as_json else reply.trace.steps:
-            _show_step(step)
-    else:
-        reply, streamed = _stream(conversation, request)
+def answer(conversation: Conversation, request: str, *, as_json: bool) -> tuple[Reply, bool]:
+    """Take a turn, showing its steps. At a terminal the text appears as it is written, and the second value says so."""
+    if sys.stdout.isatty() and not as_json:
+        return _stream(conversation, request)
+    reply = conversation.run(request)
+    for step in () if as_json else reply.trace.steps:
+        _show_step(step)
+    return reply, False
+
+
+def show_reply(reply: Reply, *, streamed: bool, as_json: bool) -> None:
     if as_json:
         print_json(reply.as_json())
     else:
-        _show_reply(reply, streamed=streamed)
+        _show_answer(reply, streamed=streamed)
+    sys.stdout.flush()
     for warning in reply.trace.warnings:
         note(f"! {warning}")
-    return reply
+    if reply.trace.unused:
+        note(f"! To teach the library from this: skillcue learn {reply.trace.id}")
 
 
 def _stream(conversation: Conversation, request: str) -> tuple[Reply, bool]:
@@ -46,7 +51,7 @@ def _stream(conversation: Conversation, request: str) -> tuple[Reply, bool]:
     raise AssertionError("a stream ends with its reply")
 
 
-def _show_reply(reply: Reply, *, streamed: bool) -> None:
+def _show_answer(reply: Reply, *, streamed: bool) -> None:
     trace = reply.trace
     if trace.model is None:
         if reply.skill_invoked:

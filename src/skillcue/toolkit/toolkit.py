@@ -215,7 +215,7 @@ class Toolkit:
             done = (Output(output.text, pending=True), entry, {"arguments": checked, "result": None, "pending": True})
             return self._finish("call", done, by, started)
         result = await self._caller.acall(entry, arguments)
-        detail = {
+        detail: dict[str, Any] = {
             "arguments": self._masked(getattr(result, "arguments", None) or arguments),
             "result": result.as_json(),
         }
@@ -233,7 +233,7 @@ class Toolkit:
 
     def _permitted(self, id: str, by: Actor) -> Entry:
         entry = self.catalog.get(id.strip())
-        outer = entry.parent and self.catalog.get(entry.parent)
+        outer = self.catalog.get(entry.parent) if entry.parent else None
         for skill in filter(None, (entry, outer)) if by == "model" else ():
             if self.route and (rule := self.route.forbidden.get(skill.id)):
                 raise Refusal(

@@ -2,10 +2,14 @@ import argparse
 import contextlib
 import sys
 
+from skillcue.agent import Reply
 from skillcue.cli.context import catalog_of
 from skillcue.cli.model_options import add_model_arguments, agent_of
-from skillcue.cli.replies import exit_status, take_turn
+from skillcue.cli.output import note
+from skillcue.cli.replies import answer, exit_status, show_reply
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
+from skillcue.errors import SkillcueError
+from skillcue.settings import Settings
 from skillcue.text import decode
 
 
@@ -20,5 +24,18 @@ def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args)
     agent = agent_of(args, catalog)
     with contextlib.closing(agent.conversation(sandbox=sandbox_of(args, catalog.settings))) as conversation:
-        reply = take_turn(conversation, request, as_json=args.json)
+        reply, streamed = answer(conversation, request, as_json=args.json)
+    show_reply(reply, streamed=streamed, as_json=args.json)
+    if agent.model:
+        _keep_trace(reply, catalog.settings)
     return exit_status(reply)
+
+
+def _keep_trace(reply: Reply, settings: Settings) -> None:
+    from skillcue.store import Store
+
+    try:
+        with Store(settings) as store:
+            store.save_trace(reply.trace, reply.response)
+    except (SkillcueError, OSError) as error:
+        note(f"! The trace was not stored: {error}")
