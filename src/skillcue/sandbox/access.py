@@ -1,16 +1,25 @@
 """Everything that one skill asks for and has been given, gathered for one user."""
 
 import functools
+import os
 import shlex
 from dataclasses import dataclass
 
 from skillcue.catalog import Entry
 from skillcue.catalog.requirements import user_variables
-from skillcue.errors import UsageError
+from skillcue.errors import SkillError, UsageError
 from skillcue.sandbox.copies import Content, content_of
-from skillcue.sandbox.first_use import Answers, Setting, as_text, declared_settings, read_answers
+from skillcue.sandbox.first_use import (
+    CONFIG_FILE,
+    Answers,
+    Setting,
+    as_text,
+    declared_settings,
+    read_answers,
+    save_answers,
+)
 from skillcue.sandbox.grants import Grant, add_grant, declared_grant, grants_by_name, read_grant
-from skillcue.sandbox.package_lists import listed_packages
+from skillcue.sandbox.package_lists import REQUIREMENTS_FILES, listed_packages
 from skillcue.settings import Settings
 
 
@@ -26,12 +35,12 @@ class Access:
     @functools.cached_property
     def packages(self) -> dict[str, tuple[str, ...]]:
         """The Python packages that the skill lists, by the file that lists them."""
-        return listed_packages(self.entry, self.content)
+        return listed_packages(self.entry, self.content)[0]
 
     @functools.cached_property
     def asked(self) -> Grant:
         stale = any(self._is_for_other_content(setting) for setting in self.declared)
-        return declared_grant(self.entry).plus(Grant(packages=bool(self.packages), secrets=stale))
+        return declared_grant(self.entry)[0].plus(Grant(packages=bool(self.packages), secrets=stale))
 
     @functools.cached_property
     def granted(self) -> Grant:
@@ -44,7 +53,20 @@ class Access:
 
     @functools.cached_property
     def declared(self) -> tuple[Setting, ...]:
-        return declared_settings(self.entry)
+        try:
+            return declared_settings(self.entry)
+        except UsageError:
+            return ()
+
+    @property
+    def faults(self) -> list[str]:
+        """What the skill declares wrongly. Such a part is left out, so that the rest of the skill still works."""
+        faults = [*declared_grant(self.entry)[1], *listed_packages(self.entry, self.content)[1]]
+        try:
+            declared_settings(self.entry)
+        except UsageError as error:
+            faults.append(str(error))
+        return faults
 
     @functools.cached_property
     def answered(self) -> dict[Setting, str]:
@@ -90,6 +112,9 @@ class Access:
     def allow(self, grant: Grant) -> None:
         add_grant(self.settings, self.entry, self.content.hash, grant)
 
+    def configure(self, answers: dict[str, str]) -> None:
+        save_answers(self.settings, self.entry, self.user, self.content.hash, answers)
+
     @functools.cached_property
     def _answers(self) -> Answers:
         return read_answers(self.settings, self.entry, self.user)
@@ -100,6 +125,28 @@ class Access:
 
 def access_of(settings: Settings, entry: Entry, user: str = "") -> Access:
     """The access of a skill as its folder is now."""
+    entry = grant_holder(entry)
     if entry.folder is None:
         raise UsageError(f"`{entry.id}` runs inside the program that imported it, so it has no sandbox or grant.")
     return Access(settings, entry, content_of(entry.folder), user)
+
+
+def outer_skill(entry: Entry) -> Entry:
+    """The skill in whose folder a sub-skill lies. Any other skill is its own."""
+    if not (entry.parent and entry.parent_folder):
+        return entry
+    from skillcue.catalog.reading import main_file, read_folder
+
+    names = os.listdir(entry.parent_folder)
+    if not (main := main_file(names)) or not (outer := read_folder(entry.parent_folder, main, names).entry):
+        raise SkillError(f"{entry.parent_folder} no longer holds the skill `{entry.parent}`. See: skillcue list")
+    lock = {"locked_folder": entry.locked_folder, "locked_hash": entry.locked_hash}
+    return outer.changed(id=entry.parent, builtin=entry.builtin, **lock)
+
+
+def grant_holder(entry: Entry) -> Entry:
+    """A sub-skill runs under its outer skill's grant, packages and settings, unless it declares any of its own."""
+    if not (entry.parent and entry.folder) or entry.hosts or entry.env or entry.needs_env:
+        return entry
+    has_own = any((entry.folder / name).is_file() for name in (CONFIG_FILE, *REQUIREMENTS_FILES))
+    return entry if has_own else outer_skill(entry)

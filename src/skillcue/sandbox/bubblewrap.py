@@ -5,10 +5,10 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 
 from skillcue.sandbox.job import Job, Started, Streams, proxy_variables, resource_limits
 from skillcue.sandbox.syscall_filter import bubblewrap_filter
+from skillcue.sandbox.system import BASE_PYTHON
 
 _PROXY_PORT = 3128
 # Runs inside: opens the proxy's port in the job's network, hands it out, and becomes the command.
@@ -36,7 +36,7 @@ def start(program: str, job: Job, streams: Streams) -> Started:
             options, their_options = socket.socketpair()
             for stack, end in ((ours, channel), (ours, options), (theirs, far_end), (theirs, their_options)):
                 stack.enter_context(end)
-            opener = [sys.executable, "-ISc", _OPEN_PORT, str(far_end.fileno())] if job.hosts else []
+            opener = [BASE_PYTHON, "-ISc", _OPEN_PORT, str(far_end.fileno())] if job.hosts else []
             # The options hold secrets, so they stay off the command line. Waiting for them also holds bubblewrap
             # back until its limits are set.
             process = subprocess.Popen(

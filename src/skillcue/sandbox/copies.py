@@ -4,18 +4,22 @@ Their layout mirrors the originals', so relative links between skills hold. Noth
 """
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from skillcue.catalog import Entry, watch
 from skillcue.catalog.contents import content_hash, shown_files
+from skillcue.catalog.requirements import check_lock
 from skillcue.errors import SkillError
 from skillcue.sandbox.confined_files import open_file, relative_to, remove_tree
 from skillcue.settings import BUILTIN_FOLDER, Settings
+
+MOST_FILES, MOST_BYTES = 50_000, 2 << 30
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,25 @@ def content_of(folder: str | Path) -> Content:
     known = _contents.get(folder)
     if known is None or not watch.unchanged(known.watched):
         watched: dict[str, int] = {}
-        known = _contents[folder] = Content(content_hash(folder, watched), frozenset(shown_files(folder)), watched)
+        files = _within_limits(folder)
+        for inner in {str(parent) for relative in files for parent in PurePath(relative).parents}:
+            watch.note(os.path.join(folder, inner), watched)
+        known = _contents[folder] = Content(content_hash(folder, watched), files, watched)
     return known
+
+
+def check_pool_lock(entry: Entry) -> None:
+    """`check_lock`, without reading the files again while none has changed."""
+    if entry.locked_hash and content_of(entry.locked_folder).hash != entry.locked_hash:
+        check_lock(entry)
+
+
+def _within_limits(folder: str) -> frozenset[str]:
+    files = frozenset(itertools.islice(shown_files(folder), MOST_FILES + 1))
+    if len(files) > MOST_FILES or sum(os.path.getsize(os.path.join(folder, name)) for name in files) > MOST_BYTES:
+        limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 30} GB"
+        raise SkillError(f"{folder} holds more than {limit}, which is too much to copy. Move its data out of it.")
+    return files
 
 
 class Copies:
@@ -46,7 +67,12 @@ class Copies:
 
     def __init__(self, settings: Settings, root: Path) -> None:
         self.root = str(root)
-        self._anchors = {"builtin": BUILTIN_FOLDER, "project": settings.project, "pool": settings.home, "root": "/"}
+        self._anchors = {
+            "builtin": BUILTIN_FOLDER,
+            "project": settings.project,
+            "own": settings.home,
+            "root": Path("/"),
+        }
         self._sources: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
         self._made: dict[str, str] = {}
@@ -101,7 +127,9 @@ class Copies:
             if content_of(self._sources[path]).hash != content.hash:
                 raise SkillError(f"{source} changed while it was being copied. Try again.")
             stamp.unlink(missing_ok=True)
-            os.unlink(path) if os.path.islink(path) else remove_tree(path)
+            if os.path.islink(path):
+                os.unlink(path)
+            remove_tree(path)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.rename(draft, path)
             stamp.write_text(content.hash)

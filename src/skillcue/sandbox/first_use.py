@@ -56,9 +56,9 @@ class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Answers(Record, frozen=True, kw_only=True):
-    values: dict[str, str] = {}
-    secrets: dict[str, str] = {}
-    secrets_for: dict[str, str] = {}
+    values: dict[str, str] = msgspec.field(default_factory=dict)
+    secrets: dict[str, str] = msgspec.field(default_factory=dict)
+    secrets_for: dict[str, str] = msgspec.field(default_factory=dict)
     """For each secret, the content hash of the skill to which it was given."""
 
 

@@ -1,5 +1,6 @@
 """What the user has allowed a skill in this project. A grant belongs to the skill's exact content."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -64,12 +65,16 @@ def checked_grant(hosts: Iterable[str] = (), env: Iterable[str] = (), *, package
     return Grant(hosts=tuple(dict.fromkeys(format_host(*parse_host(h)) for h in hosts)), env=names, packages=packages)
 
 
-def declared_grant(entry: Entry) -> Grant:
-    """The hosts and variables that a skill asks for. A variable that it requires counts as asked for."""
-    try:
-        return checked_grant(entry.hosts, entry.env + entry.needs_env)
-    except UsageError as error:
-        raise UsageError(f"{entry.path}: {error}") from error
+def declared_grant(entry: Entry) -> tuple[Grant, list[str]]:
+    """The hosts and variables that a skill asks or requires, and a line for each item that is neither."""
+    grant, faults = Grant(), []
+    items = [*(([host], []) for host in entry.hosts), *(([], [name]) for name in entry.env + entry.needs_env)]
+    for hosts, env in items:
+        try:
+            grant = grant.plus(checked_grant(hosts, env))
+        except UsageError as error:
+            faults.append(f"{entry.path}: {error}")
+    return grant, faults
 
 
 def read_grant(settings: Settings, content_hash: str) -> Grant:
@@ -79,18 +84,25 @@ def read_grant(settings: Settings, content_hash: str) -> Grant:
 def add_grant(settings: Settings, entry: Entry, content_hash: str, grant: Grant) -> None:
     """Add to what this content already has."""
     total = read_grant(settings, content_hash).plus(grant).plus(Grant(skill=entry.id))
-    write_record(_path(settings, content_hash), total)
+    if total:
+        write_record(_path(settings, content_hash), total)
 
 
 def grants_by_name(settings: Settings, entry: Entry) -> dict[Path, Grant]:
-    """The grants that any version of the skill has been given, oldest first."""
-    paths = sorted((settings.project_home / "grants").glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
-    return {path: grant for path in paths if (grant := read_record(path, Grant)) and grant.skill == entry.id}
+    """The grants that any version of the skill has been given."""
+    return {path: grant for path, grant in _all_grants(settings).items() if grant.skill == entry.id}
+
+
+def granted_names(settings: Settings) -> set[str]:
+    return {grant.skill for grant in _all_grants(settings).values()}
 
 
 def revoke_grant(settings: Settings, entry: Entry, content_hash: str, part: Grant | None = None) -> None:
     """Take back a part, or all, from every version of the skill, so that undoing an edit brings nothing back."""
-    current = {_path(settings, content_hash): read_grant(settings, content_hash)}
+    current = {_path(settings, content_hash): (granted := read_grant(settings, content_hash))}
+    for host, kept in itertools.product(part.hosts, granted.minus(part).hosts) if part else ():
+        if covers(kept, *parse_host(host)):
+            raise UsageError(f"{host} is part of the grant for {kept}. Revoke that, and grant what is still needed.")
     for path, grant in (grants_by_name(settings, entry) | current).items():
         if part is not None and (rest := grant.minus(part)):
             write_record(path, rest)
@@ -100,3 +112,8 @@ def revoke_grant(settings: Settings, entry: Entry, content_hash: str, part: Gran
 
 def _path(settings: Settings, content_hash: str) -> Path:
     return settings.project_home / "grants" / f"{content_hash.rpartition(':')[2]}.json"
+
+
+def _all_grants(settings: Settings) -> dict[Path, Grant]:
+    paths = (settings.project_home / "grants").glob("*.json")
+    return {path: grant for path in paths if (grant := read_record(path, Grant))}

@@ -5,7 +5,7 @@ import re
 from skillcue.files import MEGABYTE
 from skillcue.sandbox.access import Access
 from skillcue.sandbox.first_use import CONFIG_FILE
-from skillcue.sandbox.hosts import covers
+from skillcue.sandbox.grants import Grant
 from skillcue.sandbox.process import MOST_PROCESSES, Finished
 
 _NO_NETWORK = re.compile(
@@ -18,7 +18,10 @@ _NO_FILE = re.compile(r"Permission denied|Read-only file system|Operation not pe
 _ABSENT_FILE = re.compile(r"No such file or directory|Directory nonexistent|ENOENT")
 _NO_MEMORY = re.compile(r"MemoryError|Cannot allocate memory|out of memory|bad_alloc|allocation failed", re.IGNORECASE)
 _NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
-_HOST = re.compile(r"""(?:https?://|host='|resolve host: |EAI_AGAIN |ENOTFOUND )([a-z0-9][a-z0-9.-]{0,252})""")
+_HOST = re.compile(
+    r"(?:https?://|host='|resolve host: |EAI_AGAIN |ENOTFOUND )"
+    r"((?:[a-z0-9-]{1,63}\.){0,9}[a-z0-9-]{1,63}(?::(?:[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3})\b)?)"
+)
 _ONLY_USER = "Only the user can grant this, by running:"
 
 
@@ -33,7 +36,7 @@ def missing_access(access: Access) -> str:
 def first_use_text(access: Access, folder: str) -> str:
     """The settings that are no secret, and how the rest get their values."""
     if not access.declared:
-        return ""
+        return "\n".join(fault for fault in access.faults if CONFIG_FILE in fault)
     values = access.setting_values
     lines = ["First-use settings, which this skill's commands get as variables:"]
     for setting in access.declared:
@@ -57,7 +60,7 @@ def hint_for(finished: Finished, command: str, output: str, access: Access | Non
         return limit_hint(finished, timeout, memory)
     hints = []
     if access and finished.refused_hosts:
-        hints.append(_host_hint(access, list(finished.refused_hosts)))
+        hints.append(_host_hint(access, finished.refused_hosts))
     elif finished.exit_code and _lacks_network(finished, command, output):
         hints.append(_network_hint(access, f"{command}\n{output}"))
     elif access and access.missing.hosts and _NO_NETWORK.search(output):
@@ -73,7 +76,7 @@ def hint_for(finished: Finished, command: str, output: str, access: Access | Non
         if not any(hints) and (_NO_FILE.search(output) or (_ABSENT_FILE.search(output) and _names_a_path(command))):
             hints.append(
                 "The sandbox can read only the workspace and the loaded skills, and write only to the workspace and"
-                " to $TMPDIR, which is emptied after each command. The user can attach files with --file or --workspace."
+                " to $TMPDIR, which is emptied after each command. The user can attach files with --file."
             )
     return "\n".join(dict.fromkeys(filter(None, hints)))
 
@@ -101,7 +104,7 @@ def _lacks_network(finished: Finished, command: str, output: str) -> bool:
 
 
 def _lacks(access: Access) -> list[str]:
-    hints = [missing_access(access)]
+    hints = [missing_access(access), *access.faults]
     if empty := [name for name in access.granted.env if name not in access.granted_variables]:
         hints.append(f"No value is set for {', '.join(empty)}. The user sets one in the environment or in .env.")
     if access.unset and not access.missing.secrets:
@@ -113,17 +116,14 @@ def _lacks(access: Access) -> list[str]:
 def _network_hint(access: Access | None, text: str) -> str:
     if access is None:
         return "The sandbox has no network, except for a skill to which the user has granted hosts (skillcue allow)."
-    named = list(dict.fromkeys(name.rstrip(".") for name in _HOST.findall(text)))[:1]
-    granted = [name for name in named if any(covers(host.split(":")[0], name, None) for host in access.granted.hosts)]
-    if access.granted.hosts and named == granted:
+    named = tuple(_HOST.findall(text)[:1])
+    if access.granted.hosts and not Grant(hosts=named).minus(access.granted):
         return "Granted hosts are reached only through the proxy in $HTTPS_PROXY. Use a client that honours it."
     return _host_hint(access, named)
 
 
-def _host_hint(access: Access, hosts: list[str]) -> str:
-    from skillcue.sandbox.grants import Grant
-
-    unasked = Grant(hosts=tuple(hosts)).minus(access.missing).hosts
+def _host_hint(access: Access, hosts: tuple[str, ...]) -> str:
+    unasked = Grant(hosts=hosts).minus(access.missing).hosts
     if access.missing.hosts and not unasked:
         return missing_access(access)
     options = " ".join(f"--host {host}" for host in unasked[:5] or ["HOST"])

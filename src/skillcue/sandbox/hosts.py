@@ -36,7 +36,9 @@ def is_address(name: str) -> bool:
 def covers(granted: str, name: str, port: int | None) -> bool:
     """Whether a granted host includes this one."""
     pattern, only_port = parse_host(granted)
-    matches = name.endswith(pattern[1:]) if pattern.startswith("*") else name == pattern
+    matches = pattern in (name, "*") or (
+        pattern.startswith("*") and name.endswith(pattern[1:]) and not is_address(name)
+    )
     return matches and only_port in (None, port)
 
 

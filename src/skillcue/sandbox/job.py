@@ -1,13 +1,17 @@
 """What a back end is asked to run, and what it hands back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import socket
 
 LARGEST_FILE = 4 << 30
+
+
+class Cancelled(Exception):
+    """A run was cancelled before its job could start."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class Job:
     hosts: tuple[str, ...] = ()
     scratch: str = ""
     """A second writable folder, which lasts for this command alone."""
+
+    def plus(self, readable: tuple[str, ...], variables: dict[str, str]) -> "Job":
+        return replace(self, readable=self.readable + readable, variables=self.variables | variables)
 
 
 @dataclass(frozen=True)
@@ -61,4 +68,4 @@ def resource_limits(job: Job) -> dict[int, tuple[int, int]]:
 def proxy_variables(port: int) -> dict[str, str]:
     """The variables that send HTTP clients through the proxy."""
     names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-    return dict.fromkeys(names, f"http://127.0.0.1:{port}") | {"NODE_USE_ENV_PROXY": "1"}
+    return dict.fromkeys(names, f"http://127.0.0.1:{port}")

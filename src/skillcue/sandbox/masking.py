@@ -5,9 +5,11 @@ import json
 import re
 from urllib.parse import quote, quote_plus
 
+from skillcue.sandbox.process import Capture
+
 # A granted value that is short and has a plain name, such as UNITS=metric, is an ordinary word in the output.
 _SHORTEST_SECRET, _SHORTEST_VALUE = 4, 8
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|PWD|PIN|AUTH|CRED", re.IGNORECASE)
+_SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|_PWD|PIN|AUTH|CREDENTIAL)S?$", re.IGNORECASE)
 
 
 class Secrets:
@@ -25,9 +27,9 @@ class Secrets:
                 labels = self._labels | dict.fromkeys(forms, f"[hidden {name}]".encode())
                 self._labels = dict(sorted(labels.items(), key=lambda item: -len(item[0])))
 
-    @property
-    def longest(self) -> int:
-        return max(map(len, self._labels), default=0)
+    def add_named_secrets(self, variables: dict[str, str]) -> None:
+        """Of variables that nobody has granted, add those whose names say that they are secret."""
+        self.add({name: value for name, value in variables.items() if _SECRET_NAME.search(name)})
 
     def hide(self, data: bytes) -> bytes:
         for form, label in self._labels.items():
@@ -37,10 +39,14 @@ class Secrets:
     def hide_text(self, text: str) -> str:
         return self.hide(_encoded(text)).decode(errors="surrogatepass") if self._labels else text
 
-    def hide_around_cut(self, head: bytes, tail: bytes) -> tuple[bytes, bytes]:
-        """Two parts of a stream, less any piece of a secret that the cut between them has left."""
-        head, tail, margin = self.hide(head), self.hide(tail), self.longest
-        return head[: max(len(head) - margin, 0)], tail[margin:]
+    def text_of(self, stream: Capture) -> str:
+        """A command's output. Where it was cut, a margin goes too, since it may hold a piece of a secret."""
+        if not stream.dropped:
+            return self.hide(bytes(stream.head + stream.tail)).decode(errors="replace")
+        head, tail = self.hide(bytes(stream.head)), self.hide(bytes(stream.tail))
+        margin = max(map(len, self._labels), default=0)
+        mark = f"\n[About {stream.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
+        return (head[: max(len(head) - margin, 0)] + mark.encode() + tail[margin:]).decode(errors="replace")
 
 
 def _encoded(text: str) -> bytes:

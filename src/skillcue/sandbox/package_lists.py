@@ -5,26 +5,35 @@ import re
 
 from skillcue.catalog import Entry
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_text
-from skillcue.sandbox.copies import Content
+from skillcue.files import MEGABYTE, read_bytes, read_text
+from skillcue.sandbox.copies import MOST_BYTES, Content
 
 REQUIREMENTS_FILES = frozenset({"requirements.txt", "scripts/requirements.txt"})
 _INLINE = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
-_by_content: dict[str, dict[str, tuple[str, ...]]] = {}
+Lists = dict[str, tuple[str, ...]]
+_by_content: dict[tuple[str, str], tuple[Lists, list[str]]] = {}
 
 
-def listed_packages(entry: Entry, content: Content) -> dict[str, tuple[str, ...]]:
-    """The requirement lines of each file that has any."""
-    if content.hash not in _by_content:
-        folder = os.path.dirname(entry.path)
-        lists = {name: _requirements(folder, name, content, set()) for name in content.files & REQUIREMENTS_FILES}
-        lists |= {name: _inline(os.path.join(folder, name)) for name in content.files if name.endswith(".py")}
-        _by_content[content.hash] = {name: tuple(lists[name]) for name in sorted(lists) if lists[name]}
-    return _by_content[content.hash]
+def listed_packages(entry: Entry, content: Content) -> tuple[Lists, list[str]]:
+    """The requirement lines of each file that has any, and what is wrong with those that cannot be read."""
+    folder = os.path.dirname(entry.path)
+    if (folder, content.hash) not in _by_content:
+        lists: Lists = {}
+        faults = []
+        for name in sorted(name for name in content.files if name in REQUIREMENTS_FILES or name.endswith(".py")):
+            try:
+                lines = (
+                    _inline(f"{folder}/{name}") if name.endswith(".py") else _requirements(folder, name, content, set())
+                )
+                lists |= {name: tuple(lines)} if lines else {}
+            except UsageError as error:
+                faults.append(str(error))
+        _by_content[folder, content.hash] = lists, faults
+    return _by_content[folder, content.hash]
 
 
-def packages_for(command: str, entry: Entry, lists: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+def packages_for(command: str, entry: Entry, lists: Lists) -> tuple[str, ...]:
     """What a command needs: requirements.txt, and the lists of the scripts that it names.
 
     Scripts' lists are not merged beforehand, since two scripts may want different versions of one package.
@@ -52,9 +61,8 @@ def _requirements(folder: str, name: str, content: Content, seen: set[str]) -> l
 
 
 def _inline(path: str) -> list[str]:
-    with open(path, "rb") as file:
-        if b"# /// script" not in file.read(MEGABYTE):
-            return []
+    if b"# /// script" not in read_bytes(path, MOST_BYTES):
+        return []
     if not (block := _INLINE.search(read_text(path))):
         return []
     import tomllib

@@ -77,7 +77,7 @@ def run_job(
         stack.callback(remove_tree, scratch)
         job = dataclasses.replace(job, scratch=scratch, variables={"HOME": scratch, "TMPDIR": scratch} | job.variables)
         pipes = stack.enter_context(selectors.PollSelector())
-        stack.callback(lambda: [os.close(descriptor) for descriptor in list(pipes.get_map())])
+        stack.callback(_close_all, pipes)
         started = _start(backend, job, pipes, (memoryview(stdin), stdout, stderr))
         refused: list[str] = []
         try:
@@ -138,6 +138,11 @@ def _watch(
             weighed = time.monotonic()
         _pump(pipes)
     return "exit"
+
+
+def _close_all(pipes: selectors.BaseSelector) -> None:
+    for key in pipes.get_map().values():
+        os.close(key.fd)
 
 
 def _has_output(pipes: selectors.BaseSelector) -> bool:

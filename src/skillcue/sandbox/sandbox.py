@@ -1,34 +1,32 @@
 """One conversation's sandbox: its workspace, its copies of skills, and the commands that run among them."""
 
 import builtins
+import contextlib
 import math
 import os
 import shlex
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import msgspec
-
 from skillcue.catalog import Entry
-from skillcue.catalog.requirements import check_lock
-from skillcue.errors import UnavailableError, UsageError
-from skillcue.files import MEGABYTE
+from skillcue.catalog.requirements import user_variables
+from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox import file_tools, hints
-from skillcue.sandbox.access import Access, access_of
-from skillcue.sandbox.copies import Copies
-from skillcue.sandbox.first_use import CONFIG_FILE, Question, Scalar, as_text, declared_settings, save_answers
-from skillcue.sandbox.grants import Grant
-from skillcue.sandbox.job import Backend, Job
+from skillcue.sandbox.access import Access, access_of, grant_holder, outer_skill
+from skillcue.sandbox.asking import Ask, Asker, keep_relayed_answers
+from skillcue.sandbox.copies import Copies, check_pool_lock
+from skillcue.sandbox.first_use import CONFIG_FILE
+from skillcue.sandbox.job import Backend, Cancelled, Job
 from skillcue.sandbox.masking import Secrets
 from skillcue.sandbox.package_lists import packages_for
-from skillcue.sandbox.process import OUTPUT_BYTES, Capture, run_job
+from skillcue.sandbox.preparation import plain_job, python_for, with_hosts, words_of
+from skillcue.sandbox.process import OUTPUT_BYTES, run_job
 from skillcue.sandbox.workspace import Workspace, copies_folder
 from skillcue.settings import Settings
 
-_LONGEST_COMMAND = 120_000  # Linux takes 128 KiB in one argument.
 _HINTED_CHARACTERS = 4000
 
 
@@ -58,17 +56,18 @@ class Sandbox:
         workspace: Path | None = None,
         user: str = "",
         unconfined: bool = False,
-        ask: Callable[[Question], str | None] | None = None,
+        ask: Ask | None = None,
     ) -> None:
-        self.settings, self.user, self.unconfined, self._ask = settings, user, unconfined, ask
+        self.settings, self.user, self.unconfined, self._asker = settings, user, unconfined, Asker(ask)
         self._workspace = Workspace(settings, Path(workspace) if workspace else None, user)
         self._copies: Copies | None = None
         self._skills: dict[str, Entry] = {}
         self._secrets, self._masked = Secrets(), set[str]()
-        self._asked: set[Question] = set()
         self._running: set[threading.Event] = set()
         self._lock = threading.RLock()
         self.attached: tuple[str, ...] = ()
+        if workspace and settings.project.resolve().is_relative_to(self._workspace.path):  # It holds the .env.
+            self._secrets.add_named_secrets(user_variables(settings))
 
     @property
     def workspace(self) -> Path:
@@ -91,8 +90,10 @@ class Sandbox:
         paths = {}
         for entry in entries:
             if entry.folder:
-                check_lock(entry)
+                check_pool_lock(entry)
+                outer = outer_skill(entry)
                 with self._lock:
+                    self._skills[self._copied().add(outer)] = outer
                     paths[entry.id] = path = self._copied().add(entry)
                     self._skills[path] = entry
         return paths
@@ -112,7 +113,7 @@ class Sandbox:
         `skill` picks the grant, the Python environment and the first-use settings. Setting `cancelled` ends this
         command alone. An UnavailableError says that no sandbox works, or that the skill's packages did not install.
         """
-        words = _words_of(command)
+        words = words_of(command)
         if not (timeout > 0 and math.isfinite(timeout)):
             raise UsageError("The timeout must be a number of seconds above 0.")
         cancelled = cancelled or threading.Event()
@@ -121,9 +122,11 @@ class Sandbox:
             backend, line = self._backend(), command if isinstance(command, str) else shlex.join(command)
             job, access = self._prepare(words, line, skill, backend, cancelled)
             done = run_job(backend, job, timeout=timeout, cancelled=cancelled, stdin=stdin, output_limit=output_limit)
+        except Cancelled:
+            return Outcome(130, "", "", hint="It was cancelled.")
         finally:
             self._running.discard(cancelled)
-        stdout, stderr = self._text_of(done.stdout), self._text_of(done.stderr)
+        stdout, stderr = map(self._known_secrets().text_of, (done.stdout, done.stderr))
         ends = f"{stderr[-_HINTED_CHARACTERS:]}\n{stdout[-_HINTED_CHARACTERS:]}"
         if self.unconfined:
             hint = hints.limit_hint(done, timeout, job.memory)
@@ -153,9 +156,11 @@ class Sandbox:
         """
         with self._lock:
             folder, name = os.path.split(os.path.normpath(path))
-            if name == CONFIG_FILE and (entry := self._skills.get(folder)) and declared_settings(entry):
-                self._keep_answers(entry, data)
-                return path
+            if name == CONFIG_FILE and (entry := self._skills.get(folder)):
+                access = access_of(self.settings, entry, self.user)
+                if access.declared:
+                    keep_relayed_answers(access, data)
+                    return path
             return file_tools.write(self._workspace, self._copied(), path, data)
 
     def attach(self, file: Path) -> str:
@@ -170,10 +175,11 @@ class Sandbox:
 
     def first_use(self, entry: Entry) -> str:
         """Ask for a skill's settings if they were never given, and return what the model should know of them."""
-        if not declared_settings(entry):
+        entry = grant_holder(entry)
+        if not entry.folder or not (entry.folder / CONFIG_FILE).is_file():
             return ""
-        folder = self.add_skills([entry])[entry.id]
-        return self.mask(hints.first_use_text(self._configured(access_of(self.settings, entry, self.user)), folder))
+        access = self._asker.for_settings(access_of(self.settings, entry, self.user))
+        return self.mask(hints.first_use_text(access, self.add_skills([entry])[entry.id]))
 
     def missing_access(self, entry: Entry) -> str:
         """What a skill asks for and has not been granted, with the command that grants it. Empty if nothing."""
@@ -204,109 +210,42 @@ class Sandbox:
             raise UnavailableError("Skills' code runs only on Linux and macOS. On Windows, run skillcue in WSL.")
         from skillcue.sandbox.backends import choose_backend, unconfined_backend
 
-        return unconfined_backend() if self.unconfined else choose_backend(self.settings.sandbox)[1]
+        return unconfined_backend() if self.unconfined else choose_backend(self.settings)
 
     def _prepare(
         self, words: tuple[str, ...], line: str, skill: Entry | None, backend: Backend, cancelled: threading.Event
     ) -> tuple[Job, Access | None]:
-        from skillcue.sandbox.system import certificates, system_view
-
-        folder = self.add_skills([skill]).get(skill.id) if skill else None
+        copy = self.add_skills([skill]).get(skill.id) if skill else None
         with self._lock:
-            workspace, contents = self._workspace.open(), self._copied().make()
             for entry in self._skills.values():
-                if entry.locked_hash and entry is not skill:
-                    check_lock(entry)
+                check_pool_lock(entry)
+            workspace, contents = self._workspace.open(), self._copied().make()
             programs = tuple(sorted({name for entry in self._skills.values() for name in entry.needs_programs}))
-        access, environment = None, ""
-        readable, variables = [self._copied().root] if contents else [], {}
-        if skill and folder:
-            # The grant is looked up by what was copied, so an edit in between cannot run under the old grant.
-            access = self._configured(Access(self.settings, skill, contents[folder], self.user))
-            if packages := packages_for(line, skill, access.packages):
-                access = self._agreed(access, packages)
-                if access.granted.packages:
-                    from skillcue.sandbox.environments import environment_for
-
-                    environment = environment_for(self.settings, packages, folder, backend, cancelled)
-            self._note_secrets(access)
-            if access.granted.hosts:
-                trusted = certificates()
-                readable, variables = [*readable, *trusted.readable], trusted.variables
-            variables = variables | access.variables | {"SKILL_DIR": folder, "CLAUDE_SKILL_DIR": folder}
-        system = system_view((self.settings.project, self.settings.home, Path.home()), programs, environment)
-        hosts = access.granted.hosts if access and not self.unconfined else ()
-        memory = getattr(self.settings, "sandbox_memory_mb", 4096) * MEGABYTE
-        return Job(words, workspace, (*system.readable, *readable), system.variables | variables, memory, hosts), access
-
-    def _answer(self, question: Question) -> str | None:
-        """The user's answer. A question that was declined is not put again."""
-        with self._lock:
-            if not self._ask or question in self._asked:
-                return None
-            self._asked.add(question)
-            return self._ask(question) or question.default
-
-    def _configured(self, access: Access) -> Access:
-        waiting = [setting for setting in access.declared if setting not in access.answered]
-        answers = {setting.name: self._answer(setting.as_question(access.entry)) for setting in waiting}
-        if not (given := {name: answer for name, answer in answers.items() if answer is not None}):
-            return access
-        save_answers(self.settings, access.entry, self.user, access.content.hash, given)
-        return Access(self.settings, access.entry, access.content, self.user)
-
-    def _agreed(self, access: Access, packages: tuple[str, ...]) -> Access:
-        if access.granted.packages:
-            return access
-        everything = dict.fromkeys(line for lines in (packages, *access.packages.values()) for line in lines)
-        text = f"Install its Python packages ({', '.join(everything)})?"
-        if self._answer(Question(access.entry.id, text, choices=("yes", "no"), default="no")) == "yes":
-            access.allow(Grant(packages=True))
-        return Access(self.settings, access.entry, access.content, self.user)
-
-    def _keep_answers(self, entry: Entry, data: bytes) -> None:
-        try:
-            given = msgspec.json.decode(data, type=dict[str, Scalar])
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise UsageError(f'{CONFIG_FILE} takes the answers as one object, such as {{"name": "value"}}.') from error
-        access = access_of(self.settings, entry, self.user)
-        for setting in access.declared:
-            if setting.name in given and (setting.secret or setting in access.answered):
-                raise UsageError(f"Only the user can set `{setting.name}`, by running: {access.command('configure')}")
-        answers = {name: as_text(value) for name, value in given.items()}
-        save_answers(self.settings, entry, self.user, access.content.hash, answers)
+        copies = (self._copied().root,) if contents else ()
+        if not (skill and copy):
+            return plain_job(self.settings, words, workspace, programs).plus(copies, {}), None
+        # The grant is looked up by what was copied, so an edit in between cannot run under the old grant.
+        holder = grant_holder(skill)
+        held = self.add_skills([holder])[holder.id]
+        access = self._asker.for_settings(Access(self.settings, holder, contents[held], self.user))
+        if packages_for(line, holder, access.packages):
+            access = self._asker.for_packages(access)
+        self._note_secrets(access)
+        job = plain_job(self.settings, words, workspace, programs, python_for(access, line, held, backend, cancelled))
+        job = with_hosts(job, () if self.unconfined else access.granted.hosts)
+        return job.plus(copies, access.variables | {"SKILL_DIR": copy, "CLAUDE_SKILL_DIR": copy}), access
 
     def _note_secrets(self, access: Access) -> None:
         with self._lock:
             self._secrets.add(access.granted_variables)
             self._secrets.add(access.secret_settings, surely=True)
-            self._masked.add(access.entry.path)
 
     def _known_secrets(self) -> Secrets:
         """A resumed conversation's files may hold the secrets of a skill that has run nothing in this process."""
-        for entry in tuple(self._skills.values()):
-            if entry.path not in self._masked:
-                self._note_secrets(access_of(self.settings, entry, self.user))
+        with self._lock:
+            for entry in self._skills.values():
+                if entry.path not in self._masked:
+                    self._masked.add(entry.path)
+                    with contextlib.suppress(SkillcueError):  # Running the skill reports it.
+                        self._note_secrets(access_of(self.settings, entry, self.user))
         return self._secrets
-
-    def _text_of(self, stream: Capture) -> str:
-        secrets = self._known_secrets()
-        if not stream.dropped:
-            return secrets.hide(bytes(stream.head + stream.tail)).decode(errors="replace")
-        head, tail = secrets.hide_around_cut(bytes(stream.head), bytes(stream.tail))
-        mark = f"\n[{stream.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
-        return head.decode(errors="replace") + mark + tail.decode(errors="replace")
-
-
-def _words_of(command: str | Sequence[str]) -> tuple[str, ...]:
-    """Both kinds go through a shell, which finds the program and words a failure alike on every back end."""
-    given = [command] if isinstance(command, str) else [*command]
-    if not given or not given[0].strip():
-        raise UsageError("The command is empty.")
-    if any("\0" in word or word.encode(errors="replace").decode() != word for word in given):
-        raise UsageError("The command holds a null or an invalid character. Remove it.")
-    if sum(len(word.encode()) for word in given) > _LONGEST_COMMAND:
-        raise UsageError(f"The command is longer than {_LONGEST_COMMAND:,} bytes. Write it to a file, and run that.")
-    if isinstance(command, str):
-        return ("/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", command)
-    return ("/bin/sh", "-c", 'exec "$@"', "sh", *given)

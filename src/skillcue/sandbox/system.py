@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillcue.sandbox.confined_files import relative_to
+from skillcue.settings import Settings
 
 SHIMS = os.path.join(os.path.dirname(os.path.realpath(__file__)), "shims")
+BASE_PYTHON = getattr(sys, "_base_executable", sys.executable)
+"""The interpreter behind every environment, which is in every sandbox."""
 _PROGRAMS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/home/linuxbrew/.linuxbrew")
 _MACOS = (
     *("/System/Library", "/Library/Frameworks", "/Library/Developer", "/Library/Fonts", "/opt/homebrew"),
@@ -34,37 +37,48 @@ class System:
     variables: dict[str, str]
 
 
-@functools.lru_cache(maxsize=64)
-def system_view(private: tuple[Path, ...], programs: tuple[str, ...] = (), environment: str = "") -> System:
+def system_view(settings: Settings, programs: tuple[str, ...] = (), environment: str = "") -> System:
     """What commands see, with `environment` as their Python if one is given.
 
-    The `private` folders stay out even where they lie under /usr, as a container's project often does.
+    The project and the home folders stay out even where they lie under /usr, as a container's project often does.
     """
+    return _view((settings.project, settings.home, os.path.expanduser("~")), programs, environment)
+
+
+@functools.lru_cache(maxsize=64)
+def _view(private: tuple[str | Path, ...], programs: tuple[str, ...], environment: str) -> System:
     etc = [path for name in _ETC for path in glob.glob(f"/etc/{name}")]
-    prefixes = (sys.base_prefix, environment or sys.prefix)
-    python = [os.path.join(prefix, part) for prefix in prefixes for part in _PYTHON_PARTS]
-    python_folder = os.path.join(environment, "bin") if environment else os.path.dirname(sys.executable)
+    python = [*_python_parts(sys.base_prefix), BASE_PYTHON]
+    interpreter = os.path.join(environment, "bin", "python") if environment else sys.executable
     variables = {"LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8", "PYTHONUNBUFFERED": "1"}
-    if site.ENABLE_USER_SITE and not environment:
-        python.append(site.getusersitepackages())
-        variables["PYTHONUSERBASE"] = site.getuserbase()
+    if not environment:
+        python += [*_python_parts(sys.prefix), sys.executable]
+        if site.ENABLE_USER_SITE:
+            python.append(site.getusersitepackages())
+            variables["PYTHONUSERBASE"] = site.getuserbase()
     # Version managers keep Node and other programs in the home folder. Only the program's own file is opened.
     found = [path for name in ("node", *programs) if "/" not in name and (path := shutil.which(name))]
     found = [path for path in found if os.path.isabs(path)]
-    variables["PATH"] = ":".join(dict.fromkeys([SHIMS, python_folder, *_SEARCHED, *map(os.path.dirname, found)]))
-    variables["SKILLCUE_PYTHON"] = os.path.join(environment, "bin", "python") if environment else sys.executable
+    folders = [SHIMS, os.path.dirname(interpreter), *_SEARCHED, *map(os.path.dirname, found)]
+    variables |= {"PATH": ":".join(dict.fromkeys(folders)), "SKILLCUE_PYTHON": interpreter}
 
-    wanted = [*_PROGRAMS, *(_MACOS if sys.platform == "darwin" else ()), *etc, *python, SHIMS, sys.executable, *found]
+    wanted = [*_PROGRAMS, *(_MACOS if sys.platform == "darwin" else ()), *etc, *python, SHIMS, *found]
     hidden = [os.path.realpath(folder) for folder in private]
     paths = [part for path in wanted for step in _links_to(path) for part in _without(step, hidden)]
-    return System(_outermost(paths), variables)
+    # Packages have written to the environment, so no link in it is followed.
+    return System(_outermost([*paths, environment] if environment else paths), variables)
 
 
-def certificates() -> System:
-    """The user's own certificate authorities, without which no granted host can be reached on some networks."""
+def network_view() -> System:
+    """What a command with granted hosts also gets. Some networks need the user's own certificate authorities."""
     given = {name: os.environ.get(name, "") for name in _CERTIFICATE_VARIABLES}
-    variables = {name: os.path.realpath(path) for name, path in given.items() if os.path.isfile(path)}
-    return System(tuple(set(variables.values())), variables)
+    files = {name: os.path.realpath(path) for name, path in given.items() if os.path.isfile(path)}
+    return System(tuple(set(files.values())), files | {"NODE_OPTIONS": f'--require "{SHIMS}/proxy.cjs"'})
+
+
+def _python_parts(prefix: str) -> list[str]:
+    """Not the whole prefix, which may be the project itself."""
+    return [os.path.join(prefix, part) for part in _PYTHON_PARTS]
 
 
 def _links_to(path: str) -> Iterator[str]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
+import tempfile
 import time
 from pathlib import Path
 
@@ -84,9 +85,12 @@ class Workspace:
 
     def _check_place(self) -> None:
         home, path = self._settings.home.resolve(), Path(self.path)
-        if home.is_relative_to(path) or path.is_relative_to(home / "projects"):
-            cause = f"commands could then change the grants in {home}"
+        if home.is_relative_to(path) or any(path.is_relative_to(home / part) for part in ("projects", "cache", "pool")):
+            cause = f"commands could then change the grants and skills in {home}"
             raise UsageError(f"{self._place} cannot be the workspace: {cause}. Name a folder of its own.")
+        if Path(os.path.realpath(tempfile.gettempdir())).is_relative_to(path):
+            cause = "it holds the temporary files of other programs"
+            raise UsageError(f"{self._place} cannot be the workspace: {cause}. Name a folder inside it.")
         users = home / "workspaces" / "users"
         own = _workspaces_of(self._settings, self._user).resolve()
         if self._user and (users.is_relative_to(path) or path.is_relative_to(users)) and not path.is_relative_to(own):

@@ -1,0 +1,169 @@
+"""A warden starts one job under nono, stays outside it, and ends all its processes when the job or skillcue ends."""
+
+import contextlib
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+from dataclasses import dataclass
+from types import ModuleType
+from typing import NoReturn
+
+import msgspec
+
+from skillcue.sandbox.job import Job, proxy_variables, resource_limits
+
+_LINUX = sys.platform == "linux"
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
+_MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/filesystems", "/sys/devices/system/cpu")
+_CANNOT_START = 125
+
+
+@dataclass(frozen=True)
+class Order:
+    job: Job
+    confined: bool
+    proxy_port: int
+
+
+def fork_wardens() -> None:
+    """Fork a warden for each set of descriptors that arrives on standard input, until that closes."""
+    with contextlib.suppress(ImportError):  # Loaded once for all wardens. One that needs it reports its absence.
+        _nono()
+        import psutil  # noqa: F401
+
+        if _LINUX:
+            import skillcue.sandbox.mediation  # noqa: F401
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+        if os.fork() == 0:
+            try:
+                for number, descriptor in enumerate(descriptors[1:]):
+                    os.dup2(descriptor, number)
+                    os.close(descriptor)
+                os.set_inheritable(descriptors[0], False)
+                _keep(socket.socket(fileno=descriptors[0]))
+            except BaseException as error:
+                _fail(error)
+            os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _keep(control: socket.socket) -> None:
+    order = msgspec.json.decode(control.makefile("rb").readline(), type=Order)
+    control.sendall(b"%d\n" % os.getpid())
+    child_ended, alarm = socket.socketpair()
+    alarm.setblocking(False)
+    signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    if _LINUX:
+        from skillcue.sandbox import kernel, mediation
+
+        kernel.adopt_orphans()
+    channel, far_end = socket.socketpair()
+    if (child := os.fork()) == 0:
+        try:
+            _become(order, far_end)
+        except BaseException as error:
+            _fail(error)
+    far_end.close()
+    status = None
+    try:
+        questions = socket.recv_fds(channel, 1, 1)[1]
+        while status is None:
+            ready = select.select([control.fileno(), child_ended.fileno(), *questions], [], [])[0]
+            if control.fileno() in ready:
+                break
+            if child_ended.fileno() in ready:
+                child_ended.recv(4096)
+                status = _reap().get(child)
+            elif questions:
+                mediation.answer(questions[0], (order.job.folder, order.job.scratch), order.proxy_port)
+    finally:
+        _end_descendants(child, running=status is None)
+    code = -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
+    control.sendall(b"%d\n" % (code if code >= 0 else 128 - code))
+
+
+def _become(order: Order, channel: socket.socket) -> NoReturn:
+    job = order.job
+    os.setsid()
+    os.chdir(job.folder)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and a program would inherit that.
+        signal.signal(number, signal.SIG_DFL)
+    if order.confined:
+        _confine(order, channel)
+    for kind, limits in resource_limits(job).items():
+        if _LINUX or kind != resource.RLIMIT_DATA:  # macOS refuses it. The job is weighed all the same.
+            resource.setrlimit(kind, limits)
+    variables = job.variables | (proxy_variables(order.proxy_port) if order.proxy_port else {})
+    os.execve(job.command[0], job.command, variables)
+
+
+def _confine(order: Order, channel: socket.socket) -> None:
+    nono = _nono()
+    access = nono.CapabilitySet()
+    read, write = nono.AccessMode.READ, nono.AccessMode.READ_WRITE
+    modes = dict.fromkeys((*order.job.readable, *_MACHINE_FACTS), read)
+    for path, mode in (modes | dict.fromkeys((*_DEVICES, order.job.folder, order.job.scratch), write)).items():
+        if os.path.exists(path) and not os.path.islink(path):  # A rule on a link would open all of its target.
+            (access.allow_path if os.path.isdir(path) else access.allow_file)(path, mode)
+    if not _LINUX:
+        access.block_network()
+        if order.proxy_port:
+            access.allow_localhost_port(order.proxy_port)
+        nono.apply(access)
+        return
+    from skillcue.sandbox import kernel
+    from skillcue.sandbox.syscall_filter import landlock_filter
+
+    # The network is left to the filter: Landlock knows only TCP, only by port, and only from Linux 6.7 on.
+    abi = nono.detect_abi()
+    nono.apply_landlock_with_abi(access, abi)
+    kernel.drop_capabilities()
+    questions = kernel.install_filter(landlock_filter(guard_truncation=not abi.has_truncate))
+    socket.send_fds(channel, [b"."], [questions])
+
+
+def _reap() -> dict[int, int]:
+    ended = {}
+    with contextlib.suppress(ChildProcessError):
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[child[0]] = child[1]
+    return ended
+
+
+def _end_descendants(child: int, *, running: bool) -> None:
+    """On Linux an orphan becomes the warden's child, so none is left once the warden has no children."""
+    import psutil
+
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            found = psutil.Process().children(recursive=True) if running else []
+            with contextlib.suppress(OSError):
+                if running or not _LINUX:
+                    os.killpg(child, signal.SIGKILL)
+            for process in found:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            if found:
+                os.waitpid(-1, 0)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            running = True
+
+
+def _nono() -> ModuleType:
+    import nono_py
+
+    return nono_py
+
+
+def _fail(error: BaseException) -> NoReturn:
+    with contextlib.suppress(OSError):
+        os.write(2, f"the sandbox could not be set up: {error}\n".encode(errors="replace"))
+    os._exit(_CANNOT_START)
