@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -61,7 +62,10 @@ class Bench:
             draft = Path(tempfile.mkdtemp(dir=self.scratch))
             for number in range(size):
                 turn, entry = number // len(entries), entries[number % len(entries)]
-                name, lines = f"{entry.name.lower().replace('_', '-')[:56]}-{number}", entry.read_body().split("\n")
+                name, lines = (
+                    f"{re.sub('[^a-z0-9]+', '-', entry.name.lower())[:56].strip('-')}-{number}",
+                    entry.read_body().split("\n"),
+                )
                 if turn:
                     random.Random(number).shuffle(lines)
                 description = json.dumps(

@@ -46,8 +46,10 @@ def blobs(folder: str | Path, tree: str) -> Iterator[Blob]:
             for row in rows:
                 head, _, path = os.fsdecode(row).partition("\t")
                 mode, kind, id, size = head.split()
-                if kind == "blob" and size.isdigit():
-                    yield Blob(path, mode, id, int(size))
+                if kind == "blob":
+                    yield Blob(path, mode, id, int(size) if size.isdigit() else 0)
+    if process.returncode:
+        raise GitError(f"git cannot list the files of {tree}. Check the repository with: git fsck")
 
 
 @contextlib.contextmanager
@@ -59,7 +61,7 @@ def blob_reader(folder: str | Path) -> Iterator[Callable[[Blob], bytes]]:
             assert process.stdin and process.stdout
             process.stdin.write(f"{blob.id}\n".encode())
             process.stdin.flush()
-            if process.stdout.readline().split()[1:2] != [b"blob"]:
+            if process.stdout.readline().split()[1:] != [b"blob", b"%d" % blob.size]:
                 raise GitError(f"git cannot read {blob.path}. Check the repository with: git fsck")
             return process.stdout.read(blob.size + 1)[:-1]
 
@@ -68,7 +70,7 @@ def blob_reader(folder: str | Path) -> Iterator[Callable[[Blob], bytes]]:
 
 def _start(folder: str | Path, words: tuple[str, ...], protocols: str, **streams: Any) -> "subprocess.Popen[bytes]":
     env = {name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY}
-    env |= {"GIT_ALLOW_PROTOCOL": protocols, "GIT_TERMINAL_PROMPT": "0"}
+    env |= {"GIT_ALLOW_PROTOCOL": protocols, "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
     try:
         return subprocess.Popen(["git", "-C", folder, *_OPTIONS, *words], env=env, stdout=subprocess.PIPE, **streams)
     except FileNotFoundError as error:

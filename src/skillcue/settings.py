@@ -169,7 +169,7 @@ def _checked(raw: dict[str, Any], source: str) -> dict[str, Any]:
         if isinstance(value, str) and kinds[key] == tuple[str, ...]:
             value = [value]
         try:
-            values[key] = msgspec.convert(value, kinds[key])
+            values[key] = msgspec.convert(value, kinds[key], strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(f"{source}: `{written}` is wrong: {error}.") from error
     return values

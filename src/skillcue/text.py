@@ -11,7 +11,7 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
 # Characters per token, fitted on skill descriptions and bodies so that the estimate leans high.
 _ASCII_PER_TOKEN = 3.8
 _OTHER_PER_TOKEN = 1.0
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def encoding_of(data: bytes) -> str:
@@ -55,7 +55,7 @@ def shorten(text: str, tokens: int) -> str:
 
 
 def printable(text: str) -> str:
-    """The text without the control characters that could drive a terminal."""
+    """The text without the colour codes and control characters that could drive a terminal."""
     return _CONTROL.sub("", text)
 
 

@@ -49,7 +49,7 @@ SAVED = {
     "indented": "".join(f"  {line}\n" for line in CLEAN.splitlines()),
     "no space after the colon": CLEAN.replace(": ", ":"),
     "full-width colon": CLEAN.replace(": ", "："),
-    "no-break space": CLEAN.replace(": ", ":\u00a0"),
+    "no-break space": CLEAN.replace(" ", "\u00a0"),
     "capital keys": CLEAN.replace("name", "Name").replace("description", "Description"),
     "wrapped without an indent": CLEAN.replace(" needs", "\nneeds"),
     "wrapped with a tab": CLEAN.replace(" needs", "\n\tneeds"),
@@ -62,7 +62,7 @@ SAVED = {
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_it_reads_the_same_however_it_was_saved_or_typed(read, content):
     entry, _ = read(content)
-    assert (entry.name, entry.description, entry.read_body().strip()) == ("proof", TEXT, "Read it aloud.")
+    assert (entry.name, entry.description, entry.read_body().split()) == ("proof", TEXT, ["Read", "it", "aloud."])
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "gb18030", "utf-16"])

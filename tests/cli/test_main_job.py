@@ -28,7 +28,7 @@ def test_list_names_skills_sub_skills_and_the_files_that_were_refused(cli, write
 
 
 def test_a_skills_text_cannot_drive_the_terminal(cli, write_skill):
-    write_skill("odd", "Load \x1b[2J when [bold]odd[/bold]", "Body \x1b]0;title\x07")
+    write_skill("odd", "Load \x1b[2J when [bold]odd[/bold]", "Body " * 99 + "\x1b]0;title\x07")
     assert "[bold]odd[/bold]" in cli("list").stdout
     assert "\x1b" not in cli("list").stdout + cli("load", "odd").stdout
 

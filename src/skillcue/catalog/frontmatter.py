@@ -10,6 +10,7 @@ import yaml
 
 from skillcue.catalog import limits
 from skillcue.catalog.finding import Unreadable
+from skillcue.text import printable
 
 PROSE_KEYS = ("description", "when_to_use")
 _FIX = "Fix: skillcue lint --fix"
@@ -61,7 +62,7 @@ def parse(text: str) -> Document:
     if parts.lead:
         message = f"something stands before the opening ---. It was passed over, but other hosts may not. {_FIX}"
         reader.repairs.append(Repair(None, 1, "text-before-frontmatter", message))
-    fields = {} if parts.head is None else reader.read(parts.head, parts.head_line)
+    fields = {} if parts.head is None else reader.read(printable(parts.head), parts.head_line)
     return Document(fields, reader.lines, parts.body, parts.body_line, tuple(reader.repairs))
 
 

@@ -35,7 +35,7 @@ def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Find
         advice = "Use up to 64 lower-case letters, digits and single hyphens."
         warn("name", "name-invalid", f"`{name}` works here, but other hosts may reject it as a name. {advice}")
 
-    description = printable(_text(fields.get("description"))).strip()
+    description = printable(_text(fields.get("description"))).replace("\u00a0", " ").strip()
     if not description:
         description = _first_paragraph(document.body)
         advice = "Add `description: Load when …` between --- lines at the top."

@@ -1,0 +1,11 @@
+"""Runs in the peers' environment: for each line of input, reads a flat library with deepagents and prints the count."""
+
+import logging
+import sys
+
+from deepagents.backends import FilesystemBackend
+from deepagents.middleware.skills import _list_skills
+
+logging.disable()
+for _ in sys.stdin:
+    print(len(_list_skills(FilesystemBackend(root_dir=sys.argv[1], virtual_mode=True), "/")), flush=True)
