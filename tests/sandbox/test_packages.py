@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from skillcue.cli.main import main
 from skillcue.errors import UnavailableError
 from skillcue.sandbox import Sandbox
 from skillcue.sandbox.access import access_of
@@ -92,6 +93,16 @@ def test_each_script_gets_the_packages_of_its_inline_metadata(settings, skill, i
     with Sandbox(settings) as sandbox:
         assert sandbox.run('python3 "$SKILL_DIR/scripts/one.py"', skill=entry).stdout == "1\n"
         assert sandbox.run("uv run --quiet $SKILL_DIR/scripts/two.py", skill=entry).stdout == "2\n"
+
+
+def test_the_user_adds_a_package_that_the_skill_does_not_list(settings, skill, index):
+    entry = skill(files={"scripts/show.py": SHOW[2]})
+    with Sandbox(settings) as sandbox:
+        for line in ("python scripts/show.py", "pip3 install tiny"):
+            assert sandbox.run(line, skill=entry).hint.endswith("skillcue allow demo --install PACKAGE")
+        assert '"$SKILL_DIR/scripts/show.py"' in sandbox.run("cat ./scripts/show.py", skill=entry).hint
+        assert [main(["allow", "demo", "--install", line]) for line in ("./tiny", "tiny<2")] == [2, 0]
+        assert sandbox.run("python3 scripts/show.py", skill=entry).stdout == "1\n"
 
 
 @pytest.mark.parametrize("line", ["built", "./vendor"])

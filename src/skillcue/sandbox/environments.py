@@ -15,6 +15,7 @@ from pathlib import Path
 from skillcue.catalog.entry import digest_of
 from skillcue.errors import UnavailableError
 from skillcue.sandbox.confined_files import remove_tree
+from skillcue.sandbox.grants import PLAIN_REQUIREMENT
 from skillcue.sandbox.hosts import format_host, parse_host
 from skillcue.sandbox.job import Backend, Cancelled, Job
 from skillcue.sandbox.preparation import plain_job, with_hosts
@@ -24,8 +25,7 @@ from skillcue.text import one_line
 
 _INSTALLING_SECONDS = 1800
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
-# A name with extras, versions, markers and hashes: no option, URL, path or archive.
-_PLAIN = re.compile(r"(?!\S*\.(whl|zip|tar|t?[gxl]z|t?bz2?|zst|lzma)\b)(?!.* -(?!-hash))[A-Za-z0-9][^/\\@$]*")
+_BUILD_VARIABLES = ("UV_COMPILE_BYTECODE", "UV_NO_BINARY", "UV_NO_BUILD")
 _NEEDS_BUILDING = re.compile("usable wheels|building (from source|source distributions?) .*disabled", re.IGNORECASE)
 _LOGIN = re.compile(r"(?<=://)[^/\s]+@")
 
@@ -57,7 +57,7 @@ class Installation:
 
     @functools.cached_property
     def _plain(self) -> bool:
-        return all(map(_PLAIN.fullmatch, self.lines))
+        return all(map(PLAIN_REQUIREMENT.fullmatch, self.lines))
 
     @functools.cached_property
     def _folder(self) -> Path:
@@ -81,12 +81,8 @@ class Installation:
         from skillcue.sandbox.backends import unconfined_backend
 
         command = (*self._uv(), "--only-binary", ":all:", "--no-compile-bytecode")
-        variables = {
-            "HOME": os.path.expanduser("~"),
-            **os.environ,
-            "UV_COMPILE_BYTECODE": "0",
-            **_index_variable(_index()),
-        }
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_BUILD_VARIABLES)}
+        variables = {"HOME": os.path.expanduser("~"), **inherited, **_index_variable(_index())}
         # Started at the top, uv finds no project's uv.toml that could send it to another index.
         done = self._run(unconfined_backend(), Job(command, "/", (), variables, self._job(()).memory))
         if done.exit_code and not _NEEDS_BUILDING.search(_errors_of(done)):

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skillcue.catalog import Entry
@@ -11,6 +11,10 @@ from skillcue.sandbox.hosts import covers, describe_host, format_host, parse_hos
 from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.settings import Settings
 
+PLAIN_REQUIREMENT = re.compile(
+    r"(?!\S*\.(whl|zip|tar|t?[gxl]z|t?bz2?|zst|lzma)\b)(?!.* -(?!-hash))[A-Za-z0-9][^/\\@$\n\r]*"
+)
+"""A package's name with extras, versions, markers and hashes: no option, URL, path or archive."""
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -21,19 +25,22 @@ class Grant(Record, frozen=True, kw_only=True):
     env: tuple[str, ...] = ()
     packages: bool = False
     """The Python packages that the skill lists may be installed."""
+    install: tuple[str, ...] = ()
+    """Python packages that the user adds, since many skills name theirs only in prose."""
     secrets: bool = False
     """It gets the secret first-use settings that were given to another version of it."""
     skill: str = ""
     """The id at the time, which only serves to explain and to revoke."""
 
     def __bool__(self) -> bool:
-        return bool(self.hosts or self.env or self.packages or self.secrets)
+        return bool(self.hosts or self.env or self.packages or self.install or self.secrets)
 
     def plus(self, other: "Grant") -> "Grant":
         return Grant(
             hosts=tuple(dict.fromkeys(self.hosts + other.hosts)),
             env=tuple(dict.fromkeys(self.env + other.env)),
             packages=self.packages or other.packages,
+            install=tuple(dict.fromkeys(self.install + other.install)),
             secrets=self.secrets or other.secrets,
             skill=other.skill or self.skill,
         )
@@ -43,6 +50,7 @@ class Grant(Record, frozen=True, kw_only=True):
             hosts=tuple(host for host in self.hosts if not any(covers(o, *parse_host(host)) for o in other.hosts)),
             env=tuple(name for name in self.env if name not in other.env),
             packages=self.packages and not other.packages,
+            install=tuple(line for line in self.install if line not in other.install),
             secrets=self.secrets and not other.secrets,
             skill=self.skill,
         )
@@ -52,17 +60,24 @@ class Grant(Record, frozen=True, kw_only=True):
         lines = [f"connections to {describe_host(host)}" for host in self.hosts]
         lines += [f"the variable {name}" for name in self.env]
         lines += ["installing its Python packages"] * self.packages
+        lines += [f"installing the Python package {line}" for line in self.install]
         return lines + ["the secret settings given to an earlier version of it"] * self.secrets
 
 
-def checked_grant(hosts: Iterable[str] = (), env: Iterable[str] = (), *, packages: bool = False) -> Grant:
-    """A grant from what someone typed. A UsageError names what is neither a host nor a variable."""
+def checked_grant(
+    hosts: Iterable[str] = (), env: Iterable[str] = (), *, packages: bool = False, install: Sequence[str] = ()
+) -> Grant:
+    """A grant from what someone typed. A UsageError names what is malformed."""
     names = tuple(dict.fromkeys(env))
     for name in names:
         if not _VARIABLE.fullmatch(name):
             cause = f"`{name.partition('=')[0]}{'=…' * ('=' in name)}` is not a variable's name."
             raise UsageError(f"{cause} Give the name alone, and its value in the environment or the project's .env.")
-    return Grant(hosts=tuple(dict.fromkeys(format_host(*parse_host(h)) for h in hosts)), env=names, packages=packages)
+    for line in install:
+        if not PLAIN_REQUIREMENT.fullmatch(line):
+            raise UsageError(f"`{line}` is not a package. Write it as matplotlib or 'pandas>=2'.")
+    written = tuple(dict.fromkeys(format_host(*parse_host(host)) for host in hosts))
+    return Grant(hosts=written, env=names, packages=packages, install=tuple(install))
 
 
 def declared_grant(entry: Entry) -> tuple[Grant, list[str]]:

@@ -15,9 +15,9 @@ _NO_NETWORK = re.compile(
 )
 _CURL_NO_NETWORK = (6, 7)  # With -s, its exit status is all that curl says.
 _NO_FILE = re.compile(r"Permission denied|Read-only file system|Operation not permitted|EACCES|EROFS|EPERM")
-_ABSENT_FILE = re.compile(r"No such file or directory|Directory nonexistent|ENOENT")
+_ABSENT_FILE = re.compile(r"No such file or directory|Directory nonexistent|ENOENT|Cannot find module|: not found")
 _NO_MEMORY = re.compile(r"MemoryError|Cannot allocate memory|out of memory|bad_alloc|allocation failed", re.IGNORECASE)
-_NO_MODULE = re.compile(r"ModuleNotFoundError: No module named '([\w.]+)'")
+_NO_MODULE = re.compile(r"No module named '(\w+)|cannot install packages in the sandbox")
 _HOST = re.compile(
     r"(?:https?://|host='|resolve host: |EAI_AGAIN |ENOTFOUND )"
     r"((?:[a-z0-9-]{1,63}\.){0,9}[a-z0-9-]{1,63}(?::(?:[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3})\b)?)"
@@ -70,9 +70,8 @@ def hint_for(finished: Finished, command: str, output: str, access: Access | Non
         if _NO_MEMORY.search(output):
             hints.append(_memory_hint(memory))
         if (module := _NO_MODULE.search(output)) and not (access and access.missing.packages):
-            hints.append(
-                f"`{module[1]}` is not installed. The user can list its package in the skill's requirements.txt."
-            )
+            hints.append(_package_hint(access, module[1]))
+        hints += [_script_hint(access, command)] if access and _ABSENT_FILE.search(output) else []
         if not any(hints) and (_NO_FILE.search(output) or (_ABSENT_FILE.search(output) and _names_a_path(command))):
             hints.append(
                 "The sandbox can read only the workspace and the loaded skills, and write only to the workspace and"
@@ -89,6 +88,18 @@ def limit_hint(finished: Finished, timeout: float, memory: int) -> str:
         "memory": _memory_hint(memory),
         "processes": f"It was stopped for running more than {MOST_PROCESSES} processes. Run fewer at once.",
     }[finished.ending]
+
+
+def _package_hint(access: Access | None, module: str | None) -> str:
+    cause = f"The module `{module}` is not installed." if module else "Commands cannot install packages."
+    command = access.command("allow") if access else "skillcue allow SKILL"
+    return f"{cause} The user can add a package to the skill by running: {command} --install PACKAGE"
+
+
+def _script_hint(access: Access, command: str) -> str:
+    words = (word.removeprefix("./") for word in re.split(r"""[\s'";|&()<>]+""", command))
+    relative = next((word for word in words if word in access.content.files), None)
+    return f'Commands start in the workspace. The skill\'s own file is "$SKILL_DIR/{relative}".' if relative else ""
 
 
 def _memory_hint(memory: int) -> str:

@@ -45,7 +45,8 @@ def with_hosts(job: Job, hosts: tuple[str, ...]) -> Job:
 
 def python_for(access: Access, line: str, copy: str, backend: Backend, cancelled: threading.Event) -> str:
     """The environment that the command needs. Empty if it needs none, or the user has not agreed to it."""
-    if not (packages := packages_for(line, access.entry, access.packages)) or not access.granted.packages:
+    listed = packages_for(line, access.entry, access.packages) if access.granted.packages else ()
+    if not (packages := listed + access.granted.install):
         return ""
     from skillcue.sandbox.environments import Installation
 

@@ -18,13 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     env_help = "just this variable, from the environment or the project's .env (repeatable)"
     parser.add_argument("--env", action="append", default=[], metavar="NAME", help=env_help)
     parser.add_argument("--packages", action="store_true", help="just the Python packages that the skill lists")
+    install_help = "a Python package that the skill uses and does not list, such as matplotlib (repeatable)"
+    parser.add_argument("--install", action="append", default=[], metavar="PACKAGE", help=install_help)
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--show", action="store_true", help="show what it asks for and has, and change nothing")
     action.add_argument("--revoke", action="store_true", help="take back everything, or just what is named")
 
 
 def run(args: argparse.Namespace) -> int:
-    named = checked_grant(args.host, args.env, packages=args.packages)
+    named = checked_grant(args.host, args.env, packages=args.packages, install=args.install)
     catalog = catalog_of(args, warn=False)
     if args.id is None:
         if named or args.revoke:
@@ -63,7 +65,7 @@ def _declares(entry: Entry) -> bool:
 
 def _as_json(access: Access) -> dict[str, Any]:
     def parts(grant: Grant) -> dict[str, Any]:
-        return {"hosts": grant.hosts, "env": grant.env, "packages": grant.packages, "secrets": grant.secrets}
+        return {key: getattr(grant, key) for key in ("hosts", "env", "packages", "install", "secrets")}
 
     grants = {"asked": parts(access.asked), "granted": parts(access.granted), "missing": parts(access.missing)}
     return {
@@ -82,7 +84,7 @@ def _print(access: Access) -> None:
             say("  ", (label, style), f"  {line}")
     for name, lines in access.packages.items():
         say(f"  {name} lists: {', '.join(lines)}")
-    if access.packages:
+    if access.packages or access.granted.install:
         say("  A package that must be built runs its code in the sandbox, with connections to any other machine.")
     for name in access.granted.env:
         if name not in access.granted_variables:
@@ -94,4 +96,4 @@ def _print(access: Access) -> None:
     if access.missing:
         say(f"  Grant what is missing with: {access.command('allow')}")
     elif not access.granted:
-        say("  It asks for nothing, and has only its workspace. Add access with --host or --env.")
+        say("  It asks for nothing, and has only its workspace. Add access with --host, --env or --install.")
