@@ -60,6 +60,13 @@ def inner_schemas(schema: Schema) -> Iterator[tuple[tuple[str | int, ...], Schem
             yield (key,), held
 
 
+def resolve(reference: str, root: Any) -> Any:
+    """The part of a schema that a `$ref` such as "#/$defs/Guest" points at, or None."""
+    for step in reference.split("/")[1:]:
+        root = root.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
+    return root if reference == "#" or reference.startswith("#/") else None
+
+
 def mend_parameters(schema: Any) -> tuple[Schema, Repairs]:
     """The schema of an object of arguments. Unreadable says what is wrong with one that cannot be mended."""
     repairs: Repairs = []

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from skillcue.catalog.schemas import Schema, field_name, validator_of
+from skillcue.catalog.schemas import Schema, field_name, resolve, validator_of
 from skillcue.errors import UsageError
 from skillcue.functions.slips import mend, parse_json
 
@@ -101,7 +101,7 @@ def _complete(value: Any, schema: Any, root: Schema, followed: frozenset[str] = 
     else:
         return value
     if (reference := schema.get("$ref")) and reference not in followed:
-        value = _complete(value, _resolve(reference, root), root, followed | {reference})
+        value = _complete(value, resolve(reference, root), root, followed | {reference})
     for part in schema.get("allOf", ()):
         value = _complete(value, part, root, followed)
     branches = (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
@@ -117,12 +117,6 @@ def _default(name: str, field: Schema, root: Schema) -> dict[str, Any]:
     validator = validator_of(_standalone(field, root))
     default = mend(validator, default)
     return {name: default} if validator.is_valid(default) else {}
-
-
-def _resolve(reference: str, root: Any) -> Any:
-    for step in reference.split("/")[1:]:
-        root = root.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
-    return root if reference == "#" or reference.startswith("#/") else None
 
 
 def _standalone(part: Any, root: Schema) -> Any:

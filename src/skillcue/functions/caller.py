@@ -1,6 +1,7 @@
 """Calls function skills: arguments, approval, cache, chain, retries and the check of the output, in that order."""
 
 import asyncio
+import copy
 import dataclasses
 import inspect
 import json
@@ -19,7 +20,8 @@ from skillcue.functions.in_process import crashed, run_in_process
 from skillcue.functions.in_sandbox import has_code, run_in_sandbox
 from skillcue.functions.masking import mask_secrets
 from skillcue.functions.result import Result
-from skillcue.functions.threads import in_thread, wait_for
+from skillcue.functions.threads import in_thread
+from skillcue.sync import run_sync
 from skillcue.text import shorten
 
 if TYPE_CHECKING:
@@ -51,28 +53,28 @@ class Caller:
         self._catalog, self._sandbox, self._user, self._approve = catalog, sandbox, user, approve
 
     def call(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
-        return wait_for(self.acall(entry, arguments))
+        return run_sync(self.acall(entry, arguments))
 
     async def acall(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
+        checked = None
         try:
-            result = await self._call(self._catalog.get(entry) if isinstance(entry, str) else entry, arguments)
+            entry = self._catalog.get(entry) if isinstance(entry, str) else entry
+            if entry.kind == "function":
+                checked = check_arguments(entry.parameters or {}, arguments)
+                result = await self._call(entry, copy.deepcopy(checked))
+            else:
+                message = f"`{entry.id}` is a folder skill, not a function."
+                result = Result.failure("not_callable", message, "Load it with load_skill, and follow it.")
         except ArgumentError as error:
             result = Result.failure("bad_arguments", str(error))
         except SkillcueError as error:
             result = Result.failure("unavailable", str(error))
         except Exception as error:
             result = crashed(error)
-        if not result.ok:
-            result = self._fit_to_show(result)
-        return (
-            result if result.instruction else dataclasses.replace(result, instruction=result.as_json()["instruction"])
-        )
+        result = result if result.ok else self._fit_to_show(result)
+        return dataclasses.replace(result, instruction=result.as_json()["instruction"], arguments=checked)
 
-    async def _call(self, entry: Entry, given: Any) -> Result:
-        if entry.kind != "function":
-            instruction = "Load it with load_skill, and follow it."
-            return Result.failure("not_callable", f"`{entry.id}` is a folder skill, not a function.", instruction)
-        arguments = check_arguments(entry.parameters or {}, given)
+    async def _call(self, entry: Entry, arguments: dict[str, Any]) -> Result:
         if not can_run(entry):
             return Result.failure(
                 "unavailable", f"`{entry.id}` has no skill.py, so the program that asked must run it."

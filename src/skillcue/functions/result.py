@@ -34,6 +34,8 @@ class Result:
     traceback: str = ""
     """For the trace. The model never sees it."""
     cached: bool = False
+    arguments: dict[str, Any] | None = None
+    """As the skill got them: mended, and with their defaults. None if they were refused."""
 
     @classmethod
     def success(cls, data: Any, instruction: str = "") -> "Result":

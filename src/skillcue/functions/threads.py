@@ -7,7 +7,7 @@ import functools
 import os
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -43,15 +43,6 @@ async def in_thread(work: Callable[[], T]) -> T:
     return result
 
 
-def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine from blocking code. One loop serves all, so an async skill can keep a client between calls."""
-    running = asyncio.run_coroutine_threadsafe(coroutine, _shared_loop(os.getpid()))
-    try:
-        return running.result()
-    finally:
-        running.cancel()
-
-
 def _serve(jobs: "queue.SimpleQueue[Callable[[], Callable[[], object]]]") -> None:
     wanted = True
     while wanted:
@@ -60,13 +51,6 @@ def _serve(jobs: "queue.SimpleQueue[Callable[[], Callable[[], object]]]") -> Non
             _idle.append(jobs)  # Before the report, so that the caller's next call finds this thread free.
         with contextlib.suppress(RuntimeError):  # The loop has closed since the call timed out.
             report()
-
-
-@functools.cache
-def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name=f"skillcue-loop-{process}", daemon=True).start()
-    return loop
 
 
 if hasattr(os, "register_at_fork"):
