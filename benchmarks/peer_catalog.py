@@ -8,4 +8,4 @@ from deepagents.middleware.skills import _list_skills
 
 logging.disable()
 for _ in sys.stdin:
-    print(len(_list_skills(FilesystemBackend(root_dir=sys.argv[1], virtual_mode=True), "/")), flush=True)
+    print(len(_list_skills(FilesystemBackend(virtual_mode=False), sys.argv[1])), flush=True)

@@ -47,6 +47,9 @@ class McpServer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     url: str | None = None
     env: dict[str, str] = {}
     headers: dict[str, str] = {}
+    timeout: float = 60
+    needs_approval: bool | None = None
+    """None asks only for the tools that the server marks as destructive."""
 
 
 def _home() -> Path:

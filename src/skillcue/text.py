@@ -8,9 +8,10 @@ from skillcue.errors import UsageError
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
 """Character ranges of kana, Han and Hangul, for use inside a regular expression's brackets."""
 
-# Characters per token, fitted on skill descriptions and bodies so that the estimate leans high.
-_ASCII_PER_TOKEN = 3.8
-_OTHER_PER_TOKEN = 1.0
+# Characters per token. On public skills' descriptions and schemas, in English and Chinese, these give from 1.0 to 1.35
+# times the counts of the cl100k and o200k tokenizers: the estimate leans high, so that a budget holds.
+_ASCII_PER_TOKEN = 3.7
+_OTHER_PER_TOKEN = 0.9
 _CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

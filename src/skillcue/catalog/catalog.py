@@ -4,7 +4,7 @@ import copy
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from skillcue.catalog.entry import Entry, digest_of
@@ -39,7 +39,7 @@ class Catalog:
     def _hold(self, gathered: Gathered) -> None:
         self._gathered = gathered
         self.skills: tuple[Entry, ...] = tuple(gathered.skills.values())
-        for derived in ("fingerprint", "diagnostics", "_by_name"):
+        for derived in ("fingerprint", "diagnostics", "_by_name", "_by_folder"):
             self.__dict__.pop(derived, None)
 
     def reread(self) -> "Catalog":
@@ -115,7 +115,7 @@ class Catalog:
         return self._by_name.get(name.casefold(), [])
 
     def find(self, id: str, near: Entry | None = None) -> Entry | None:
-        """The skill or sub-skill with this id, or the only one with this name.
+        """The skill or sub-skill with this id, or the only one with this name or in a folder of this name.
 
         Where a name is shared, `near` picks the skill that lies closest to that one on disk.
         """
@@ -124,6 +124,8 @@ class Catalog:
         matches = self.named(id)
         if len(matches) > 1 and near and near.path:
             return max(matches, key=lambda match: os.path.commonpath([match.path, near.path]).count(os.sep))
+        if not matches and "/" not in id:  # One skill in nine has a name unlike its folder's, which people also use.
+            matches = self._by_folder.get(id, [])
         return matches[0] if len(matches) == 1 else self._find_sub_skill(id)
 
     def get(self, id: str) -> Entry:
@@ -176,10 +178,17 @@ class Catalog:
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[Entry]]:
-        by_name = defaultdict(list)
+        return self._grouped(lambda entry: entry.name.casefold())
+
+    @functools.cached_property
+    def _by_folder(self) -> dict[str, list[Entry]]:
+        return self._grouped(lambda entry: os.path.basename(os.path.dirname(entry.path)) or entry.id)
+
+    def _grouped(self, key: Callable[[Entry], str]) -> dict[str, list[Entry]]:
+        groups = defaultdict(list)
         for entry in self.skills:
-            by_name[entry.name.casefold()].append(entry)
-        return by_name
+            groups[key(entry)].append(entry)
+        return groups
 
     def _find_sub_skill(self, id: str) -> Entry | None:
         outer = id
