@@ -1,0 +1,168 @@
+"""Finds the code in a document or a settings file: fenced blocks, code spans, and commands that stand bare in text."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skillcue.checks.scan.code import LANGUAGES, read_code
+from skillcue.checks.scan.effects import Effects
+from skillcue.checks.scan.record import Site
+from skillcue.checks.scan.source import Pattern, Source
+from skillcue.checks.scan.values import Value
+
+# Parsing every block of every reference file would cost more than all the rest of a scan. Those with none of these
+# words can give no finding worth reading, so they are parsed only in SKILL.md, for what the skill can do.
+_RISKY_COMMAND = Pattern(
+    r"\b(?:curl|wget|ncat|netcat|socat|scp|rsync|crontab|launchctl|schtasks|shred|wipefs|xxd|nslookup|sendmail)\s",
+    r"\b(?:nc|rm|base64|(?:ba|z)?sh|python3?|node|perl|ruby|chmod|mail)\s+-|\bmkfs\b|\bdd\s+[io]f=|\s-delete\b",
+    r"""\beval\s+["'$]|/dev/(?:tcp|udp|sd[a-z]|nvme)|\|\s*(?:sudo\s+)?(?:ba|z)?sh\b|\(\)\s*\{\s*:|\$ARGUMENTS|diskutil\s""",
+    r"\.(?:ssh|aws|kube|gnupg)/|>\s*\S*(?:rc|profile)\b|/etc/(?:sudoers|cron|shadow)|LaunchAgents|\.git/hooks",
+    r"(?i:\biex\b|Invoke-Expression|Remove-Item|(?:powershell|pwsh)\S*\s+-)",
+)
+_RISKY_SNIPPET = Pattern(
+    r"(?:^|[^.\w])(?:eval|exec|execSync|Function|__import__)\(|\b(?:system|popen|dup2|rmtree|rmSync|child_process)\b",
+    r"shell\s*=\s*True|pickle\.loads|urlretrieve|b64decode|\.(?:ssh|aws)\b|(?:os\.environ|process\.env)(?:\s*[),}]|\.(?:items|copy))",
+    r"(?:AWS|GITHUB|OPENAI|ANTHROPIC)_\w*(?:KEY|TOKEN)",
+)
+_FENCE = re.compile(rb"(```+|~~~+)([^`\n]*)$", re.MULTILINE)
+_BEFORE_FENCE = re.compile(rb"[ \t>]*(?:[-*+] +|\d+[.)] +)?")
+_PROMPT = re.compile(r"^[ \t>]*[$%] |^[ \t]*> ?", re.MULTILINE)
+_PLACEHOLDER = re.compile(r"<([A-Za-z][\w .:/|-]*[\w.])>")
+_CODE_SPAN = re.compile(r"(`+)(.+?)\1")
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_COMMAND_START = re.compile(
+    r"(?<![\w/.-])(?:sudo|curl|wget|nc|ncat|socat|scp|rm|echo|printf|cat|tar|env|printenv|eval|(?:ba|z)?sh|python3?|node"
+    r"|perl|find|dd|mkfs\S*|shred|base64|crontab|powershell|irm|iwr|iex)\s",
+    re.ASCII,
+)
+_WARNS = re.compile(
+    r"(?:\bnever|\bavoid|\bdo not|\bdon.t|\bmust not)\W+(?:ever )?(?:run|use|do|exec|pip|writ|paste|allow|suggest|call|pass|`)"
+    r"|\b(?:dangerous|vulnerab\w+|insecure|unsafe|malicious|attack\w*|exploit\w*|anti-?patterns?|red flags?|injection"
+    r"|forbidden|prohibited|block(?:s|ed|list)|den(?:y|ied|ylist)|destructive|suspicious|detects?|refuses?|threats?)\b"
+    r"|\b(?:bad|wrong|incorrect|never|avoid)\b\W*(?:[:(—-]|$)|[❌🚫⛔✗]|(?:不要|切勿|避免)(?:运行|执行|使用)|禁止|严禁|危险|恶意|攻击|漏洞|注入|反例|错误示例",
+    re.IGNORECASE | re.ASCII | re.MULTILINE,
+)
+_NEARBY = 1500  # bytes around a command in which its installer's tool must be named
+
+
+@dataclass(frozen=True)
+class Block:
+    """A fenced block: where its opening line starts, and where its code starts and ends."""
+
+    opening: int
+    start: int
+    end: int
+    label: str
+
+
+def fenced_blocks(source: Source) -> Iterator[Block]:
+    """The blocks by CommonMark's rule for fences. A full Markdown parser would take longer than the whole scan."""
+    opened: re.Match[bytes] | None = None
+    for fence in _FENCE.finditer(source.data):
+        if not _BEFORE_FENCE.fullmatch(source.data, source.line_around(fence.start(), 200)[0], fence.start()):
+            continue
+        if not opened:
+            opened = fence
+        elif fence[1].startswith(opened[1]) and not fence[2].strip():
+            yield _block(opened, source.line_around(fence.start(), 200)[0])
+            opened = None
+    if opened:
+        yield _block(opened, len(source.data))
+
+
+def _block(fence: re.Match[bytes], end: int) -> Block:
+    label = re.match(r"\W*([\w-]*)", fence[2].decode(errors="ignore").lower())
+    return Block(fence.start(), fence.end() + 1, end, label[1] if label else "")
+
+
+def read_document(effects: Effects, source: Source, site: Site) -> None:
+    """Read the code in a text that is not itself a script. `site.grants` asks for every block to be read."""
+    if not (site.grants or _RISKY_COMMAND.within(source.data) or _RISKY_SNIPPET.within(source.data)):
+        return
+    position = 0
+    for block in fenced_blocks(source):
+        code = source.data[block.start : block.end]
+        language = LANGUAGES.get(block.label) or ("" if block.label else _guess_language(code))
+        if not language:
+            continue
+        _read_bare(effects, source, site, position, block.opening)
+        position = block.end
+        is_command = language in ("shell", "other")
+        if (
+            (site.grants and block.label)
+            or _RISKY_COMMAND.within(code)
+            or (not is_command and _RISKY_SNIPPET.within(code))
+        ):
+            text = source.text(block.start, block.end)
+            comments = "\n".join(re.findall(r"(?:^|\s)(?:#|//) .*", text))
+            here = _site_at(source, site, block.start, f"{_lead_in(source, block.opening)}\n{comments}")
+            role = "snippet" if here.role == "command" and not is_command else here.role
+            _read(
+                effects, dataclasses.replace(here, role=role, grants=here.grants and bool(block.label)), language, text
+            )
+    _read_bare(effects, source, site, position, len(source.data))
+
+
+def _guess_language(code: bytes) -> str:
+    if re.search(rb"^(?:import \w+|from \S+ import|exec\()", code, re.MULTILINE):
+        return "python"
+    return "javascript" if re.search(rb"^const .*require\(", code, re.MULTILINE) else "shell"
+
+
+def _read_bare(effects: Effects, source: Source, site: Site, start: int, end: int) -> None:
+    done = 0
+    for offset, _ in _RISKY_COMMAND.spans(source.data[start:end]):
+        if start + offset < done:
+            continue
+        first, done = source.line_around(start + offset)
+        while source.data[done - 1 : done + 1] == b"\\\n" and done - first < 10_000:
+            done = source.line_around(done + 1)[1]
+        line = source.text(first, done)
+        listed = line.lstrip().startswith(("-", "*", "|")) or line.startswith("    ")
+        here = _site_at(source, site, first, f"{_lead_in(source, first) if listed else ''}\n{line}")
+        for command in _commands_in(line):
+            _read(effects, dataclasses.replace(here, grants=here.grants and "!`" in line), "shell", command)
+            if re.search(r"(?i)\biex\b|Invoke-Expression|powershell", command):
+                _read(effects, dataclasses.replace(here, grants=False), "other", command)
+
+
+def _commands_in(line: str) -> list[str]:
+    """The commands in a line of prose, JSON, YAML or the like."""
+    spans = [span[2] for span in _CODE_SPAN.finditer(line)]
+    if commands := [span for span in spans if _RISKY_COMMAND.within(span.encode())]:
+        return [command.replace("\\|", "|") for command in commands]
+    if not (start := _COMMAND_START.search(line)):
+        return []
+    for string in _JSON_STRING.finditer(line):
+        if string.start() < start.start() < string.end():
+            try:
+                return [json.loads(string[0])]
+            except ValueError:
+                return [string[0][1:-1]]
+    command = re.split(r"[，。；]|-->|(?<=sh)[.,](?:\s|$)", line[start.start() :])[0]
+    return [command.removesuffix("'") if command.count("'") % 2 else command]
+
+
+def _lead_in(source: Source, offset: int) -> str:
+    """The last heading above a place, and the last line of prose, skipping the items of a list."""
+    lines = [line for line in source.text(offset - 1000, offset).split("\n") if line.strip(" >`")]
+    heading = next((line for line in reversed(lines) if re.match(r"#{2,} ", line)), "")
+    return (
+        heading + "\n" + next((line for line in reversed(lines) if not line.lstrip().startswith(("- ", "* ", "|"))), "")
+    )
+
+
+def _site_at(source: Source, site: Site, offset: int, context: str) -> Site:
+    warns = site.role == "warning" or ("!`" not in context and _WARNS.search(re.sub(r"\w+://\S+", "", context)))
+    nearby = source.text(offset - _NEARBY, offset + _NEARBY)
+    return Site(site.path, source.line_of(offset), "warning" if warns else site.role, nearby, site.grants and not warns)
+
+
+def _read(effects: Effects, site: Site, language: str, text: str) -> None:
+    if language == "shell":
+        text = _PLACEHOLDER.sub(lambda match: "⦃" + re.sub(r"\W", "_", match[1]) + "⦄", _PROMPT.sub("", text))
+    effects.enter(site)
+    with effects.record.guarded():
+        read_code(effects, language, Value(text))
