@@ -56,15 +56,17 @@ class Holds:
         if found is None:
             raise BusyError(f"The conversation {hold.id} is in the middle of a turn elsewhere. Try again after it.")
         hold.turns, hold.state = found.turns, found.state and json.loads(found.state)
-        self._held[hold.holder] = hold
+        self._held[hold.holder], hold.active = hold, True
 
     def forget(self, hold: Hold) -> None:
         """Stop renewing a hold that a saved turn has ended."""
+        hold.active = False
         self._held.pop(hold.holder, None)
 
     def release(self, hold: Hold) -> None:
         """End a hold, if it still stands. A conversation that had no turn leaves nothing behind."""
-        if self._held.pop(hold.holder, None):
+        if hold.active:
+            self.forget(hold)
             end = conversations.update().values(holder=None, held_until=0) if hold.turns else conversations.delete()
             with contextlib.suppress(UnavailableError), self._database.transaction() as connection:  # Or it runs out.
                 connection.execute(end.where(STILL_HELD), key_of(hold))

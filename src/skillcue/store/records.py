@@ -37,6 +37,7 @@ class Hold:
     state: dict[str, Any] | None = None
     """For `Agent.conversation(state=…)`. None before the first turn."""
     holder: str = field(default_factory=new_id)
+    active: bool = False
 
 
 @dataclass(frozen=True)

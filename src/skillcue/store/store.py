@@ -1,5 +1,6 @@
 """The store: conversations that can be resumed, and the trace of every turn."""
 
+import contextlib
 import json
 import re
 import time
@@ -46,11 +47,15 @@ class Store:
 
     def hold(self, id: str | None = None, *, user: str = "") -> Hold:
         """Take a conversation until `release`. An id that is not stored yet starts one, as does None."""
-        if id is not None and not re.fullmatch(ID_PATTERN, id):
-            raise UsageError("A conversation's id is up to 128 letters, digits and . _ : @ -")
-        hold = Hold(id or new_id(), user)
-        self._holds.take(hold)
+        hold = Hold(new_id() if id is None else id, user)
+        self.take(hold)
         return hold
+
+    def take(self, hold: Hold) -> None:
+        """Like `hold`, for a caller who must be able to release it even if interrupted just now."""
+        if not re.fullmatch(ID_PATTERN, hold.id):
+            raise UsageError("A conversation's id is up to 128 letters, digits and . _ : @ -")
+        self._holds.take(hold)
 
     def save_turn(
         self, hold: Hold, state: dict[str, Any], trace: Trace, response: str | None, *, release: bool = False
@@ -101,6 +106,11 @@ class Store:
             raise UsageError(f"Several users have a conversation `{id}`. Name one: {[row.user_name for row in rows]}")
         return _conversation_of(rows[0])
 
+    def state(self, conversation: StoredConversation) -> dict[str, Any] | None:
+        """The state after the last turn, for reading only. To take a turn, `hold` the conversation."""
+        rows = self._rows(sql.select(conversations.c.state).where(_row_of(conversation), conversations.c.turns > 0))
+        return dict(json.loads(rows[0].state)) if rows else None
+
     def turns(self, conversation: StoredConversation) -> list[StoredTurn]:
         """A conversation's turns in order, including those that compaction has taken out of the model's context."""
         query = traces.select().where(_traces_of(conversation), traces.c.number.is_not(None))
@@ -120,16 +130,25 @@ class Store:
             raise NotStoredError(f"No trace has the id `{id}`.")
         return _turn_of(rows[0])
 
+    def find(self, id: str, *, user: str | None = "") -> StoredConversation | StoredTurn:
+        """The conversation, or else the trace, with this id."""
+        for lookup in (self.conversation, self.trace):
+            with contextlib.suppress(NotStoredError):
+                return lookup(id, user=user)
+        raise NotStoredError(f"No conversation or trace has the id `{id}`. See: skillcue conversations")
+
     def delete(self, conversation: StoredConversation) -> None:
         """Delete a conversation, its traces, and the workspace that was made for it. A turn under way is not kept."""
-        own = (conversations.c.user_name == conversation.user) & (conversations.c.id == conversation.id)
         with self.database.transaction() as connection:
-            connection.execute(conversations.delete().where(own))
+            connection.execute(conversations.delete().where(_row_of(conversation)))
             connection.execute(traces.delete().where(_traces_of(conversation)))
         if conversation.workspace:
             remove_workspace(self._settings, conversation.workspace)
 
     def delete_trace(self, turn: StoredTurn) -> None:
+        """Delete a trace outside any conversation. One inside is refused, since its text would stay in the state."""
+        if turn.number is not None:
+            raise UsageError(f"That is a turn of the conversation {turn.conversation_id}. Delete that instead.")
         with self.database.transaction() as connection:
             connection.execute(traces.delete().where(traces.c.id == turn.id))
 
@@ -183,6 +202,10 @@ class Store:
 
 def _encoded(value: dict[str, Any]) -> str:
     return json.dumps(value, separators=(",", ":"), default=str)
+
+
+def _row_of(conversation: StoredConversation) -> sql.ColumnElement[bool]:
+    return (conversations.c.user_name == conversation.user) & (conversations.c.id == conversation.id)
 
 
 def _traces_of(conversation: StoredConversation) -> sql.ColumnElement[bool]:

@@ -1,0 +1,60 @@
+"""`POST /chat`: a turn in a stored conversation."""
+
+import asyncio
+import contextlib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from skillcue.agent import Event
+from skillcue.errors import UsageError
+from skillcue.sandbox import Sandbox
+from skillcue.serve.events import EventStream
+from skillcue.serve.responses import Json
+from skillcue.serve.shapes import ChatBody, ChatReply
+from skillcue.serve.turns import OnEvent
+from skillcue.serve.visit import Visit, Visiting
+from skillcue.store.records import new_id
+
+routes = APIRouter(tags=["chat"])
+STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
+
+
+@routes.post("/chat", response_model=ChatReply, responses=STREAMS)
+async def chat(body: ChatBody, visit: Visiting) -> Response:
+    """Answer a message. The turn is stored before the reply is sent."""
+    if (body.message is None) == (body.results is None):
+        raise UsageError("Send either `message`, or the `results` of the last reply's pending calls.")
+    if not body.stream:
+        return Json(await _take_turn(body, visit))
+
+    async def stream(events: EventStream) -> None:
+        async def on_event(event: Event) -> None:
+            await events.emit(event.step or {"text": event.text}, event.kind)
+
+        await events.emit(await _take_turn(body, visit, on_event), "reply")
+
+    return EventStream(stream)
+
+
+async def _take_turn(body: ChatBody, visit: Visit, on_event: OnEvent | None = None) -> dict[str, Any]:
+    request, turns, user = body.message or body.results or {}, visit.turns, visit.user
+    async with turns.holding(body.conversation_id or new_id(), user) as hold:
+        with contextlib.closing(visit.agent.conversation(state=hold.state, user=user)) as conversation:
+            if body.files:
+                await asyncio.to_thread(_attach, body.files, conversation.toolkit.sandbox)
+            reply = await turns.answer(conversation, request, user=user, hold=hold, on_event=on_event)
+            await turns.save(hold, conversation, reply)
+    return reply.as_json() | {"conversation_id": hold.id, "turn": hold.turns}
+
+
+def _attach(files: dict[str, bytes], sandbox: Sandbox) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in files.items():
+            try:
+                (path := Path(folder, name)).write_bytes(data)
+            except OSError as error:
+                raise UsageError(f"The file {name} cannot be kept ({error.strerror}).") from error
+            sandbox.attach(path)

@@ -1,0 +1,64 @@
+"""The endpoints that need no model: list, route, load, search and call."""
+
+import functools
+
+from fastapi import APIRouter, Response
+
+from skillcue.catalog import Catalog
+from skillcue.catalog.languages import for_request
+from skillcue.functions import Caller
+from skillcue.routing import Route
+from skillcue.routing.passages import search_within
+from skillcue.sandbox import Sandbox
+from skillcue.serve.responses import Json, encode
+from skillcue.serve.shapes import CallBody, CallResult, Hits, LoadBody, Loaded, RouteBody, SearchBody, Skills
+from skillcue.serve.visit import Visiting
+from skillcue.text import estimate_tokens
+from skillcue.toolkit.loading import render, skills_to_load
+
+routes = APIRouter(tags=["skills"])
+
+
+@routes.get("/skills", response_model=Skills)
+def skills(visit: Visiting) -> Response:
+    """The skills, and whatever was skipped, repaired, or kept in its last good version."""
+    return Response(_listing(visit.catalog), media_type=Json.media_type)
+
+
+@routes.post("/route", response_model=Route)
+def route(body: RouteBody, visit: Visiting) -> Response:
+    """Rank the skills for a request."""
+    return Json(visit.router.route(body.request, history=body.history, top=body.top).as_json())
+
+
+@routes.post("/load", response_model=Loaded)
+def load(body: LoadBody, visit: Visiting) -> Response:
+    """What a model is given when it loads a skill."""
+    order = skills_to_load(visit.catalog, visit.catalog.get(body.id), body.arguments)
+    loaded = [render(visit.catalog, entry, arguments=body.arguments) for entry in order]
+    text, warnings = "\n\n".join(one.text for one in loaded), [line for one in loaded for line in one.warnings]
+    return Json({"loaded": [e.id for e in order], "text": text, "tokens": estimate_tokens(text), "warnings": warnings})
+
+
+@routes.post("/search", response_model=Hits)
+def search(body: SearchBody, visit: Visiting) -> Response:
+    """Find passages among one skill's files."""
+    entry = visit.catalog.get(body.within)
+    entry = entry if visit.catalog.settings.language else for_request(entry, body.query)
+    return Json({"hits": search_within(visit.router, entry, body.query, top=body.top)})
+
+
+@routes.post("/call", response_model=CallResult)
+async def call(body: CallBody, visit: Visiting) -> Response:
+    """Call a function skill. A call that fails is a 200 too, with `status` "error"."""
+    entry, approve = visit.catalog.get(body.id), visit.service.approve or (lambda *_: body.approve)
+    with Sandbox(visit.catalog.settings, user=visit.user) as sandbox:
+        caller = Caller(visit.catalog, sandbox=sandbox, user=visit.user, approve=approve)
+        return Json((await caller.acall(entry, body.arguments)).as_json())
+
+
+@functools.lru_cache(maxsize=1)
+def _listing(catalog: Catalog) -> bytes:
+    keys = ("id", "name", "description", "kind", "parameters")
+    listed = [{key: getattr(entry, key) for key in keys} | {"path": entry.path or None} for entry in catalog]
+    return encode({"skills": listed, "diagnostics": catalog.diagnostics})
