@@ -1,0 +1,78 @@
+"""Finds the descriptions that have changed since a git revision while their cases have not."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from skillcue.catalog import Catalog, Entry, limits
+from skillcue.catalog.finding import Unreadable
+from skillcue.errors import UsageError
+from skillcue.files import read_bytes
+from skillcue.git import Blob, GitError, blob_reader, blobs, git
+from skillcue.text import decode, one_line, unix_lines
+
+
+def changed_without_cases(catalog: Catalog, skills: Sequence[Entry], base: str | None) -> Iterator[Entry]:
+    """Without a `base` the revision is HEAD, and a folder that git does not keep is passed over."""
+    compared = False
+    for root in catalog.roots:
+        inside = [entry for entry in skills if entry.path.startswith(root + os.sep)]
+        if inside and (revision := _revision(root, base or "HEAD")):
+            compared = True
+            then = {os.path.join(root, os.path.normpath(blob.path)): blob for blob in blobs(root, revision)}
+            with blob_reader(root) as read:
+                yield from _Past(then, read).changed(catalog, inside, root)
+    if base and not compared:
+        raise UsageError(f"`{base}` is no revision of the repository that holds the skills. Fetch it, or name another.")
+
+
+def _revision(root: str, name: str) -> str | None:
+    real = Path(root).resolve()
+    if not any(os.path.exists(folder / ".git") for folder in (real, *real.parents)):
+        return None
+    try:
+        return git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    except GitError:
+        return None
+
+
+class _Past:
+    def __init__(self, then: dict[str, Blob], read: Callable[[Blob], bytes]) -> None:
+        self._then, self._read = then, read
+
+    def changed(self, catalog: Catalog, skills: list[Entry], root: str) -> Iterator[Entry]:
+        shared = [path for path in catalog.case_files if path.startswith(root + os.sep)]
+        new_in_library = "".join(map(self._new_lines, shared))
+        for entry in skills:
+            reworded = self._trigger(entry) not in (None, one_line(entry.trigger))
+            if reworded and entry.name not in new_in_library and not any(map(self._new_lines, entry.case_files)):
+                yield entry
+
+    def _trigger(self, entry: Entry) -> str | None:
+        """What the skill's trigger was, if its file was there and has changed."""
+        blob = self._then.get(entry.path)
+        try:
+            if not blob or blob.mode == "120000" or blob.size > limits.FILE_BYTES or _is_current(entry.path, blob):
+                return None
+            from skillcue.catalog.manifest import read_manifest
+            from skillcue.catalog.skill_file import read_skill
+
+            reader = read_manifest if entry.kind == "function" else read_skill
+            read = reader(entry.path, unix_lines(decode(self._read(blob))))
+        except (Unreadable, UsageError):
+            return None
+        return one_line(read[0].trigger) if read else None
+
+    def _new_lines(self, path: str) -> str:
+        blob = self._then.get(path)
+        try:
+            before = set(decode(self._read(blob)).splitlines()) if blob else set()
+            return "\n".join(set(decode(read_bytes(path, 16 * limits.FILE_BYTES)).splitlines()) - before)
+        except UsageError:
+            return ""
+
+
+def _is_current(path: str, blob: Blob) -> bool:
+    data = read_bytes(path, limits.FILE_BYTES)
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest() == blob.id

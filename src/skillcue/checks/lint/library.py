@@ -1,0 +1,143 @@
+"""Lints a library: each skill by itself, and then the skills against their cases, their past and each other."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from skillcue.catalog import Catalog, Entry, Finding
+from skillcue.catalog.entry import digest_of
+from skillcue.checks.lint.coverage import Coverage, coverage_of
+from skillcue.checks.lint.history import changed_without_cases
+from skillcue.checks.lint.inspection import Inspection, Standards, standards_of
+from skillcue.checks.lint.rules import RULES, as_lint, found
+from skillcue.checks.memory import Memory, Watched
+from skillcue.errors import UsageError
+
+if TYPE_CHECKING:
+    from skillcue.routing import Router
+
+
+def lint(
+    catalog: Catalog,
+    within: Sequence[str] | None = None,
+    *,
+    base: str | None = None,
+    router: "Router | None" = None,
+) -> list[Finding]:
+    """The findings about a library, or about the part of it `within` some folders, in order of path and line.
+
+    `base` is the git revision that descriptions are compared with. With a `router`, overlap is judged by meaning too.
+    """
+    ignored = _known(set(catalog.settings.lint_ignore))
+    skills = skills_within(catalog, within)
+    standards = standards_of(catalog.settings)
+    findings = [as_lint(diagnostic) for diagnostic in catalog.diagnostics if _needs_action(diagnostic)]
+    with Memory("lint", catalog) as memory:
+        inspections = {part.path: part for entry in skills for part in _inspect(entry, standards, memory)}
+        coverage = memory.recall("cases", _cases_stamp(catalog), Coverage, lambda _: coverage_of(catalog))
+        overlaps = {} if "overlap" in ignored else _overlaps(catalog, coverage, router, memory)
+    findings += [finding for inspection in inspections.values() for finding in inspection.findings]
+    findings += coverage.findings
+    remarks = [*_case_remarks(catalog, skills, coverage), *_overlap_remarks(skills, overlaps)]
+    if "description-changed" not in ignored:
+        remarks += _history_remarks(catalog, skills, base)
+    findings += [found(_place(e), inspections[_place(e)].description_line, code, text) for e, code, text in remarks]
+    if within is not None:
+        findings = [finding for finding in findings if _is_within(finding.path, within)]
+    kept = _not_switched_off(findings, ignored, inspections.values())
+    return sorted(dict.fromkeys(kept), key=lambda finding: (finding.path, finding.line))
+
+
+def skills_within(catalog: Catalog, within: Sequence[str] | None) -> list[Entry]:
+    """The skills and translations to lint. Those that are shadowed count too: they may serve in another host."""
+    entries = (*catalog, *(left.entry for left in catalog.left_out if left.reason == "shadowed"))
+    versions = [version for entry in entries for version in (entry, *entry.variants)]
+    return [entry for entry in versions if within is None or _is_within(_place(entry), within)]
+
+
+def _place(entry: Entry) -> str:
+    return entry.path or entry.id
+
+
+def _is_within(path: str, places: Sequence[str]) -> bool:
+    return f"{path}{os.sep}".startswith(tuple(os.path.join(place, "") for place in places))
+
+
+def _known(codes: set[str]) -> set[str]:
+    if unknown := sorted(codes - RULES.keys()):
+        import difflib
+
+        close = difflib.get_close_matches(unknown[0], RULES, n=1)
+        hint = f"Did you mean `{close[0]}`?" if close else "See: skillcue lint --rules"
+        raise UsageError(f"`{unknown[0]}` is not a lint rule. {hint}")
+    return codes
+
+
+def _needs_action(diagnostic: Finding) -> bool:
+    return not diagnostic.message.endswith("Nothing needs doing.") and diagnostic.code != "disabled"
+
+
+def _inspect(entry: Entry, standards: Standards, memory: Memory) -> list[Inspection]:
+    def work(watched: Watched) -> list[Inspection]:
+        from skillcue.checks.lint.skill import inspect
+
+        return inspect(entry, standards, watched)
+
+    stamp = f"{entry.digest} {entry.pinned} {standards.digest}"
+    return memory.recall(f"skill {_place(entry)}", stamp, list[Inspection], work)
+
+
+def _cases_stamp(catalog: Catalog) -> str:
+    """Unlike the catalog's fingerprint, this stays the same when only a skill's text is edited."""
+    parts = [f"{v.id} {v.name} {v.path} {v.cases_digest}" for entry in catalog for v in (entry, *entry.variants)]
+    parts += [f"{left.entry.id} {left.reason}" for left in catalog.left_out]
+    return digest_of("\0".join([*parts, catalog.with_skills(()).fingerprint]))
+
+
+def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", memory: Memory) -> dict[str, str]:
+    skills = [entry for entry in catalog if not entry.manual_only]
+
+    def work(_: Watched) -> dict[str, str]:
+        from skillcue.checks.lint import overlap
+
+        pairs = [*overlap.alike_in_words(skills), *(overlap.alike_in_meaning(skills, router) if router else ())]
+        return overlap.without_boundary(pairs, skills, coverage.boundaries)
+
+    if router:
+        return work({})
+    stamp = digest_of("\0".join(f"{entry.id} {entry.trigger}" for entry in skills) + str(sorted(coverage.boundaries)))
+    return memory.recall("overlap", stamp, dict[str, str], work)
+
+
+def _case_remarks(catalog: Catalog, skills: list[Entry], coverage: Coverage) -> Iterator[tuple[Entry, str, str]]:
+    for entry in skills:
+        if entry.manual_only or catalog.find(entry.id) is not entry:
+            continue
+        if entry.id not in coverage.positive:
+            yield entry, "no-cases", "no case expects this skill. List some real requests in evals/cases.yaml."
+        elif entry.id not in coverage.negative:
+            step = f"Add a request that is near but not its own, with `forbid: {entry.name}`."
+            yield entry, "no-negative-cases", f"no case keeps this skill out. {step}"
+
+
+def _overlap_remarks(skills: list[Entry], overlaps: dict[str, str]) -> Iterator[tuple[Entry, str, str]]:
+    for entry in {entry.id: entry for entry in reversed(skills)}.values():
+        if other := overlaps.get(entry.id):
+            step = 'Say what this one is "not for", add a case that tells them apart, or merge them.'
+            yield entry, "overlap", f"the description is much like that of `{other}`. {step}"
+
+
+def _history_remarks(catalog: Catalog, skills: list[Entry], base: str | None) -> Iterator[tuple[Entry, str, str]]:
+    for entry in changed_without_cases(catalog, skills, base):
+        step = f"Add the request that called for it, then run: skillcue diff {base or 'HEAD'}"
+        yield entry, "description-changed", f"the description has changed, and no case has. {step}"
+
+
+def _not_switched_off(findings: list[Finding], ignored: set[str], parts: Iterable[Inspection]) -> Iterator[Finding]:
+    by_code: dict[str, list[str]] = {}
+    for part in parts:
+        for code in part.ignored:
+            by_code.setdefault(code, []).append(os.path.dirname(part.path))
+    for finding in findings:
+        if finding.code not in ignored and not _is_within(finding.path, by_code.get(finding.code, ())):
+            yield finding

@@ -1,0 +1,96 @@
+"""Finds pairs of skills that sound alike, where neither says which requests are the other's."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from skillcue.catalog import Entry
+from skillcue.checks.lint.rules import OVERLAP_BY_MEANING, OVERLAP_BY_WORDS, SAME_TEXT
+
+if TYPE_CHECKING:
+    from skillcue.routing import Router
+
+Pair = tuple[str, str, float]
+
+_BOUNDARY = re.compile(
+    r"\b(?:not (?:for|when|to|intended|meant)|(?:not|n't|never) (?:be )?(?:use|used|load|trigger|cover|handle)|instead"
+    r"|rather than|unless|except|excludes?|only (?:for|when|if)|(?:for|if) [^.;]{3,80}\b(?:use|see) )"
+    r"|不适[用合]|不用于|不负责|不处理|不包[括含]|不要|而[非不]|请[改使]用|改用|除非|仅[在用限当]|其他技能"
+)
+_PROPER_NOUN = re.compile(r"(?<![A-Za-z])(?<![.:] )[A-Z][A-Za-z0-9]+")
+_WORD = re.compile("[a-z0-9]+")
+_TRIGGER_WORDS = "load use skill user someone asks wants needs 当用户需要时使用本技能加载"
+_TELLING_TERMS = 12  # A pair is compared only if it shares two of one skill's heaviest terms.
+_MOST_HOLDERS = 100  # Bounds the work for each term, so that it grows in step with the library.
+_IMAGINED_SKILLS = 20  # Keeps a term that two skills share from looking common in a library of three.
+
+
+def alike_in_words(skills: Sequence[Entry]) -> Iterator[Pair]:
+    """Pairs with a high TF-IDF cosine between their descriptions."""
+    vectors = _vectors(skills)
+    holders: defaultdict[str, list[int]] = defaultdict(list)
+    for number, vector in enumerate(vectors):
+        telling = sorted(vector, key=vector.__getitem__, reverse=True)[:_TELLING_TERMS]
+        shared = Counter(other for term in telling for other in holders[term][-_MOST_HOLDERS:])
+        for other, count in shared.most_common(5):
+            if count > 1 or len(telling) == 1:
+                theirs = vectors[other]
+                cosine = sum(vector[term] * theirs[term] for term in vector.keys() & theirs.keys())
+                if cosine >= OVERLAP_BY_WORDS:
+                    yield skills[number].id, skills[other].id, cosine
+        for term in vector:
+            holders[term].append(number)
+
+
+def alike_in_meaning(skills: Sequence[Entry], router: "Router") -> Iterator[Pair]:
+    for entry in skills:
+        yield from (
+            (entry.id, id, cosine) for id, cosine in router.similar(entry.id, 3) if cosine >= OVERLAP_BY_MEANING
+        )
+
+
+def without_boundary(
+    pairs: Iterable[Pair], skills: Sequence[Entry], boundaries: frozenset[tuple[str, str]]
+) -> dict[str, str]:
+    """For each skill, the closest one from which neither a description nor a case sets it apart."""
+    by_id = {entry.id: entry for entry in skills}
+    closest: dict[str, str] = {}
+    for first, second, cosine in sorted(pairs, key=lambda pair: -pair[2]):
+        one, other = by_id.get(first), by_id.get(second)
+        if not one or not other or one.name == other.name or {(first, second), (second, first)} & boundaries:
+            continue
+        apart = _has_own_subject(one, other) and _has_own_subject(other, one)
+        if not apart and (cosine >= SAME_TEXT or not (_draws_boundary(one, other) or _draws_boundary(other, one))):
+            closest.setdefault(first, second)
+            closest.setdefault(second, first)
+    return closest
+
+
+def _has_own_subject(entry: Entry, other: Entry) -> bool:
+    """Whether it is named after a product or a language, such as Swift, that the other never mentions."""
+    subjects = {word.lower() for word in _PROPER_NOUN.findall(entry.trigger, 1)}
+    theirs = set(_WORD.findall(f"{other.name} {other.trigger}".lower()))
+    return bool(subjects.intersection(_WORD.findall(entry.name.lower())) - theirs)
+
+
+def _draws_boundary(entry: Entry, other: Entry) -> bool:
+    text, name = entry.trigger.lower(), re.escape(other.name.lower())
+    # A name of one word, such as `weather`, may be in the text as a plain word.
+    naming = rf"(?<![\w-]){name}(?![\w-])" if re.search("[-_]", other.name) else rf"(?:use|see|`|用) ?{name}\b"
+    return bool(_BOUNDARY.search(text) or (other.name.lower() in text and re.search(naming, text, re.ASCII)))
+
+
+def _vectors(skills: Sequence[Entry]) -> list[dict[str, float]]:
+    from skillcue.routing.words import terms
+
+    stock = set(terms(_TRIGGER_WORDS))
+    documents = [[term for term in dict.fromkeys(terms(entry.trigger)) if term not in stock] for entry in skills]
+    holders = Counter(term for document in documents for term in document)
+    weights = {term: math.log((len(skills) + _IMAGINED_SKILLS) / count) for term, count in holders.items()}
+    vectors = []
+    for document in documents:
+        length = math.hypot(*(weights[term] for term in document))
+        vectors.append({term: weights[term] / length for term in document})
+    return vectors

@@ -1,0 +1,79 @@
+"""Finds what would fail only when a skill is used: its function, and what it asks for. skill.py is never run."""
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Iterator
+
+from skillcue.catalog import Entry, Finding, limits, watch
+from skillcue.checks.lint.rules import TO_DO, found
+from skillcue.errors import UsageError
+from skillcue.files import read_bytes
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def check_access(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:
+    """The hosts and variables that a skill asks for, and the first-use settings in its config.json."""
+    config = os.path.join(os.path.dirname(entry.path), "config.json")
+    has_config = os.path.isfile(config) and watch.note(config, watched)
+    if has_config or entry.hosts or entry.env or entry.needs_env:
+        from skillcue.sandbox.first_use import declared_settings
+        from skillcue.sandbox.grants import declared_grant
+
+        for path, read in ((entry.path, declared_grant), (config, declared_settings)):
+            try:
+                read(entry)
+            except UsageError as error:
+                line, _, message = str(error).removeprefix(path).removeprefix(":").partition(" ")
+                yield found(path, int(line.rstrip(":") or 1), "access-invalid", message)
+
+
+def check_function(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:
+    """Compare a manifest with the function in the skill.py beside it, if there is one."""
+    path = os.path.join(os.path.dirname(entry.path), "skill.py")
+    if not watch.note(path, watched):
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(code := read_bytes(path, limits.FILE_BYTES))
+    except (SyntaxError, UsageError, ValueError, RecursionError, MemoryError) as error:
+        cause = error.msg if isinstance(error, SyntaxError) else error
+        line = getattr(error, "lineno", None) or 1
+        yield found(path, line, "function-missing", f"it cannot be read as Python: {cause}. Mend it there.")
+        return
+    if (position := code.find(TO_DO.encode())) >= 0:
+        yield found(path, code.count(b"\n", 0, position) + 1, "unfinished", "this is still to be written.")
+    name = re.sub(r"\W", "_", entry.name)
+    functions = [node for node in module.body if isinstance(node, _Function) and node.name == name]
+    if not functions and not any(_binds(node, name) for node in ast.walk(module)):
+        yield found(path, 1, "function-missing", f"it defines no `{name}`. Give the function the manifest's name.")
+    elif functions and not functions[-1].decorator_list:  # A decorator may change what the function takes.
+        for message in _disagreements(entry, functions[-1].args):
+            yield found(path, functions[-1].lineno, "function-signature", message)
+
+
+def _binds(node: ast.AST, name: str) -> bool:
+    if isinstance(node, ast.alias):
+        return (node.asname or node.name) in (name, "*")
+    if isinstance(node, ast.Name):
+        return node.id == name and isinstance(node.ctx, ast.Store)
+    return isinstance(node, _Function | ast.ClassDef) and node.name == name
+
+
+def _disagreements(entry: Entry, arguments: ast.arguments) -> Iterator[str]:
+    schema = entry.parameters or {}
+    offered = schema.get("properties") or {}
+    taken = [argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)]
+    if not arguments.kwarg:
+        for name in offered:
+            if name not in taken:
+                yield f"the manifest offers `{name}`, which the function does not take. Add or remove it."
+    positional = (*arguments.posonlyargs, *arguments.args)
+    needed = [argument.arg for argument in positional[: len(positional) - len(arguments.defaults)]]
+    needed += [a.arg for a, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if not default]
+    for name in needed:
+        filled = isinstance(offered.get(name), dict) and "default" in offered[name]
+        if name not in schema.get("required", ()) and not filled:
+            yield f"the function needs `{name}`, which the manifest does not require. Require it, or give it a default."

@@ -1,0 +1,117 @@
+"""Runs the rules that need only one skill's own files."""
+
+import codecs
+import contextlib
+import dataclasses
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from skillcue.catalog import Entry, Finding, frontmatter, limits, watch
+from skillcue.catalog.contents import all_files, is_private
+from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.skill_file import words
+from skillcue.catalog.sub_skills import read_sub_skills
+from skillcue.checks.lint import body
+from skillcue.checks.lint.description import check_description
+from skillcue.checks.lint.fields import check_fields, ignored_codes, odd_delimiters
+from skillcue.checks.lint.inspection import Inspection, Standards
+from skillcue.checks.lint.links import LOCAL_LINK, Links
+from skillcue.checks.lint.markdown import Lines, prose_of
+from skillcue.checks.lint.rules import FLAT_FILES, TO_DO, as_lint, found
+from skillcue.checks.lint.runtime import check_access, check_function
+from skillcue.errors import UsageError
+from skillcue.files import read_bytes
+from skillcue.text import decode, unix_lines
+
+_DOCUMENTS = (".md", ".txt", ".rst", ".html", ".pdf")
+_HAS_LINK = re.compile(LOCAL_LINK.encode())
+_TEMPLATE = re.compile("template|example|sample|assets/", re.IGNORECASE)  # Their links are for where they end up.
+
+
+def inspect(entry: Entry, standards: Standards, watched: dict[str, int]) -> list[Inspection]:
+    """The skill, and then each of its sub-skills."""
+    if not entry.path:
+        return [Inspection(entry.id, list(check_description(dataclasses.replace(entry, path=entry.id), 1)))]
+    top = os.path.dirname(entry.path)
+    files = [name for name in all_files(top, watched) if not is_private(name)]
+    links = Links(entry, top, watched)
+    own = _inspect_file(entry, links, standards, watched)
+    own.findings.extend((*check_access(entry, watched), *_flat_folders(entry, files)))
+    inner = []
+    for name in files:
+        path = os.path.join(top, name)
+        if name.lower().endswith("/skill.md"):
+            inner.append(watch.note(path, watched))
+        elif name.lower().endswith(".md") and path != entry.path and not _TEMPLATE.search(name):
+            own.findings.extend(_check_reference(path, links, watched))
+    skills, diagnostics = read_sub_skills(entry) if inner else ([], [])
+    own.findings.extend(map(as_lint, diagnostics))
+    # A sub-skill is never in the index, so it is not chosen by its description.
+    unlisted = (dataclasses.replace(skill, manual_only=True) for skill in skills)
+    return [own, *(_inspect_file(skill, Links(skill, top, watched), standards, watched) for skill in unlisted)]
+
+
+def _inspect_file(entry: Entry, links: Links, standards: Standards, watched: dict[str, int]) -> Inspection:
+    watch.note(entry.path, watched)
+    try:
+        text, findings = _read(entry.path, read_bytes(entry.path, limits.FILE_BYTES))
+        if entry.kind == "function":
+            line = text.count("\n", 0, max(text.find('"description"'), 0)) + 1
+            findings += check_function(entry, watched)
+            ignored = words(entry.options.get("lint-ignore"))
+        else:
+            document = frontmatter.parse(text)
+            line = document.lines.get("description", 1)
+            findings += _check_document(entry, text, document, standards, links)
+            ignored = ignored_codes(document)
+    except (UsageError, Unreadable) as error:
+        return Inspection(entry.path, [found(entry.path, 1, "unreadable-file", f"it changed, and now {error}.")])
+    findings += check_description(entry, line)
+    if (position := text.find(TO_DO)) >= 0:
+        findings.append(found(entry.path, Lines(text).number(position), "unfinished", "this is still to be written."))
+    return Inspection(entry.path, findings, ignored, line)
+
+
+def _read(path: str, data: bytes) -> tuple[str, list[Finding]]:
+    """The text as other hosts read it, which is as UTF-8. Where they cannot, a finding and the catalog's reading."""
+    with contextlib.suppress(UnicodeError):
+        if not data.startswith(codecs.BOM_UTF8) and b"\0" not in data:
+            return unix_lines(data.decode()), []
+    message = "it was read, but most hosts take only plain UTF-8. Save it as UTF-8, without a byte order mark."
+    return unix_lines(decode(data)), [found(path, 1, "not-utf8", message)]
+
+
+def _check_document(
+    entry: Entry, text: str, document: frontmatter.Document, standards: Standards, links: Links
+) -> Iterator[Finding]:
+    yield from check_fields(entry, document)
+    for line in odd_delimiters(text):
+        message = "this line was read as ---, but other hosts will skip this skill. Fix: skillcue lint --fix"
+        yield found(entry.path, line, "delimiter", message)
+    prose = prose_of(document.body)
+    yield from links.check_body(document, prose)
+    for source, remarks in (
+        (document.body, body.check_size(document.body, standards.load_tokens)),
+        (document.body, body.check_commands(document.body)),
+        (prose, body.check_repeats(prose, standards.prompts)),
+    ):
+        for position, code, message in remarks:
+            yield found(entry.path, Lines(source, document.body_line).number(position), code, message)
+
+
+def _check_reference(path: str, links: Links, watched: dict[str, int]) -> Iterator[Finding]:
+    watch.note(path, watched)
+    with contextlib.suppress(UsageError):  # A reference may be of any size or kind.
+        if not os.path.islink(path) and _HAS_LINK.search(data := read_bytes(path, limits.FILE_BYTES)):
+            yield from links.check_reference(path, _read(path, data)[0])
+
+
+def _flat_folders(entry: Entry, files: list[str]) -> Iterator[Finding]:
+    counts = Counter(name.rpartition("/")[0] for name in files if name.lower().endswith(_DOCUMENTS))
+    for folder, count in counts.most_common(1):
+        if count > FLAT_FILES:
+            step = "Group them by topic, and say in the body which folder answers what."
+            message = f"{folder or '.'}/ holds {count:,} documents side by side. {step}"
+            yield found(entry.path, 1, "flat-references", message)
