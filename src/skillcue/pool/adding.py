@@ -1,0 +1,81 @@
+"""Finds the skills in a source and puts them in the pool, where they wait to be enabled."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from skillcue.catalog import Entry, Finding
+from skillcue.catalog.identity import identify
+from skillcue.catalog.walk import walk
+from skillcue.errors import SkillError, UsageError
+from skillcue.pool.fetching import Fetched, fetch
+from skillcue.pool.records import Pin, folder_name, read_holdings, write_holdings
+from skillcue.pool.source import Source
+from skillcue.pool.store import exclusive, keep
+from skillcue.settings import Settings
+
+
+@dataclass(frozen=True)
+class Added:
+    pins: list[Pin]
+    refused: list[Finding]
+    """The skills that could not be read or copied. Paths are inside the source."""
+
+
+def add(settings: Settings, source: Source) -> Added:
+    """All of a source's skills join the pool in one step, or none does. No project changes."""
+    with exclusive(settings) as scratch:
+        read_holdings(settings)  # If it is damaged, say so before the download.
+        added = copy_skills(settings, source, scratch)
+        if not added.pins and not added.refused:
+            raise UsageError(f"{source} holds no SKILL.md, and no manifest.json with `parameters`.")
+        hold(settings, added.pins)
+    return added
+
+
+def hold(settings: Settings, pins: Iterable[Pin], accepted: Iterable[str] = ()) -> None:
+    """Put skills on the pool's list, each in place of its earlier version."""
+    before = read_holdings(settings)
+    by_origin = {pin.origin: pin for pin in (*before.skills, *pins)}
+    skills = tuple(by_origin[origin] for origin in sorted(by_origin))
+    after = msgspec.structs.replace(before, skills=skills, accepted=tuple(sorted({*before.accepted, *accepted})))
+    if after != before:
+        write_holdings(settings, after)
+
+
+def copy_skills(settings: Settings, source: Source, scratch: Path, names: Collection[str] | None = None) -> Added:
+    """Copy a source's skills as they are now, or only those with these names."""
+    fetched = fetch(source, scratch)
+    entries, refused = skills_in(fetched.folder)
+    pins: dict[str, Pin] = {}
+    for entry in entries:
+        if names is None or entry.name in names:
+            try:
+                pin = _pin(settings, source, fetched, entry, scratch)
+                pins.setdefault(pin.content, pin)
+            except (SkillError, UsageError) as error:
+                refused.append(Finding(entry.path, 1, "error", "refused", f"`{entry.name}` was left out: {error}."))
+    inside = [dataclasses.replace(finding, path=os.path.relpath(finding.path, fetched.folder)) for finding in refused]
+    return Added(sorted(pins.values(), key=lambda pin: pin.origin), inside)
+
+
+def skills_in(folder: Path) -> tuple[list[Entry], list[Finding]]:
+    """The skills under a folder, and the errors that kept others out. A source is read once, so nothing is cached."""
+    found = walk(str(folder), {})
+    entries = [reading.entry for reading in found.readings.values() if reading.entry]
+    originals = {os.path.realpath(entry.path) for entry in entries if not os.path.islink(entry.path)}
+    entries = [e for e in entries if not os.path.islink(e.path) or os.path.realpath(e.path) not in originals]
+    findings = [*found.findings, *(finding for reading in found.readings.values() for finding in reading.findings)]
+    return identify(str(folder), entries, {})[0], [finding for finding in findings if finding.severity == "error"]
+
+
+def _pin(settings: Settings, source: Source, fetched: Fetched, entry: Entry, scratch: Path) -> Pin:
+    folders = {}
+    for version in (entry, *entry.variants):
+        name = folder_name(entry.name)[:64] + f"-{version.language}" * bool(version.language)
+        folders[name] = Path(version.path).parent.relative_to(fetched.folder).as_posix()
+    return Pin(entry.name, source.public, fetched.commit, keep(settings, fetched, folders, scratch), folders)

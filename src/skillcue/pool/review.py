@@ -1,0 +1,186 @@
+"""What the user should know before a plan is applied: risks, grants, cost, changes, and requests that would move."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from skillcue.catalog import Catalog, DependencyError, Entry
+from skillcue.catalog.contents import all_files
+from skillcue.catalog.enabled import read_enabled
+from skillcue.checks.scan import Capabilities, Report, scan_folder
+from skillcue.errors import SkillError, UsageError
+from skillcue.files import MEGABYTE, read_text
+from skillcue.pool.adding import skills_in
+from skillcue.pool.choices import builtin_skills
+from skillcue.pool.plans import Plan, as_recorded
+from skillcue.pool.records import SHORT_HASH, Pin, read_holdings
+
+if TYPE_CHECKING:
+    from skillcue.routing import Router
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    change: Literal["added", "removed", "changed"]
+    diff: str
+
+
+@dataclass(frozen=True)
+class Take:
+    """A request that another skill serves today. A probe is drawn from that skill's text, not from a case."""
+
+    request: str
+    victim: str
+    probe: bool
+    intended: bool
+    """A case says that the newcomer should have it."""
+
+
+@dataclass(frozen=True)
+class Newcomer:
+    pin: Pin
+    entry: Entry
+    report: Report
+    accepted: bool
+    grants_asked: list[str]
+    index_tokens: int
+    takes: list[Take]
+    warnings: list[str]
+    changes: list[FileChange] | None
+    """Since the version that the project has. None if it has none."""
+    new_capabilities: Capabilities
+
+    @property
+    def blocked(self) -> bool:
+        return bool(self.report.blocking) and not self.accepted
+
+
+@dataclass(frozen=True)
+class Review:
+    plan: Plan
+    newcomers: list[Newcomer]
+    warnings: list[str]
+
+
+def review(
+    catalog: Catalog, plan: Plan, accept: Collection[str] = (), router_of: "Callable[[Catalog], Router] | None" = None
+) -> Review:
+    """Scan and weigh what a plan brings into a project's catalog. `accept` holds content hashes, or their starts."""
+    entries = {pin.name: _entry(catalog, pin) for pin in plan.arriving}
+    accepted = _accepted(catalog, plan, accept)
+    gone = {*entries, *plan.removing, *(pin.name for pin in plan.disabling)}
+    staying = [e for e in catalog if not (e.name in gone and (e.locked_hash or e.builtin))]
+    staying = [e for e in staying if not (catalog.only_builtin and entries)]
+    shadowing = {entry.name: entry for entry in staying if entry.name in entries}
+    after = catalog.with_skills([*staying, *(entry for name, entry in entries.items() if name not in shadowing)])
+    takes = _takes(catalog, after, router_of) if entries and staying else {}
+    newcomers = []
+    for pin in plan.arriving:
+        entry, other = entries[pin.name], shadowing.get(pin.name)
+        warnings = [f"{other.path or other.id} has the same name, and will serve instead."] if other else []
+        newcomers.append(_newcomer(catalog, pin, entry, pin.content in accepted, takes.get(entry.id, []), warnings))
+    return Review(plan, newcomers, sorted(set(_broken_dependencies(after)) - set(_broken_dependencies(catalog))))
+
+
+def _entry(catalog: Catalog, pin: Pin) -> Entry:
+    if pin.builtin:
+        if entry := builtin_skills(catalog.settings).get(pin.name):
+            return entry
+        raise UsageError(f"`{pin.name}` is not built into this release. Run: skillcue remove {pin.name}")
+    copy = catalog.settings.home / as_recorded(catalog.settings, pin).folder
+    entries = skills_in(copy)[0]
+    folders = {version.folder for entry in entries[:1] for version in (entry, *entry.variants)}
+    # A lock file could otherwise bring in a second skill, or one under another name, past the review.
+    if [entry.name for entry in entries] != [pin.name] or folders != set(copy.iterdir()):
+        raise SkillError(
+            f"What is pinned as `{pin.name}` is not one skill of that name. Run: skillcue remove {pin.name}"
+        )
+    return entries[0]
+
+
+def _accepted(catalog: Catalog, plan: Plan, accept: Collection[str]) -> set[str]:
+    accepted = set(read_holdings(catalog.settings).accepted)
+    for word in accept:
+        start = word.removeprefix("sha256:")
+        if len(start) < SHORT_HASH:
+            raise UsageError(
+                f"--accept takes the first {SHORT_HASH} characters of a content hash, as the review shows."
+            )
+        accepted.update(pin.content for pin in plan.arriving if pin.content.startswith(f"sha256:{start}"))
+    return accepted
+
+
+def _newcomer(
+    catalog: Catalog, pin: Pin, entry: Entry, accepted: bool, takes: list[Take], warnings: list[str]
+) -> Newcomer:
+    from skillcue.sandbox.access import access_of
+    from skillcue.toolkit.index import index_tokens
+
+    settings, report = catalog.settings, _scan(entry)
+    try:
+        asked = access_of(settings, entry).missing.describe()
+    except UsageError as error:
+        asked, warnings = [], [*warnings, f"What it asks for cannot be read. {error}"]
+    changes, new = None, Capabilities()
+    now = read_enabled(settings).get(pin.name)
+    if now and now.folder and now.content_hash != pin.content and not pin.builtin:
+        for old in skills_in(settings.home / now.folder)[0]:
+            changes = list(_changes(settings.home / now.folder, Path(entry.path).parent.parent))
+            new = report.capabilities.beyond(_scan(old).capabilities)
+    tokens = 0 if entry.manual_only else index_tokens(entry)
+    return Newcomer(pin, entry, report, accepted, asked, tokens, takes, warnings, changes, new)
+
+
+def _scan(entry: Entry) -> Report:
+    return scan_folder(Path(entry.path).parent, entry)
+
+
+def _takes(before: Catalog, after: Catalog, router_of: "Callable[[Catalog], Router] | None") -> dict[str, list[Take]]:
+    from skillcue.evals.diff import diff_routing
+    from skillcue.routing import Router
+
+    make = router_of or Router
+    difference = diff_routing(make(before), make(after))
+    takes: dict[str, list[Take]] = {}
+    for change in (*difference.regressions, *difference.moves, *difference.fixes):
+        if change.taker and change.victim:
+            take = Take(change.case.request, change.victim, change.case.probe, change.taker in change.case.expect)
+            takes.setdefault(change.taker, []).append(take)
+    return takes
+
+
+def _broken_dependencies(catalog: Catalog) -> Iterator[str]:
+    for entry in catalog:
+        try:
+            catalog.load_order(entry)
+        except DependencyError as error:
+            yield f"`{entry.id}` will not load. {error}"
+
+
+def _changes(old: Path, new: Path) -> Iterator[FileChange]:
+    before, after = set(all_files(old)), set(all_files(new))
+    for path in sorted(before | after):
+        if path not in after:
+            yield FileChange(path, "removed", "")
+        elif path not in before:
+            yield FileChange(path, "added", _diff("", _shown(new / path)))
+        elif _content(old / path) != _content(new / path):
+            yield FileChange(path, "changed", _diff(_shown(old / path), _shown(new / path)))
+
+
+def _content(path: Path) -> object:
+    return path.readlink() if path.is_symlink() else path.read_bytes()
+
+
+def _shown(path: Path) -> str:
+    try:
+        return f"(a link to {path.readlink()})" if path.is_symlink() else read_text(path, MEGABYTE // 4)
+    except UsageError:
+        return f"({path.stat().st_size:,} bytes, not shown)"
+
+
+def _diff(old: str, new: str) -> str:
+    return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=1))[2:])
