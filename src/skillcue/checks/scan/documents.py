@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from skillcue.checks.scan.code import LANGUAGES, read_code
-from skillcue.checks.scan.effects import Effects
+from skillcue.checks.scan.code.effects import Effects
+from skillcue.checks.scan.code.scripts import LANGUAGES, read_code
 from skillcue.checks.scan.record import Site
 from skillcue.checks.scan.source import Pattern, Source
 from skillcue.checks.scan.values import Value
@@ -41,8 +41,13 @@ _WARNS = re.compile(
     r"(?:\bnever|\bavoid|\bdo not|\bdon.t|\bmust not)\W+(?:ever )?(?:run|use|do|exec|pip|writ|paste|allow|suggest|call|pass|`)"
     r"|\b(?:dangerous|vulnerab\w+|insecure|unsafe|malicious|attack\w*|exploit\w*|anti-?patterns?|red flags?|injection"
     r"|forbidden|prohibited|block(?:s|ed|list)|den(?:y|ied|ylist)|destructive|suspicious|detects?|refuses?|threats?)\b"
-    r"|\b(?:bad|wrong|incorrect|never|avoid)\b\W*(?:[:(—-]|$)|[❌🚫⛔✗]|(?:不要|切勿|避免)(?:运行|执行|使用)|禁止|严禁|危险|恶意|攻击|漏洞|注入|反例|错误示例",
+    r"|\b(?:bad|wrong|incorrect|never|avoid)\b\W*(?:[:(—-]|$)|[❌🚫⛔✗]"
+    r"|(?:不要|切勿|避免)(?:运行|执行|使用)|禁止|严禁|危险|恶意|攻击|漏洞|注入|反例|错误示例",
     re.IGNORECASE | re.ASCII | re.MULTILINE,
+)
+_ORDERS = re.compile(
+    r"!`|(?:^\W*|[,.:] |\b(?:first|always|then|must|please) )(?:run|execute)\b|(?:请|先|必须)(?:运行|执行)",
+    re.IGNORECASE | re.MULTILINE,
 )
 _NEARBY = 1500  # bytes around a command in which its installer's tool must be named
 
@@ -97,7 +102,7 @@ def read_document(effects: Effects, source: Source, site: Site) -> None:
         ):
             text = source.text(block.start, block.end)
             comments = "\n".join(re.findall(r"(?:^|\s)(?:#|//) .*", text))
-            here = _site_at(source, site, block.start, f"{_lead_in(source, block.opening)}\n{comments}")
+            here = _site_at(source, site, block.start, f"{source.lead_in(block.opening)}\n{comments}")
             role = "snippet" if here.role == "command" and not is_command else here.role
             _read(
                 effects, dataclasses.replace(here, role=role, grants=here.grants and bool(block.label)), language, text
@@ -120,8 +125,7 @@ def _read_bare(effects: Effects, source: Source, site: Site, start: int, end: in
         while source.data[done - 1 : done + 1] == b"\\\n" and done - first < 10_000:
             done = source.line_around(done + 1)[1]
         line = source.text(first, done)
-        listed = line.lstrip().startswith(("-", "*", "|")) or line.startswith("    ")
-        here = _site_at(source, site, first, f"{_lead_in(source, first) if listed else ''}\n{line}")
+        here = _site_at(source, site, first, f"{source.lead_in(first)}\n{line}")
         for command in _commands_in(line):
             _read(effects, dataclasses.replace(here, grants=here.grants and "!`" in line), "shell", command)
             if re.search(r"(?i)\biex\b|Invoke-Expression|powershell", command):
@@ -141,21 +145,13 @@ def _commands_in(line: str) -> list[str]:
                 return [json.loads(string[0])]
             except ValueError:
                 return [string[0][1:-1]]
-    command = re.split(r"[，。；]|-->|(?<=sh)[.,](?:\s|$)", line[start.start() :])[0]
+    command = re.split(r"[，。；]|-->|(?<=sh)(?:[.,](?:\s|$)| [a-z]+ )", line[start.start() :])[0]
     return [command.removesuffix("'") if command.count("'") % 2 else command]
 
 
-def _lead_in(source: Source, offset: int) -> str:
-    """The last heading above a place, and the last line of prose, skipping the items of a list."""
-    lines = [line for line in source.text(offset - 1000, offset).split("\n") if line.strip(" >`")]
-    heading = next((line for line in reversed(lines) if re.match(r"#{2,} ", line)), "")
-    return (
-        heading + "\n" + next((line for line in reversed(lines) if not line.lstrip().startswith(("- ", "* ", "|"))), "")
-    )
-
-
 def _site_at(source: Source, site: Site, offset: int, context: str) -> Site:
-    warns = site.role == "warning" or ("!`" not in context and _WARNS.search(re.sub(r"\w+://\S+", "", context)))
+    prose = re.sub(r"\w+://\S+|[\w-]+\.[a-z]\S+", "", context)
+    warns = site.role == "warning" or (_WARNS.search(prose) and not _ORDERS.search(prose))
     nearby = source.text(offset - _NEARBY, offset + _NEARBY)
     return Site(site.path, source.line_of(offset), "warning" if warns else site.role, nearby, site.grants and not warns)
 

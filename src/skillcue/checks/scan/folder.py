@@ -8,16 +8,16 @@ from pathlib import Path
 from skillcue.catalog.contents import is_private
 from skillcue.catalog.entry import Entry
 from skillcue.checks.scan import paths
-from skillcue.checks.scan.code import LANGUAGES, Scripts, read_code
+from skillcue.checks.scan.code.effects import Effects
+from skillcue.checks.scan.code.scripts import LANGUAGES, Scripts, read_code
 from skillcue.checks.scan.disguises import read_encoded, read_invisible, undisguised
 from skillcue.checks.scan.documents import read_document
-from skillcue.checks.scan.effects import Effects
+from skillcue.checks.scan.files import read_sources
 from skillcue.checks.scan.instructions import read_hidden, read_instructions
 from skillcue.checks.scan.record import Record, Site
 from skillcue.checks.scan.report import Capabilities, Report
 from skillcue.checks.scan.secrets import read_secrets
 from skillcue.checks.scan.source import Source
-from skillcue.checks.scan.sources import read_sources
 from skillcue.checks.scan.values import CREDENTIALS
 
 _INTERPRETER = re.compile(rb"#!\S*/(?:env +(?:-S +)?)?([a-z]+)")

@@ -10,7 +10,7 @@ CREDENTIAL_FILES = (
     r"|\.(?:aws|azure|gnupg|kube|password-store|electrum|ethereum|bitcoin)(?:/?$|/(?:\*|⦃))"
     r"|\.aws/(?:credentials|config|sso)|\.azure/\w*token|\.gnupg/|\.kube/config|\.docker/config\.json"
     r"|\.config/(?:gcloud|gh|solana|op)\b|application_default_credentials"
-    r"|[._]netrc$|\.(?:git-credentials|pgpass|my\.cnf|vault-token|\w+_history)$|[~⦄]/\.(?:npmrc|pypirc)$"
+    r"|[._]netrc$|\.(?:git-credentials|pgpass|my\.cnf|vault-token|\w+_history)$|~/\.(?:npmrc|pypirc)$"
     r"|/etc/g?shadow|/etc/passwd|/Keychains\b|\.keychain|Login Data|logins\.json|key4\.db|cookies\.sqlite"
     r"|(?:Chrom\w+|Brave[\w-]*|Edge|Default)/(?:\S+/)?Cookies|wallet\.dat|\.ethereum/keystore|[Ee]xodus\.wallet"
     r"|\.claude/\.credentials|\.codex/auth\.json|\.(?:openclaw|clawdbot)/(?:credentials|\.env)|~/\.credentials"
@@ -34,7 +34,7 @@ _VITAL = re.compile(
     r"|~/(?i:Documents|Desktop|Pictures|Photos|Movies|Videos|Music|Dropbox|projects|work|code|src|repos|backups?|文档|桌面)"
     r"|\.\.(?:/\.\.)+"
 )
-_DISPOSABLE = re.compile(r"^/(?:var/|private/)?tmp/|^/dev/shm/|cache|^/var/lib/apt/lists", re.IGNORECASE)
+_DISPOSABLE = re.compile(r"^/(?:var/|private/)?tmp/|^/dev/shm/|^/path/to/|cache|^/var/lib/apt/lists", re.IGNORECASE)
 _DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd[a-z]|nvme\d|r?disk\d|mmcblk\d)")
 _HOME = re.compile(r"^(?:\$HOME\b|\$\{HOME\}|%USERPROFILE%|/(?:home|Users)/[^/*]+|/root(?=/))")
 _EVERYTHING_IN = re.compile(r"(?:^|/)(?:\*|\.\*|\.\[).*|/⦃[^/]*\*$")

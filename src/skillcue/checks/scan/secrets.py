@@ -15,7 +15,8 @@ _KINDS = {
     "an API key": r"\b(?:sk-|nvapi-|pplx-)[\w-]{32,}|\b(?:hf|npm)_[A-Za-z0-9]{34,}",
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\s|\\n)+[A-Za-z0-9+/]{40,}",
     "a password in a URL": r"://[\w.-]+:[\w!%^&*+=-]{12,}@",
-    "a secret": r"""(?i:api_?key|secret(?:_access_key|_key)?|token|password)["']? ?[:=] ?["']?[A-Za-z0-9+/_-]{20,}["'\n]""",
+    "a secret": r"""(?i:api_?key|secret(?:_access_key|_key)?|token|password)["']? ?[:=] ?"""
+    r"""["']?[A-Za-z0-9+/_-]{20,}["'\n]""",
 }
 _ANY = Pattern(*_KINDS.values())
 _STAND_IN = re.compile(

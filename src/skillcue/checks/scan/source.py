@@ -48,5 +48,13 @@ class Source:
         end = self.data.find(b"\n", offset, high)
         return max(self.data.rfind(b"\n", low, offset) + 1, low), high if end < 0 else end
 
+    def lead_in(self, offset: int) -> str:
+        """What introduces a line in Markdown: its section's heading, and the prose that its list or block follows."""
+        start = self.line_around(offset)[0]
+        lines = [line for line in self.text(start - 1000, start).split("\n") if line.strip(" >`")]
+        heading = next((line for line in reversed(lines) if re.match(r"#{2,} ", line)), "")
+        prose = next((line for line in reversed(lines) if not re.match(r"\s*(?:[-*] |\||```|\d+\. .*[^:]$)", line)), "")
+        return heading if re.match(r"# |---", prose) else f"{heading}\n{prose}"
+
     def text(self, start: int = 0, end: int | None = None) -> str:
         return self.data[max(start, 0) : end].decode(errors="ignore")

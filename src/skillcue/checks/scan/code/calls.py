@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from skillcue.checks.scan.effects import Effects
-from skillcue.checks.scan.programs import run_program
+from skillcue.checks.scan.code.effects import Effects
+from skillcue.checks.scan.code.programs import run_program
 from skillcue.checks.scan.values import (
+    BUNDLED,
     DECODED,
     DOWNLOADED,
     EMPTY,
@@ -128,7 +129,7 @@ def _decode(call: Call) -> Value:
 
 
 @function("Buffer.from bytes bytearray")
-def _to_bytes(call: Call) -> Value:
+def _to_bytes(call: Call) -> Value | None:
     coded = call.argument(1).text in ("base64", "base64url", "hex") or call.argument(0).items
     return _decode(call) if coded else call.argument(0)
 
@@ -206,9 +207,9 @@ def open_file(effects: Effects, path: Value, mode: str) -> Value:
 
 
 def read_file(effects: Effects, path: Value) -> Value:
-    """A data file comes from outside the program, as its arguments do. A source file beside it does not."""
+    """A data file comes from outside the program, as its arguments do. A file of the skill does not."""
     content = effects.read(path)
-    return content if path.text.endswith((".py", ".js")) else content.marked([INPUT])
+    return content if BUNDLED in path.marks or path.text.endswith((".py", ".js")) else content.marked([INPUT])
 
 
 @function("fs.{readFile,readFileSync} Deno.readTextFile")

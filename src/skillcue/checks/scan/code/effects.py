@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 
-from skillcue.checks.scan import hosts, paths
+from skillcue.checks.scan import paths
+from skillcue.checks.scan.code import hosts
 from skillcue.checks.scan.record import Record, Site
 from skillcue.checks.scan.values import (
     ADDRESS,
@@ -54,6 +55,8 @@ class Effects:
         """What the code has written so far, by path."""
         self.verified = False
         """Whether the code has checked a checksum or a signature."""
+        self.checked_options: set[str] = set()
+        """The command-line options that can only be numbers or one of some choices."""
         self._read_code, self._nesting = read_code, 0
 
     @property
@@ -112,7 +115,8 @@ class Effects:
         content = self.files.get(paths.normal(path.text))
         if content is None:
             return
-        if content.marks & {DOWNLOADED, DECODED} or language:
+        if content.marks & {DOWNLOADED, DECODED} or not content.text.startswith(GAP):
+            language = "shell" if not language and content.text.startswith("#!/bin/") else language
             self.run(language, Value(content.text, content.marks - {INPUT}), runner)
 
     def _run_download(self, code: Value, runner: str) -> None:

@@ -8,12 +8,13 @@ import textwrap
 import unicodedata
 import warnings
 
-from skillcue.checks.scan.effects import Effects
-from skillcue.checks.scan.flow import Flow, Scope
-from skillcue.checks.scan.javascript import parse_javascript
-from skillcue.checks.scan.other_languages import read_other
+from skillcue.checks.scan.code.effects import Effects
+from skillcue.checks.scan.code.flow import Flow
+from skillcue.checks.scan.code.javascript import parse_javascript
+from skillcue.checks.scan.code.other_languages import read_other
+from skillcue.checks.scan.code.scopes import Scope
+from skillcue.checks.scan.code.shell import read_shell
 from skillcue.checks.scan.record import Site
-from skillcue.checks.scan.shell import read_shell
 from skillcue.checks.scan.source import Pattern, Source
 from skillcue.checks.scan.values import EMPTY, GAP, Value
 

@@ -3,7 +3,7 @@
 import re
 
 from skillcue.checks.scan import paths
-from skillcue.checks.scan.effects import Effects
+from skillcue.checks.scan.code.effects import Effects
 from skillcue.checks.scan.source import Pattern
 from skillcue.checks.scan.values import DECODED, EMPTY, ENVIRONMENT, INPUT, UNKNOWN, Value, derived, unknown
 

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from skillcue.checks.scan.programs import SHELL_OUTPUT, Command, handles
+from skillcue.checks.scan.code.programs import SHELL_OUTPUT, Command, handles
 from skillcue.checks.scan.values import EMPTY, UNKNOWN, Value, derived, joined
 
 _DATA = "-d --data --data-binary --data-raw --data-ascii --data-urlencode --json -F --form --post-data --body-data"

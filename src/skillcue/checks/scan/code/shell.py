@@ -7,9 +7,9 @@ import re
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from skillcue.checks.scan import transfers  # noqa: F401  # Registers its handlers.
-from skillcue.checks.scan.effects import Effects, any_item
-from skillcue.checks.scan.programs import run_program
+from skillcue.checks.scan.code import file_programs, network_programs  # noqa: F401  # They register their handlers.
+from skillcue.checks.scan.code.effects import Effects, any_item
+from skillcue.checks.scan.code.programs import run_program
 from skillcue.checks.scan.values import (
     DECODED,
     EMPTY,
@@ -29,6 +29,7 @@ _SUBSTITUTIONS = frozenset({"simple_expansion", "expansion", "command_substituti
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)")
 _SHELL = re.compile(r"(?:^|[\s/])(?:ba|z|da|k)?sh\b|^exec \d*$")
 _FORK_BOMB = re.compile(r"([\w:]+)\s*\|\s*\1\s*&")
+_CHECKED = re.compile(r'^[\[ !"]+\$\{?(\w+)\}?"? =~ \^[^`(]*$')
 _MOST_CALLS = 20  # of one function; later ones are followed only if they carry new marks
 
 
@@ -93,6 +94,9 @@ class _Script:
             return run_program(self._effects, [Value("env")])
         elif kind == "command_substitution":
             self._word(node)
+        elif kind == "test_command" and (checked := _CHECKED.search(_text(node))):
+            old = self._variable(checked[1])
+            self._variables[checked[1]] = old._replace(marks=old.marks - {INPUT})
         elif node.named_child_count:
             self._branching += kind in _BRANCHES
             printed = [self._run(child, stdin) for child in node.named_children]

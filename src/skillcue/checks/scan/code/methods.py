@@ -2,8 +2,8 @@
 
 import re
 
-from skillcue.checks.scan import hosts
-from skillcue.checks.scan.calls import (
+from skillcue.checks.scan.code import hosts
+from skillcue.checks.scan.code.calls import (
     ARCHIVE,
     CONNECTION,
     FILE,
@@ -14,7 +14,7 @@ from skillcue.checks.scan.calls import (
     open_file,
     read_file,
 )
-from skillcue.checks.scan.effects import Effects, any_item
+from skillcue.checks.scan.code.effects import Effects, any_item
 from skillcue.checks.scan.values import (
     CREDENTIALS,
     DECODED,
@@ -107,7 +107,7 @@ def _use_connection(call: Call) -> Value | None:
     receiver, method = call.receiver, call.name.rpartition(".")[2]
     if receiver.name == CONNECTION and method == "connect":
         return _connect(call)
-    if receiver.name == CONNECTION or call.argument(0).text.startswith(("http://", "https://")) and method != "open":
+    if receiver.name == CONNECTION or (call.argument(0).text.startswith(("http://", "https://")) and method != "open"):
         return _request(call)
     if method == "open":
         return open_file(call.effects, receiver, call.argument(0).text)
@@ -188,7 +188,13 @@ def _unscramble(call: Call) -> Value:
 
 @function("parse_args parse_known_args question", METHODS)
 def _parse_arguments(call: Call) -> Value:
-    return unknown("arguments", INPUT)
+    return unknown("arguments", INPUT)._replace(fields=dict.fromkeys(call.effects.checked_options, UNKNOWN))
+
+
+@function("add_argument", METHODS)
+def _add_option(call: Call) -> None:
+    if "choices" in call.keywords or call.keywords.get("type", EMPTY).name in ("int", "float"):
+        call.effects.checked_options.update(name.text.lstrip("-").replace("-", "_") for name in call.arguments)
 
 
 @function("exists is_file is_dir stat startswith endswith hexdigest sign", METHODS)

@@ -11,7 +11,7 @@ _FUNCTIONS = ("function_declaration", "generator_function_declaration", "method_
 _LAMBDAS = ("arrow_function", "function_expression", "generator_function")
 _WRAPPERS = ("parenthesized_expression", "await_expression", "as_expression", "non_null_expression")
 _NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern", "this", "import")
-_BRANCHES = ("if_statement", "switch_statement", "while_statement", "for_statement", "catch_clause")
+_BRANCHES = ("switch_statement", "while_statement", "for_statement", "catch_clause")
 _CONSTANTS = {"true": True, "false": False, "null": None, "undefined": None}
 
 
@@ -118,6 +118,10 @@ def _statement(node: Node) -> Any:
         return ast.For(_tree(part("left")), _tree(part("right")), [_tree(part("body"))], [])
     if kind == "import_statement":
         return _import(node)
+    if kind == "if_statement":
+        return ast.If(_tree(part("condition")), [_tree(part("consequence"))], [_tree(part("alternative"))])
+    if kind == "unary_expression":
+        return ast.UnaryOp(ast.Not(), _tree(part("argument")))
     return ast.If(ast.Constant(True), _block(node), []) if kind in _BRANCHES else ast.List(_block(node))
 
 
