@@ -92,3 +92,13 @@ def web_server():
             return server
 
         yield start
+
+
+@pytest.fixture
+def index(web_server, monkeypatch):
+    """A loopback package index, which is the only one that uv knows."""
+    server = web_server()
+    for name in ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{server.url}/simple")
+    return server

@@ -12,6 +12,7 @@ from skillcue.errors import UsageError
 from skillcue.sandbox import Sandbox
 from skillcue.sandbox.access import access_of
 from skillcue.sandbox.hosts import covers, parse_host
+from skillcue.sandbox.masking import Secrets
 
 KEY = "key/4e8d 71+c0"
 CONFIG = {
@@ -145,23 +146,43 @@ def test_a_built_in_skill_has_what_it_asks_for(skill, settings, monkeypatch):
 
 def test_secrets_are_hidden_in_output_and_files_also_after_resuming(skill, settings, monkeypatch):
     monkeypatch.setenv("DEMO_KEY", KEY)
-    monkeypatch.setenv("UNITS", "metric")
+    monkeypatch.setenv("UNITS", "kilometres")
     entry = skill(env="DEMO_KEY UNITS", allowed=True)
     quoted = "python -c 'import os, urllib.parse as p; print(p.quote_plus(os.environ[\"DEMO_KEY\"]))'"
     with Sandbox(settings) as sandbox:
         outcome = sandbox.run(f'echo "$DEMO_KEY" $UNITS | tee saved; {quoted} >&2', skill=entry)
-        assert (outcome.stdout, outcome.stderr) == ("[hidden DEMO_KEY] metric\n", "[hidden DEMO_KEY]\n")
+        assert (outcome.stdout, outcome.stderr) == ("[hidden DEMO_KEY] kilometres\n", "[hidden DEMO_KEY]\n")
         cut = sandbox.run('for n in $(seq 99); do printf %s "$DEMO_KEY"; done', skill=entry, output_limit=208).stdout
         assert not any(KEY[start : start + 4] in cut for start in range(len(KEY) - 3))
     with Sandbox(settings, workspace=sandbox.workspace_path) as resumed:
         resumed.add_skills([entry])
-        assert (resumed.read("saved"), resumed.mask(KEY)) == (b"[hidden DEMO_KEY] metric\n", "[hidden DEMO_KEY]")
+        assert (resumed.read("saved"), resumed.mask(KEY)) == (b"[hidden DEMO_KEY] kilometres\n", "[hidden DEMO_KEY]")
 
 
-def test_keys_are_hidden_when_the_workspace_is_the_project(run, skill, project):
+def test_keys_are_hidden_when_the_workspace_is_the_project(run, skill, project, settings):
     (project / ".env").write_text(f"DEMO_KEY='{KEY}'")
     skill()
     assert run("exec", "demo", "--workspace", ".", "--", "cat .env")[1]["stdout"] == "DEMO_KEY='[hidden DEMO_KEY]'"
+    sandbox = Sandbox(settings, workspace=project)
+    with pytest.raises(UsageError, match="overwrite the real value"):
+        sandbox.write(".env", sandbox.read(".env") + b"\nMORE=1")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hidden"),
+    [
+        ("DB_PASSWORD", "hunter", True),
+        ("DATABASE_URL", "postgres://me:word@db.example.test/x", True),
+        ("HOOK", "https://example.test/T0/B0/x9Fq2LmZ81hhTq0aa3", True),
+        ("BASE_URL", "https://api.example.test/v1", False),
+        ("REGION", "us-east-1", False),
+        ("USE_AUTH", "true", False),
+    ],
+)
+def test_only_granted_values_that_look_secret_are_hidden(name, value, hidden):
+    secrets = Secrets()
+    secrets.add_granted({name: value})
+    assert secrets.hide_text(value) == (f"[hidden {name}]" if hidden else value)
 
 
 def test_settings_are_asked_once_kept_outside_and_handed_to_scripts(configurable, settings):
@@ -204,7 +225,7 @@ def test_the_model_can_relay_a_plain_answer_once_but_no_secret(configurable, set
 
 def test_each_user_has_their_own_settings(run, configurable, settings):
     run("configure", "demo", "city=Oslo")
-    run("configure", "demo", "city=Lima", "--user", "one")
+    run("configure", "demo", "--user", "one", "city=Lima")
     cities = [
         Sandbox(settings, user=user).run("echo $SKILL_CITY", skill=configurable).stdout for user in ("", "one", "two")
     ]
@@ -270,6 +291,7 @@ def test_exec_attaches_inputs_finds_scripts_and_lists_what_was_made(run, skill, 
     with open(made) as file:
         assert file.read() == "QUIET"
     assert run("exec", "demo", "--file", "absent.txt", "--", "true")[0] == 2
+    assert run("exec", "demo", "--", "echo", "a", "--", "--json")[1]["stdout"] == "a -- --json\n"
     assert run("exec", "demo", "--timeout", "0.1", "--", "sleep", "5")[1]["timed_out"]
 
 

@@ -115,9 +115,17 @@ def test_exit_codes_are_alike(sandbox):
 
 
 def test_temporary_files_last_for_one_command(sandbox):
-    folder = sandbox.run('mkdir -p "$TMPDIR/a/b" && touch ~/a/b/c && chmod 0 "$TMPDIR/a" && printf %s "$TMPDIR"').stdout
-    assert folder
-    assert not os.path.exists(folder)
+    made = sandbox.run('mkdir -p ~/marker-9a41/b && chmod 0 "$TMPDIR/marker-9a41" && printf %s ~/marker-9a41').stdout
+    assert made
+    assert eventually(lambda: not os.path.exists(made))
+    assert sandbox.run("ls ~/marker-9a41").exit_code != 0
+
+
+@pytest.mark.parametrize("each_backend", ["bubblewrap"], indirect=True)
+@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
+def test_temporary_files_that_are_kept_in_memory_count_as_memory(each_backend, folder):
+    with Sandbox(dataclasses.replace(each_backend, sandbox_memory_mb=50)) as sandbox:
+        assert "50 MB of memory" in sandbox.run(f"head -c 60M /dev/zero > {folder}/large; sleep 30").hint
 
 
 def test_runs_leave_no_descriptors_open(sandbox, skill, web_server):

@@ -50,22 +50,18 @@ def sources(marker):
 
 
 @pytest.fixture
-def index(web_server, monkeypatch):
-    server = web_server()
-    for name in ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CACHE_DIR", "XDG_CACHE_HOME"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("UV_DEFAULT_INDEX", f"{server.url}/simple")
+def index(index, monkeypatch):
     monkeypatch.setenv("PARENT_SECRET", "from the parent")
 
     def publish(file, data):
         page = f"/simple/{file.partition('-')[0]}/"
-        server.pages[page] = server.pages.get(page, b"") + f'<a href="/{file}">{file}</a>'.encode()
-        server.pages[f"/{file}"] = data
+        index.pages[page] = index.pages.get(page, b"") + f'<a href="/{file}">{file}</a>'.encode()
+        index.pages[f"/{file}"] = data
 
-    server.publish = publish
+    index.publish = publish
     for version in (1, 2):
         publish(f"tiny-{version}-py3-none-any.whl", wheel("tiny", version))
-    return server
+    return index
 
 
 SHOW = ["python", "-c", "import tiny; print(tiny.VERSION)"]
@@ -99,7 +95,8 @@ def test_the_user_adds_a_package_that_the_skill_does_not_list(settings, skill, i
     entry = skill(files={"scripts/show.py": SHOW[2]})
     with Sandbox(settings) as sandbox:
         for line in ("python scripts/show.py", "pip3 install tiny"):
-            assert sandbox.run(line, skill=entry).hint.endswith("skillcue allow demo --install PACKAGE")
+            (hint,) = sandbox.run(line, skill=entry).hint.splitlines()
+            assert hint.endswith("skillcue allow demo --install PACKAGE")
         assert '"$SKILL_DIR/scripts/show.py"' in sandbox.run("cat ./scripts/show.py", skill=entry).hint
         assert [main(["allow", "demo", "--install", line]) for line in ("./tiny", "tiny<2")] == [2, 0]
         assert sandbox.run("python3 scripts/show.py", skill=entry).stdout == "1\n"

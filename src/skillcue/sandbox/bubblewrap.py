@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 
-from skillcue.sandbox.job import Job, Started, Streams, proxy_variables, resource_limits
+from skillcue.sandbox.job import Job, Started, Streams, proxy_variables, resource_limits, scratch_variables
 from skillcue.sandbox.syscall_filter import bubblewrap_filter
 from skillcue.sandbox.system import BASE_PYTHON
 
@@ -61,20 +61,20 @@ def start(program: str, job: Job, streams: Streams) -> Started:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
 
-    return Started(process.pid, stop, process.wait, socket.socket(fileno=handed[0]) if handed else None)
+    listener = socket.socket(fileno=handed[0]) if handed else None
+    return Started(process.pid, stop, process.wait, listener, ("/tmp", "/dev"))
 
 
 def _options(job: Job, rules: int) -> list[str]:
     words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--seccomp", str(rules)]
-    words += ["--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"]
-    for path in ("/tmp", "/dev/shm", job.scratch):
-        words += ["--bind", job.scratch, path]
+    words += ["--hostname", "localhost", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     # The workspace comes last, so that no mount point is made in a folder that a command could have prepared.
     for path in job.readable:
         words += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
     words += ["--bind", job.folder, job.folder, "--chdir", job.folder]
-    for path in ("/proc", "/dev", "/"):  # Root may write to /proc/sys even without capabilities.
+    for path in ("/proc", "/"):  # Root may write to /proc/sys even without capabilities.
         words += ["--remount-ro", path]
-    for name, value in (job.variables | (proxy_variables(_PROXY_PORT) if job.hosts else {})).items():
+    proxy = proxy_variables(_PROXY_PORT) if job.hosts else {}
+    for name, value in (scratch_variables("/tmp") | job.variables | proxy).items():
         words += ["--setenv", name, value]
     return words

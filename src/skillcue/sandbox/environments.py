@@ -97,7 +97,10 @@ class Installation:
             command, readable = ("/bin/sh", "-c", script, self.skill_folder, *command), (*readable, self.skill_folder)
         index = _LOGIN.sub("", _index())
         hosts = ("*", *([format_host(*parse_host(index))] if index.startswith("http") else []))
-        done = self._run(self.backend, with_hosts(self._job(command).plus(readable, _index_variable(index)), hosts))
+        cache = self._folder / "cache"  # Not the temporary folder, which may count as memory.
+        job = self._job(command).plus(readable, {"UV_CACHE_DIR": str(cache), **_index_variable(index)})
+        done = self._run(self.backend, with_hosts(job, hosts))
+        remove_tree(cache)
         if done.exit_code:
             raise _failure(done)
 

@@ -9,7 +9,7 @@ from skillcue.sandbox.grants import Grant
 from skillcue.sandbox.process import MOST_PROCESSES, Finished
 
 _NO_NETWORK = re.compile(
-    r"resolve host|name resolution|Name or service not known|nodename nor servname|EAI_AGAIN|ENOTFOUND|ENETUNREACH"
+    r"resolve host|name resolution|Name or service not known|nodename nor servname|EAI_AGAIN|\bENOTFOUND|ENETUNREACH"
     r"|Network is unreachable|Connection refused|ECONNREFUSED|Failed to connect|connect to server|fetch failed",
     re.IGNORECASE,
 )

@@ -45,5 +45,5 @@ def covers(granted: str, name: str, port: int | None) -> bool:
 def describe_host(granted: str) -> str:
     """All that the grant opens, in words."""
     name, port = parse_host(granted)
-    where = {"*": "any other machine"}.get(name, name.replace("*.", "every host under "))
+    where = {"*": "any host"}.get(name, name.replace("*.", "every host under "))
     return f"{where}, {f'port {port}' if port else 'any port'}"

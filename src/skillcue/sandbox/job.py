@@ -26,8 +26,6 @@ class Job:
     memory: int
     """In bytes."""
     hosts: tuple[str, ...] = ()
-    scratch: str = ""
-    """A second writable folder, which lasts for this command alone."""
 
     def plus(self, readable: tuple[str, ...], variables: dict[str, str]) -> "Job":
         return replace(self, readable=self.readable + readable, variables=self.variables | variables)
@@ -43,6 +41,8 @@ class Started:
     wait: Callable[[], int]
     listener: "socket.socket | None" = None
     """Where the job's connections to its proxy arrive."""
+    folders_in_memory: tuple[str, ...] = ()
+    """The job's own folders, as it sees them, whose files count as its memory."""
 
 
 Streams = tuple[int, int, int]
@@ -63,6 +63,11 @@ def resource_limits(job: Job) -> dict[int, tuple[int, int]]:
         value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
         limits[kind] = (value, value)
     return limits
+
+
+def scratch_variables(folder: str) -> dict[str, str]:
+    """Each back end gives a job a second writable folder, which lasts for that job alone."""
+    return {"HOME": folder, "TMPDIR": folder}
 
 
 def proxy_variables(port: int) -> dict[str, str]:

@@ -7,9 +7,11 @@ from urllib.parse import quote, quote_plus
 
 from skillcue.sandbox.process import Capture
 
-# A granted value that is short and has a plain name, such as UNITS=metric, is an ordinary word in the output.
-_SHORTEST_SECRET, _SHORTEST_VALUE = 4, 8
-_SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASS|PASSWORD|PASSWD|_PWD|PIN|AUTH|CREDENTIAL)S?$", re.IGNORECASE)
+_SHORTEST = 4
+_SWITCHES = frozenset({"true", "false", "none", "null", "basic", "bearer"})
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|_PIN$|AUTH(?!OR$)|CRED|COOKIE|SESSION|DSN|WEBHOOK", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"://[^/\s]+@|password=|(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[a-z])[\w-]{16}", re.I | re.ASCII)
+_SHORTEST_UNGRANTED = 8
 
 
 class Secrets:
@@ -18,18 +20,26 @@ class Secrets:
     def __init__(self) -> None:
         self._labels: dict[bytes, bytes] = {}
 
-    def add(self, variables: dict[str, str], *, surely: bool = False) -> None:
+    def add(self, variables: dict[str, str]) -> None:
         for name, value in variables.items():
-            if len(value) >= (_SHORTEST_SECRET if surely or _SECRET_NAME.search(name) else _SHORTEST_VALUE):
+            if len(value) >= _SHORTEST and value.lower() not in _SWITCHES:
                 raw = _encoded(value)
                 texts = (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], quote_plus(raw))
                 forms = [raw, *map(_encoded, texts), quote(raw).encode(), base64.b64encode(raw)[: len(raw) * 4 // 3]]
                 labels = self._labels | dict.fromkeys(forms, f"[hidden {name}]".encode())
                 self._labels = dict(sorted(labels.items(), key=lambda item: -len(item[0])))
 
-    def add_named_secrets(self, variables: dict[str, str]) -> None:
-        """Of variables that nobody has granted, add those whose names say that they are secret."""
-        self.add({name: value for name, value in variables.items() if _SECRET_NAME.search(name)})
+    def add_granted(self, variables: dict[str, str]) -> None:
+        """Only those that look secret: hiding CITY=Copenhagen would spoil the skill's results."""
+        self.add({k: v for k, v in variables.items() if _SECRET_NAME.search(k) or _SECRET_VALUE.search(v)})
+
+    def add_ungranted(self, variables: dict[str, str]) -> None:
+        """Of all the user's variables, those that are surely no ordinary word or path."""
+        self.add_granted({k: v for k, v in variables.items() if len(v) >= _SHORTEST_UNGRANTED and v[0] != "/"})
+
+    def label_in(self, data: bytes) -> str | None:
+        """What stands for a secret in the data, if anything does."""
+        return next((label.decode() for label in self._labels.values() if label in data), None)
 
     def hide(self, data: bytes) -> bytes:
         for form, label in self._labels.items():

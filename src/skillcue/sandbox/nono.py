@@ -10,6 +10,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 
 import msgspec
@@ -28,9 +29,9 @@ def start(job: Job, streams: Streams, *, confined: bool = True) -> Started:
     with far_end, _lock:
         socket.send_fds(_forker_socket(), [b"."], [far_end.fileno(), *streams])
     replies = control.makefile("rb")
-    pid = 0
+    pid, scratch = 0, os.path.join(os.path.realpath(tempfile.gettempdir()), f"skillcue-{os.urandom(8).hex()}")
     with contextlib.suppress(ConnectionError, ValueError):
-        order = Order(job, confined, listener.getsockname()[1] if listener else 0)
+        order = Order(job, confined, listener.getsockname()[1] if listener else 0, scratch)
         control.sendall(msgspec.json.encode(order) + b"\n")
         pid = int(replies.readline())
 

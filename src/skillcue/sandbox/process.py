@@ -1,10 +1,8 @@
 """Sees one job through: feeds it, keeps its output, and ends it when it takes too much time or memory."""
 
 import contextlib
-import dataclasses
 import os
 import selectors
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -12,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from skillcue.files import MEGABYTE
-from skillcue.sandbox.confined_files import remove_tree
 from skillcue.sandbox.job import Backend, Job, Started
 
 MOST_PROCESSES = 512
@@ -73,9 +70,6 @@ def run_job(
     with _slot(cancelled), contextlib.ExitStack() as stack:
         if cancelled.is_set():
             return Finished(130, stdout, stderr, "cancel")
-        scratch = os.path.realpath(tempfile.mkdtemp(prefix="skillcue-"))
-        stack.callback(remove_tree, scratch)
-        job = dataclasses.replace(job, scratch=scratch, variables={"HOME": scratch, "TMPDIR": scratch} | job.variables)
         pipes = stack.enter_context(selectors.PollSelector())
         stack.callback(_close_all, pipes)
         started = _start(backend, job, pipes, (memoryview(stdin), stdout, stderr))
@@ -133,7 +127,7 @@ def _watch(
         if time.monotonic() >= deadline:
             return "timeout"
         if time.monotonic() - weighed > _WEIGHING_SECONDS:
-            if excess := _excess(started.pid, memory):
+            if excess := _excess(started, memory):
                 return excess
             weighed = time.monotonic()
         _pump(pipes)
@@ -165,17 +159,23 @@ def _pump(pipes: selectors.BaseSelector) -> None:
             os.close(key.fd)
 
 
-def _excess(pid: int, memory: int) -> Ending | None:
+def _excess(started: Started, memory: int) -> Ending | None:
     """Resource limits hold for one process each and miss shared mappings, so the whole tree is weighed as well."""
     import psutil
 
     with contextlib.suppress(psutil.Error):
-        tree = psutil.Process(pid).children(recursive=True)
+        tree = psutil.Process(started.pid).children(recursive=True)
         if len(tree) > MOST_PROCESSES:
             return "processes"
 
+        in_files = []
+        for folder in started.folders_in_memory if tree else ():
+            with contextlib.suppress(OSError):
+                if os.stat(inside := f"/proc/{tree[0].pid}/root{folder}").st_dev != os.stat(folder).st_dev:
+                    in_files.append(psutil.disk_usage(inside).used)
+
         def total(exact: bool) -> int:
-            sizes = []
+            sizes = [*in_files]
             for process in tree:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     sizes.append(process.memory_info().rss)

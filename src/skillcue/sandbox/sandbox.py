@@ -67,7 +67,7 @@ class Sandbox:
         self._lock = threading.RLock()
         self.attached: tuple[str, ...] = ()
         if workspace and settings.project.resolve().is_relative_to(self._workspace.path):  # It holds the .env.
-            self._secrets.add_named_secrets(user_variables(settings))
+            self._secrets.add_ungranted(user_variables(settings))
 
     @property
     def workspace(self) -> Path:
@@ -161,6 +161,8 @@ class Sandbox:
                 if access.declared:
                     keep_relayed_answers(access, data)
                     return path
+            if (label := self._known_secrets().label_in(data)) and os.path.lexists(self.workspace_path / path):
+                raise UsageError(f"{path}: {label} would overwrite the real value. Edit the file with a command.")
             return file_tools.write(self._workspace, self._copied(), path, data)
 
     def attach(self, file: Path) -> str:
@@ -237,8 +239,8 @@ class Sandbox:
 
     def _note_secrets(self, access: Access) -> None:
         with self._lock:
-            self._secrets.add(access.granted_variables)
-            self._secrets.add(access.secret_settings, surely=True)
+            self._secrets.add_granted(access.granted_variables)
+            self._secrets.add(access.secret_settings)
 
     def _known_secrets(self) -> Secrets:
         """A resumed conversation's files may hold the secrets of a skill that has run nothing in this process."""

@@ -22,11 +22,11 @@ _MACOS = (
     *("/private/var/select", "/private/var/db/dyld", "/private/var/db/timezone", "/private/etc/ssl"),
 )
 _ETC = (  # Not all of /etc, which holds keys and the passwords of services.
-    *("alternatives", "ld.so.cache", "localtime", "passwd", "group", "nsswitch.conf", "os-release", "mime.types"),
+    *("alternatives", "ld.so.cache", "localtime", "passwd", "group", "os-release", "mime.types"),
     *("fonts", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem", "pki/ca-trust"),
-    *("ca-certificates", "crypto-policies", "java*", "ImageMagick*", "libreoffice", "texmf", "matplotlibrc"),
+    *("ca-certificates/extracted", "crypto-policies", "java*", "ImageMagick*", "libreoffice", "texmf", "matplotlibrc"),
 )
-_PYTHON_PARTS = ("bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg", "Python", "Resources")
+_PYTHON_PARTS = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg", "Python", "Resources")
 _SEARCHED = ("/opt/homebrew/bin", "/home/linuxbrew/.linuxbrew/bin", "/usr/local/bin", "/usr/bin", "/bin")
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
@@ -51,7 +51,9 @@ def _view(private: tuple[str | Path, ...], programs: tuple[str, ...], environmen
     python = [*_python_parts(sys.base_prefix), BASE_PYTHON]
     interpreter = os.path.join(environment, "bin", "python") if environment else sys.executable
     variables = {"LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8", "PYTHONUNBUFFERED": "1"}
-    if not environment:
+    if environment:
+        python.append(os.path.join(sys.base_prefix, "include"))  # For packages that must be built.
+    else:
         python += [*_python_parts(sys.prefix), sys.executable]
         if site.ENABLE_USER_SITE:
             python.append(site.getusersitepackages())

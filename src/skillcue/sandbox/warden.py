@@ -1,6 +1,7 @@
 """A warden starts one job under nono, stays outside it, and ends all its processes when the job or skillcue ends."""
 
 import contextlib
+import json
 import os
 import resource
 import select
@@ -13,7 +14,8 @@ from typing import NoReturn
 
 import msgspec
 
-from skillcue.sandbox.job import Job, proxy_variables, resource_limits
+from skillcue.sandbox.confined_files import remove_tree
+from skillcue.sandbox.job import Job, proxy_variables, resource_limits, scratch_variables
 
 _LINUX = sys.platform == "linux"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
@@ -26,6 +28,7 @@ class Order:
     job: Job
     confined: bool
     proxy_port: int
+    scratch: str
 
 
 def fork_wardens() -> None:
@@ -56,6 +59,15 @@ def fork_wardens() -> None:
 def _keep(control: socket.socket) -> None:
     order = msgspec.json.decode(control.makefile("rb").readline(), type=Order)
     control.sendall(b"%d\n" % os.getpid())
+    os.mkdir(order.scratch, 0o700)
+    try:
+        control.sendall(b"%d\n" % _run(order, control))
+        os.closerange(1, 3)  # Their end tells skillcue that the job is over, and it need not wait for the tidying.
+    finally:
+        remove_tree(order.scratch)
+
+
+def _run(order: Order, control: socket.socket) -> int:
     child_ended, alarm = socket.socketpair()
     alarm.setblocking(False)
     signal.set_wakeup_fd(alarm.fileno(), warn_on_full_buffer=False)
@@ -82,11 +94,11 @@ def _keep(control: socket.socket) -> None:
                 child_ended.recv(4096)
                 status = _reap().get(child)
             elif questions:
-                mediation.answer(questions[0], (order.job.folder, order.job.scratch), order.proxy_port)
+                mediation.answer(questions[0], (order.job.folder, order.scratch), order.proxy_port)
     finally:
         _end_descendants(child, running=status is None)
     code = -signal.SIGKILL if status is None else os.waitstatus_to_exitcode(status)
-    control.sendall(b"%d\n" % (code if code >= 0 else 128 - code))
+    return code if code >= 0 else 128 - code
 
 
 def _become(order: Order, channel: socket.socket) -> NoReturn:
@@ -100,8 +112,8 @@ def _become(order: Order, channel: socket.socket) -> NoReturn:
     for kind, limits in resource_limits(job).items():
         if _LINUX or kind != resource.RLIMIT_DATA:  # macOS refuses it. The job is weighed all the same.
             resource.setrlimit(kind, limits)
-    variables = job.variables | (proxy_variables(order.proxy_port) if order.proxy_port else {})
-    os.execve(job.command[0], job.command, variables)
+    proxy = proxy_variables(order.proxy_port) if order.proxy_port else {}
+    os.execve(job.command[0], job.command, scratch_variables(order.scratch) | job.variables | proxy)
 
 
 def _confine(order: Order, channel: socket.socket) -> None:
@@ -109,10 +121,13 @@ def _confine(order: Order, channel: socket.socket) -> None:
     access = nono.CapabilitySet()
     read, write = nono.AccessMode.READ, nono.AccessMode.READ_WRITE
     modes = dict.fromkeys((*order.job.readable, *_MACHINE_FACTS), read)
-    for path, mode in (modes | dict.fromkeys((*_DEVICES, order.job.folder, order.job.scratch), write)).items():
+    for path, mode in (modes | dict.fromkeys((*_DEVICES, order.job.folder, order.scratch), write)).items():
         if os.path.exists(path) and not os.path.islink(path):  # A rule on a link would open all of its target.
             (access.allow_path if os.path.isdir(path) else access.allow_file)(path, mode)
     if not _LINUX:
+        for link in filter(os.path.islink, ("/etc", "/tmp", "/var", *order.job.readable)):
+            access.platform_rule(f"(allow file-read-metadata (literal {json.dumps(link, ensure_ascii=False)}))")
+        access.platform_rule('(allow file-read* file-write-data (subpath "/dev/fd"))')
         access.block_network()
         if order.proxy_port:
             access.allow_localhost_port(order.proxy_port)

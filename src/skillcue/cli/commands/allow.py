@@ -8,6 +8,7 @@ from skillcue.cli.output import print_json, say
 from skillcue.errors import UsageError
 from skillcue.sandbox.access import Access, access_of, grant_holder
 from skillcue.sandbox.grants import Grant, checked_grant, granted_names, revoke_grant
+from skillcue.sandbox.package_lists import REQUIREMENTS_FILES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,12 +56,13 @@ def _list(catalog: Catalog, *, as_json: bool) -> int:
     for access in accesses:
         _print(access)
     if not accesses:
-        say("No skill asks for hosts or variables, and none has a grant.")
+        say("No skill asks for hosts, variables or packages, and none has a grant.")
     return 0
 
 
 def _declares(entry: Entry) -> bool:
-    return bool(entry.hosts or entry.env or entry.needs_env)
+    lists = entry.folder and any((entry.folder / name).is_file() for name in REQUIREMENTS_FILES)
+    return bool(entry.hosts or entry.env or entry.needs_env or lists)
 
 
 def _as_json(access: Access) -> dict[str, Any]:
@@ -85,7 +87,7 @@ def _print(access: Access) -> None:
     for name, lines in access.packages.items():
         say(f"  {name} lists: {', '.join(lines)}")
     if access.packages or access.granted.install:
-        say("  A package that must be built runs its code in the sandbox, with connections to any other machine.")
+        say("  A package that must be built runs its code in the sandbox, with connections to any host.")
     for name in access.granted.env:
         if name not in access.granted_variables:
             say(f"  {name} has no value yet. Set it in the environment or in the project's .env.")

@@ -11,10 +11,12 @@ from skillcue.sandbox.first_use import CONFIG_FILE, Setting, declared_settings, 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "skillcue configure ID [options] [NAME=VALUE ...]"
     parser.epilog = "With an ID alone, it asks at the terminal for whatever has not been given, and shows the settings."
     parser.add_argument("id", metavar="ID", help="the skill")
     values_help = "a setting and its value; a NAME alone is asked for, or read from a line of standard input"
-    parser.add_argument("values", nargs="*", metavar="NAME=VALUE", help=values_help)
+    # With nargs="*", argparse would refuse values that follow an option.
+    parser.add_argument("values", nargs="+", default=[], metavar="NAME=VALUE", help=values_help).required = False
     parser.add_argument("--user", default="", metavar="NAME", help="the server's user whose settings these are")
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--show", action="store_true", help="show the settings, and ask nothing")

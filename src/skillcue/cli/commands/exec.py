@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "skillcue exec ID [options] -- COMMAND..."
     parser.add_argument("id", metavar="ID", help="the skill whose files, grant and packages the command gets")
     words_help = "a program and its arguments, or one line for a shell; $SKILL_DIR is the skill's folder"
-    parser.add_argument("words", nargs="+", metavar="COMMAND", help=words_help)
+    # With nargs="+", argparse would drop a `--` from among the command's own arguments.
+    parser.add_argument("words", nargs=argparse.PARSER, metavar="COMMAND", help=words_help)
     parser.add_argument("--timeout", type=float, default=60, metavar="S", help="seconds until it is stopped (60)")
     add_sandbox_arguments(parser)
 
@@ -28,10 +29,11 @@ def run(args: argparse.Namespace) -> int:
     entry = catalog.get(args.id)
     if entry.folder is None:
         raise UsageError(f"`{entry.id}` is a function in your program, and has no sandbox. Use: skillcue call")
+    typed = args.words[1:] if args.words[0] == "--" else args.words
     with sandbox_of(args, catalog.settings) as sandbox:
         folder = sandbox.add_skills(catalog.load_order(entry))[entry.id]
-        words = [_in_skill(word, entry, folder, str(sandbox.workspace)) for word in args.words]
-        command = args.words[0] if len(words) == 1 and words == args.words else words
+        words = [_in_skill(word, entry, folder, str(sandbox.workspace)) for word in typed]
+        command = typed[0] if len(words) == 1 and words == typed else words
         outcome = sandbox.run(command, skill=entry, timeout=args.timeout)
         files = sandbox.files_made()
     if args.json:
