@@ -55,7 +55,7 @@ class Agent:
         self._base_url = base_url or (settings.base_url if self.model == settings.model else None)
         local = isinstance(self.model, str) and self.model.partition(":")[0] == "local" and not self._base_url
         self.guided = local if guided is None else guided
-        self._api_key, self._load_ahead, self._approve = api_key, load_ahead, approve
+        self._api_key, self.load_ahead, self._approve = api_key, load_ahead, approve
         self._models: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, Model]] = WeakKeyDictionary()
 
     def conversation(
@@ -72,7 +72,7 @@ class Agent:
         if workspace and not sandbox:
             sandbox = Sandbox(self.catalog.settings, workspace=Path(workspace), user=user)
         new_toolkit = functools.partial(
-            Toolkit, self.catalog, router=self.router, approve=self._approve, load_ahead=self._load_ahead, user=user
+            Toolkit, self.catalog, router=self.router, approve=self._approve, load_ahead=self.load_ahead, user=user
         )
         conversation = Conversation(self, functools.partial(new_toolkit, sandbox=sandbox, prefix=prefix), state)
         for file in files:

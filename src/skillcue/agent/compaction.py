@@ -1,5 +1,7 @@
 """Keeps a long conversation within the model's context, by summarising its earlier turns."""
 
+import math
+
 from pydantic_ai import ModelMessage, ToolCallPart, ToolReturnPart
 
 from skillcue.agent.history import Exchange, plain_exchange
@@ -8,6 +10,7 @@ from skillcue.text import estimate_tokens, shorten
 from skillcue.toolkit import Step
 
 _KEPT_SHARE = 0.25  # Of `context_tokens`: the latest turns stay word for word up to this.
+_WINDOW_SHARE = 0.7  # Of a small model's context: the rest is for the next turn.
 _TOOL_RESULT_TOKENS = 300
 _SUMMARISE = (
     "Summarise this conversation for the assistant that will carry it on. Keep the user's goals, decisions, names, "
@@ -19,7 +22,8 @@ async def compacted(exchanges: list[Exchange], turn: Turn) -> list[Exchange]:
     """The exchanges as they are if they fit. Otherwise a summary, which names the skills to load again, and the
     latest. The system prompt is untouched, so the index stays."""
     toolkit, sizes = turn.toolkit, [_tokens(exchange) for exchange in exchanges]
-    limit = toolkit.catalog.settings.context_tokens
+    window = turn.model.context_window or math.inf
+    limit = min(toolkit.catalog.settings.context_tokens, window * _WINDOW_SHARE)
     if sum(sizes) <= limit:
         return exchanges
     cut = next(at for at in range(1, len(sizes) + 1) if sum(sizes[at:]) <= limit * _KEPT_SHARE)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from skillcue.agent.reply import Event, PendingCall, Reply, last_use
 from skillcue.agent.without_model import route_and_load
 from skillcue.catalog import Entry
-from skillcue.errors import SkillcueError, UsageError
+from skillcue.errors import UsageError
 from skillcue.sync import iterate_sync, run_sync
 from skillcue.toolkit import Toolkit
+from skillcue.toolkit.briefing import brief
 from skillcue.toolkit.index import compact_json
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Conversation:
             raise UsageError("That conversation was stored by a later skillcue. Upgrade this one.")
         self._agent, self._new_toolkit = agent, new_toolkit
         self.toolkit = new_toolkit(state=state and state["toolkit"])
-        self._pending = [PendingCall(**call) for call in state["pending"]] if state else []
+        self.pending = [PendingCall(**call) for call in state["pending"]] if state else []
         self._exchanges: list[Exchange] = []
         self._busy = False
         if state and state["turns"]:
@@ -71,8 +72,8 @@ class Conversation:
         return run_sync(self.aresume(results))
 
     async def aresume(self, results: Mapping[str, Any]) -> Reply:
-        if not self._pending or set(results) != {call.id for call in self._pending}:
-            raise UsageError(f"Give one result for each pending call: {[call.id for call in self._pending]}")
+        if not self.pending or set(results) != {call.id for call in self.pending}:
+            raise UsageError(f"Give one result for each pending call: {[call.id for call in self.pending]}")
         return await self._take_turn(None, results=results)
 
     def add_history(self, turns: Sequence[tuple[str, str]]) -> None:
@@ -90,7 +91,7 @@ class Conversation:
             from skillcue.agent.history import write_exchanges
 
             turns = write_exchanges(self._exchanges)
-        pending = [asdict(call) for call in self._pending]
+        pending = [asdict(call) for call in self.pending]
         return {"format": FORMAT, "turns": turns, "pending": pending, "toolkit": self.toolkit.state()}
 
     def close(self) -> None:
@@ -114,15 +115,13 @@ class Conversation:
             response = await self._answer(request, emit, results or {})
         except BaseException as error:
             toolkit.memory, toolkit.trace.stop = before, "error"
-            trace = toolkit.end_turn()
-            if isinstance(error, SkillcueError):
-                error.trace = trace
+            error.trace = toolkit.end_turn()  # type: ignore[attr-defined]  # Also if cancelled: its commands did run.
             raise
         finally:
             self._busy, toolkit.on_step, toolkit.delegate = False, None, None
         trace = toolkit.end_turn()
         files = toolkit.sandbox.files_made() if toolkit.sandbox.used else []
-        return Reply(*last_use(trace), response, trace, tuple(files), tuple(self._pending))
+        return Reply(*last_use(trace), response, trace, tuple(files), tuple(self.pending))
 
     async def _answer(self, request: str | None, emit: Emit | None, results: Mapping[str, Any]) -> str | None:
         from pydantic_ai import DeferredToolResults
@@ -136,21 +135,21 @@ class Conversation:
         turn.on_text = (lambda text: emit(Event("text", text))) if emit else None
         toolkit.delegate = None if agent.guided else functools.partial(self._delegate, turn)
         toolkit.start_trace(request or toolkit.memory.requests[-1], agent.model_name)
-        given: dict[str, Any] = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self._pending}
+        given: dict[str, Any] = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self.pending}
         with agent.explaining_failures():
             exchanges = self._exchanges if given else await compacted(self._exchanges, turn)
             turn.history = [message for exchange in exchanges for message in exchange.messages]
-            if agent.guided and request:
-                from skillcue.agent.guided import answer_guided
+            if agent.guided:
+                from skillcue.agent.guided import answer_guided, resume_guided
 
-                response = await answer_guided(turn, request)
+                response = await (answer_guided(turn, request) if request else resume_guided(turn, given))
             else:
-                notes = await asyncio.to_thread(toolkit.brief, request) if request else ""
+                notes = await asyncio.to_thread(brief, toolkit, request) if request else ""
                 prompt = f"{request}\n\n{notes}" if notes else request
                 response = await turn.answer(prompt, results=DeferredToolResults(calls=given) if given else None)
         if given:  # A call and its result stay in one exchange, so that compaction cannot part them.
             exchanges, turn.messages = exchanges[:-1], [*exchanges[-1].messages, *turn.messages]
-        self._exchanges, self._pending = [*exchanges, Exchange(toolkit.memory.turn, turn.messages)], turn.pending
+        self._exchanges, self.pending = [*exchanges, Exchange(toolkit.memory.turn, turn.messages)], turn.pending
         return response
 
     async def _delegate(self, turn: "Turn", entry: Entry, task: str) -> str | None:

@@ -41,4 +41,5 @@ async def run_subtask(
         outer.toolkit.record(Step("subtask", entry.id, "model", ok, "runtime", tokens, seconds, detail))
     if not ok:
         raise SkillError(f"`{entry.id}` did not finish ({inner.stop}). What it had so far: {result or 'nothing'}")
-    return result
+    sources = [source for step in inner.steps for source in step.detail.get("sources", ())]
+    return "\n".join([str(result), *(f"Source: {source['title']} {source['url']}" for source in sources)])

@@ -10,6 +10,7 @@ from typing import Any
 from skillcue.catalog.entry import Entry, digest_of
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.gather import Gathered, LeftOut, gather
+from skillcue.catalog.languages import for_request
 from skillcue.catalog.sub_skills import read_sub_skills
 from skillcue.errors import SkillError, UsageError
 from skillcue.settings import Settings, load_settings
@@ -146,6 +147,10 @@ class Catalog:
         """The error that kept out the skill in a folder of this name, if there is one."""
         errors = (finding for finding in self._gathered.findings if finding.severity == "error")
         return next((error for error in errors if name in error.path.split(os.sep)[-2:]), None)
+
+    def translated(self, entry: Entry, request: str) -> Entry:
+        """The skill in the language that the settings call for, or else the request."""
+        return for_request(entry, request) if request and not self.settings.language else entry
 
     def sub_skills(self, entry: Entry) -> list[Entry]:
         """The skills inside a skill, read from disk."""

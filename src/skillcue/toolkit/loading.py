@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.contents import shown_files
-from skillcue.catalog.languages import for_request
 from skillcue.catalog.requirements import check_lock, unmet_requirements
 from skillcue.text import estimate_tokens, one_line, shorten
 from skillcue.toolkit.index import compact_json
@@ -28,13 +27,27 @@ class Loaded:
     warnings: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class WholeLoad:
+    """A skill with its dependencies, which come first in `loaded`."""
+
+    loaded: list[str]
+    text: str
+    tokens: int
+    warnings: list[str]
+
+
+def load_whole(catalog: Catalog, id: str, arguments: str = "") -> WholeLoad:
+    """Load a skill outside any conversation, so that its paths are those on disk."""
+    order = skills_to_load(catalog, catalog.get(id), arguments)
+    skills = [render(catalog, entry, arguments=arguments) for entry in order]
+    text, warnings = "\n\n".join(skill.text for skill in skills), [line for skill in skills for line in skill.warnings]
+    return WholeLoad([entry.id for entry in order], text, estimate_tokens(text), warnings)
+
+
 def skills_to_load(catalog: Catalog, entry: Entry, request: str = "") -> list[Entry]:
     """The skill after its dependencies, each in the language that the settings or else the request call for."""
-
-    def translated(skill: Entry) -> Entry:
-        return for_request(skill, request) if request and not catalog.settings.language else skill
-
-    order = [translated(skill) for skill in catalog.load_order(translated(entry))]
+    order = [catalog.translated(skill, request) for skill in catalog.load_order(catalog.translated(entry, request))]
     for skill in order:
         check_lock(skill)
     return order

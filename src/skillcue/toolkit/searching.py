@@ -3,7 +3,6 @@
 from collections.abc import Container
 
 from skillcue.catalog import Entry
-from skillcue.catalog.languages import for_request
 from skillcue.catalog.requirements import check_lock
 from skillcue.routing import Router
 from skillcue.text import estimate_tokens, shorten
@@ -18,8 +17,9 @@ def search_skills(router: Router, query: str, within: Entry | None, forbidden: C
     catalog = router.catalog
     if within:
         return _passages(router, query, within)
-    entries = [catalog.get(id) for id in router.route(query).shortlist if id not in forbidden]
-    entries = [entry if catalog.settings.language else for_request(entry, query) for entry in entries]
+    entries = [
+        catalog.translated(catalog.get(id), query) for id in router.route(query).shortlist if id not in forbidden
+    ]
     fitted = fit([e for e in entries if not e.manual_only], catalog.settings.index_tokens - estimate_tokens(_FOUND))
     if not fitted.listed:
         return "No skill fits. Try other words once, or go on without a skill.", []

@@ -7,28 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from skillcue.catalog import Catalog, DependencyError, Entry, UnknownSkillError
-from skillcue.catalog.languages import for_request, in_language
+from skillcue.catalog.languages import in_language
 from skillcue.errors import SkillcueError, UnavailableError
 from skillcue.functions import ArgumentError, Caller, ToolDefinition, can_run, check_arguments
 from skillcue.routing import Route, Router
 from skillcue.sandbox import Sandbox
 from skillcue.sync import run_sync
 from skillcue.text import estimate_tokens
-from skillcue.toolkit.index import compact_json, fit
+from skillcue.toolkit.briefing import brief
+from skillcue.toolkit.index import compact_json
 from skillcue.toolkit.loading import render, skills_to_load
 from skillcue.toolkit.memory import Memory, Seen
 from skillcue.toolkit.prefix import Prefix, prefix_of
 from skillcue.toolkit.results import Output, Refusal
 from skillcue.toolkit.searching import search_skills
-from skillcue.toolkit.tools import CALL_SKILL, OWN_TOOLS
+from skillcue.toolkit.tools import OWN_TOOLS
 from skillcue.toolkit.trace import Actor, Step, Trace
 from skillcue.toolkit.workspace import Done, Workspace
 
 Delegate = Callable[[Entry, str], Awaitable[str | None]]
 """Runs a skill as a sub-task and returns its result, or None if the skill is to be loaded as usual."""
 
-_SHORTLIST = "[From the skill library, not the user] Skills that may fit this request:\n"
-_LOADED = "[From the skill library, not the user] Loaded for this request. {}\n\n"
 _STEP_KINDS: dict[str, Any] = {
     "load_skill": "load",
     "search_skills": "search",
@@ -67,9 +66,7 @@ class Toolkit:
         """The router's answer for the present turn."""
         self.on_step: Callable[[Step], None] | None = None
         self.delegate: Delegate | None = None
-        self.chooser: Actor = "model"
-        """Whose choice a tool call is. In guided mode it is the router's."""
-        self._load_ahead = catalog.settings.load_ahead if load_ahead is None else load_ahead
+        self.load_ahead = catalog.settings.load_ahead if load_ahead is None else load_ahead
         self._caller = Caller(catalog, sandbox=self.sandbox, user=user, approve=approve)
         self._workspace = Workspace(catalog, self.sandbox)
         self._began = time.perf_counter()
@@ -86,7 +83,7 @@ class Toolkit:
     def begin_turn(self, request: str) -> str:
         """Route a request, and return the text to put after it: any skill loaded ahead, then the shortlist."""
         self.start_trace(request)
-        return self.brief(request)
+        return brief(self, request)
 
     def start_trace(self, request: str, model: str | None = None) -> None:
         self.trace, self._began = Trace(request, model=model), time.perf_counter()
@@ -100,16 +97,6 @@ class Toolkit:
         if route.words_only:
             self.trace.warnings.append("The encoder was not at hand, so skills were ranked by words alone.")
         return route
-
-    def brief(self, request: str) -> str:
-        """The rest of `begin_turn`, once the trace has started."""
-        route = self.route_request(request)
-        ahead = route.selected if route.by != "router" else route.load_ahead if self._load_ahead else ()
-        parts = [self._load_ahead_of_model(self.catalog.get(id), route) for id in ahead]
-        files = [path for path in self.sandbox.attached if path not in self.memory.attached]
-        self.memory.attached += files
-        attached = f"The user attached these files, which are in the workspace: {', '.join(files)}" if files else ""
-        return "\n\n".join(filter(None, [attached, *parts, self._offer(route)]))
 
     def end_turn(self) -> Trace:
         """Close the turn's trace. It says so if a skill fitted well and none was used."""
@@ -128,11 +115,9 @@ class Toolkit:
     async def acall(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
         return (await self.use(name, arguments)).text
 
-    async def use(
-        self, name: str, arguments: Mapping[str, Any] | str | None = None, *, by: Actor | None = None
-    ) -> Output:
+    async def use(self, name: str, arguments: Mapping[str, Any] | str | None = None, *, by: Actor = "model") -> Output:
         """Like `acall`, but it also says whether the tool succeeded."""
-        started, by = time.perf_counter(), by or self.chooser
+        started = time.perf_counter()
         given = arguments if isinstance(arguments, str) else dict(arguments or {})
         try:
             return await self._dispatch(name, given, by, started)
@@ -165,6 +150,15 @@ class Toolkit:
             seconds, started = time.perf_counter() - started, time.perf_counter()
             self.record(Step("load", skill.id, by, True, "load", estimate_tokens(text), seconds, detail))
         return "\n\n".join(texts)
+
+    def try_load(self, id: str, *, by: Actor) -> str:
+        """Like `load`, but a skill that cannot be loaded gives no text, and a warning in the trace."""
+        try:
+            return self.load(id, by=by)
+        except SkillcueError as error:
+            self.record(Step("load", id, by, ok=False, detail={"message": str(error)}))
+            self.trace.warnings.append(f"`{id}` could not be loaded: {error}")
+            return ""
 
     def record(self, step: Step) -> None:
         self.trace.add(step)
@@ -216,7 +210,7 @@ class Toolkit:
             return self._finish("call", done, by, started)
         result = await self._caller.acall(entry, arguments)
         detail: dict[str, Any] = {
-            "arguments": self._masked(getattr(result, "arguments", None) or arguments),
+            "arguments": self._masked(result.arguments or arguments),
             "result": result.as_json(),
         }
         detail |= {"traceback": result.traceback} if result.traceback else {}
@@ -227,7 +221,7 @@ class Toolkit:
 
     def _search(self, query: str, within: str | None = None) -> Done:
         entry = self._permitted(within, "model") if within else None
-        entry = entry and for_request(entry, self.trace.request or query)
+        entry = entry and self.catalog.translated(entry, self.trace.request or query)
         text, found = search_skills(self.router, query, entry, self.route.forbidden if self.route else {})
         return Output(text), entry, {"query": query, "found": found}
 
@@ -244,46 +238,9 @@ class Toolkit:
                 raise Refusal("manual_only", f"Only the user may invoke `{skill.id}`.", advice)
         return entry
 
-    def _load_ahead_of_model(self, entry: Entry, route: Route) -> str:
-        if route.by != "router" and entry.manual_only and entry.id not in self.memory.invited:
-            self.memory.invited.append(entry.id)
-        apart = self.delegate is not None and (entry.fork or entry.model is not None)
-        if route.by == "router" and (apart or entry.kind == "function"):
-            return ""  # These need the model's call in any case, so loading them would save no round trip.
-        if apart:
-            return f'{_LOADED.format("")}Start with load_skill("{entry.id}").'
-        try:
-            text = self.load(entry.id, by=route.by)
-        except SkillcueError as error:
-            self.record(Step("load", entry.id, route.by, ok=False, detail={"message": str(error)}))
-            self.trace.warnings.append(f"`{entry.id}` could not be loaded: {error}")
-            return ""
-        return _LOADED.format("Follow it if it fits." if route.by == "router" else "Use it.") + text
-
     def _set_up(self, skill: Entry) -> list[str]:
         """What the model should know of a skill's first-use settings, and of access that it has not been granted."""
         return [self.sandbox.first_use(skill), self.sandbox.missing_access(skill) if skill.hosts or skill.env else ""]
-
-    def _offer(self, route: Route) -> str:
-        prefix, request = self.memory.prefix, self.trace.request
-        fresh = [entry for entry in map(self.catalog.get, route.shortlist) if not self.memory.knows_of(entry)]
-        if CALL_SKILL.name not in (tool.name for tool in prefix.tools):
-            fresh = [entry for entry in fresh if entry.kind != "function"]  # Added since the tool list was fixed.
-        if not self.catalog.settings.language:
-            fresh = [for_request(entry, request) for entry in fresh]
-        fitted = fit(fresh, self.catalog.settings.index_tokens - prefix.tokens - estimate_tokens(_SHORTLIST))
-        self.memory.offered |= {entry.id: Seen(entry.digest, self.memory.turn) for entry in fitted.listed}
-        text = _SHORTLIST + fitted.text if fitted.text else ""
-        detail = {
-            "whole": prefix.whole,
-            "in_prompt": list(prefix.listed),
-            "shortlist": [entry.id for entry in fitted.listed],
-            "in_context": [id for id in route.shortlist if all(entry.id != id for entry in fresh)],
-            "shortened": [*prefix.shortened, *fitted.shortened],
-            "over_budget": [*prefix.dropped, *fitted.dropped],
-        }
-        self.record(Step("offer", tier="index", tokens=prefix.tokens + estimate_tokens(text), detail=detail))
-        return text
 
     def _finish(self, kind: Any, done: Done, by: Actor, started: float) -> Output:
         output, entry, detail = done

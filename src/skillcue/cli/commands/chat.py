@@ -11,6 +11,7 @@ from skillcue.cli.output import count, note, print_json
 from skillcue.cli.replies import answer, show_reply
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
 from skillcue.errors import SkillcueError, UsageError
+from skillcue.sandbox import expire_workspaces
 from skillcue.toolkit import Trace
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
             conversation.close()
             if hold.turns:
                 note(f"Go on later with: skillcue chat --resume {hold.id}")
+    expire_workspaces(catalog.settings)
     return 0
 
 

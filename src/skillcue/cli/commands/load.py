@@ -2,8 +2,8 @@ import argparse
 
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import count, note, print_json
-from skillcue.text import estimate_tokens, printable
-from skillcue.toolkit.loading import render, skills_to_load
+from skillcue.text import printable
+from skillcue.toolkit.loading import load_whole
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,16 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    catalog, arguments = catalog_of(args, warn=False), " ".join(args.arguments)
-    order = skills_to_load(catalog, catalog.get(args.id), arguments)
-    loaded = [render(catalog, entry, arguments=arguments) for entry in order]
-    ids, text = [entry.id for entry in order], "\n\n".join(skill.text for skill in loaded)
-    warnings, tokens = [warning for skill in loaded for warning in skill.warnings], estimate_tokens(text)
+    load = load_whole(catalog_of(args, warn=False), args.id, " ".join(args.arguments))
     if args.json:
-        print_json({"loaded": ids, "text": text, "tokens": tokens, "warnings": warnings})
+        print_json(load)
     else:
-        print(printable(text), flush=True)
-        note(f"\nLoaded {', '.join(ids)}: about {count(tokens, 'token')}.")
-    for warning in warnings:
+        print(printable(load.text), flush=True)
+        note(f"\nLoaded {', '.join(load.loaded)}: about {count(load.tokens, 'token')}.")
+    for warning in load.warnings:
         note(warning)
     return 0

@@ -9,6 +9,7 @@ from skillcue.cli.output import note
 from skillcue.cli.replies import answer, exit_status, show_reply
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
 from skillcue.errors import SkillcueError
+from skillcue.sandbox import expire_workspaces
 from skillcue.settings import Settings
 from skillcue.text import decode
 
@@ -39,3 +40,4 @@ def _keep_trace(reply: Reply, settings: Settings) -> None:
             store.save_trace(reply.trace, reply.response)
     except (SkillcueError, OSError) as error:
         note(f"! The trace was not stored: {error}")
+    expire_workspaces(settings)

@@ -1,7 +1,6 @@
 import argparse
 import textwrap
 
-from skillcue.catalog.languages import for_request
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.model_options import positive
 from skillcue.cli.output import print_json, say
@@ -16,8 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args, warn=False)
-    entry = catalog.get(args.within)
-    entry = entry if catalog.settings.language else for_request(entry, args.query)
+    entry = catalog.translated(catalog.get(args.within), args.query)
     hits = search_within(router_of(catalog), entry, args.query, top=args.top)
     if args.json:
         print_json({"hits": hits})
