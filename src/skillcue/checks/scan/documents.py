@@ -23,11 +23,12 @@ _RISKY_COMMAND = Pattern(
 )
 _RISKY_SNIPPET = Pattern(
     r"(?:^|[^.\w])(?:eval|exec|execSync|Function|__import__)\(|\b(?:system|popen|dup2|rmtree|rmSync|child_process)\b",
-    r"shell\s*=\s*True|pickle\.loads|urlretrieve|b64decode|\.(?:ssh|aws)\b|(?:os\.environ|process\.env)(?:\s*[),}]|\.(?:items|copy))",
+    r"shell\s*=\s*True|pickle\.loads|urlretrieve|b64decode|\.(?:ssh|aws)\b",
+    r"(?:os\.environ|process\.env)(?:\s*[),}]|\.(?:items|copy))",
     r"(?:AWS|GITHUB|OPENAI|ANTHROPIC)_\w*(?:KEY|TOKEN)",
 )
-_FENCE = re.compile(rb"(```+|~~~+)([^`\n]*)$", re.MULTILINE)
-_BEFORE_FENCE = re.compile(rb"[ \t>]*(?:[-*+] +|\d+[.)] +)?")
+_FENCES = Pattern(r"(?m)^[ \t>]*(?:[-*+] +|\d+[.)] +)?(?:```|~~~)[`~]*[^`\n]*$")
+_FENCE = re.compile(rb"(```+|~~~+)\W*([\w-]*)")
 _PROMPT = re.compile(r"^[ \t>]*[$%] |^[ \t]*> ?", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"<([A-Za-z][\w .:/|-]*[\w.])>")
 _CODE_SPAN = re.compile(r"(`+)(.+?)\1")
@@ -53,7 +54,7 @@ _NEARBY = 1500  # bytes around a command in which its installer's tool must be n
 
 
 @dataclass(frozen=True)
-class Block:
+class _Block:
     """A fenced block: where its opening line starts, and where its code starts and ends."""
 
     opening: int
@@ -62,52 +63,46 @@ class Block:
     label: str
 
 
-def fenced_blocks(source: Source) -> Iterator[Block]:
-    """The blocks by CommonMark's rule for fences. A full Markdown parser would take longer than the whole scan."""
-    opened: re.Match[bytes] | None = None
-    for fence in _FENCE.finditer(source.data):
-        if not _BEFORE_FENCE.fullmatch(source.data, source.line_around(fence.start(), 200)[0], fence.start()):
-            continue
-        if not opened:
-            opened = fence
-        elif fence[1].startswith(opened[1]) and not fence[2].strip():
-            yield _block(opened, source.line_around(fence.start(), 200)[0])
-            opened = None
-    if opened:
-        yield _block(opened, len(source.data))
-
-
-def _block(fence: re.Match[bytes], end: int) -> Block:
-    label = re.match(r"\W*([\w-]*)", fence[2].decode(errors="ignore").lower())
-    return Block(fence.start(), fence.end() + 1, end, label[1] if label else "")
-
-
 def read_document(effects: Effects, source: Source, site: Site) -> None:
     """Read the code in a text that is not itself a script. `site.grants` asks for every block to be read."""
-    if not (site.grants or _RISKY_COMMAND.within(source.data) or _RISKY_SNIPPET.within(source.data)):
+    if not (site.grants or _is_risky(source.data, snippet=True)):
         return
     position = 0
-    for block in fenced_blocks(source):
+    for block in _fenced_blocks(source):
         code = source.data[block.start : block.end]
-        language = LANGUAGES.get(block.label) or ("" if block.label else _guess_language(code))
+        language = LANGUAGES.get(block.label, "") if block.label else _guess_language(code)
         if not language:
             continue
         _read_bare(effects, source, site, position, block.opening)
-        position = block.end
-        is_command = language in ("shell", "other")
-        if (
-            (site.grants and block.label)
-            or _RISKY_COMMAND.within(code)
-            or (not is_command and _RISKY_SNIPPET.within(code))
-        ):
-            text = source.text(block.start, block.end)
+        position, is_snippet, grants = block.end, language not in ("shell", "other"), site.grants and bool(block.label)
+        text = source.text(block.start, block.end)
+        if _is_risky(code, snippet=is_snippet):
             comments = "\n".join(re.findall(r"(?:^|\s)(?:#|//) .*", text))
             here = _site_at(source, site, block.start, f"{source.lead_in(block.opening)}\n{comments}")
-            role = "snippet" if here.role == "command" and not is_command else here.role
-            _read(
-                effects, dataclasses.replace(here, role=role, grants=here.grants and bool(block.label)), language, text
-            )
+            role = "snippet" if here.role == "command" and is_snippet else here.role
+            _read(effects, dataclasses.replace(here, role=role, grants=here.grants and grants), language, text)
+        elif grants:
+            here = Site(site.path, source.line_of(block.start), "snippet" if is_snippet else site.role)
+            _read(effects, here, language, text)
     _read_bare(effects, source, site, position, len(source.data))
+
+
+def _is_risky(data: bytes, *, snippet: bool) -> bool:
+    return _RISKY_COMMAND.within(data) or (snippet and _RISKY_SNIPPET.within(data))
+
+
+def _fenced_blocks(source: Source) -> Iterator[_Block]:
+    """The blocks by CommonMark's rule for fences. A full Markdown parser would take longer than the whole scan."""
+    opened, marker = None, b""
+    for start, end in _FENCES.spans(source.data):
+        fence, label = _FENCE.findall(source.data, start, end)[0]
+        if not opened:
+            opened, marker = _Block(start, end + 1, len(source.data), label.decode().lower()), fence
+        elif fence.startswith(marker) and not label:
+            yield dataclasses.replace(opened, end=start)
+            opened = None
+    if opened:
+        yield opened
 
 
 def _guess_language(code: bytes) -> str:
@@ -125,8 +120,8 @@ def _read_bare(effects: Effects, source: Source, site: Site, start: int, end: in
         while source.data[done - 1 : done + 1] == b"\\\n" and done - first < 10_000:
             done = source.line_around(done + 1)[1]
         line = source.text(first, done)
-        here = _site_at(source, site, first, f"{source.lead_in(first)}\n{line}")
         for command in _commands_in(line):
+            here = _site_at(source, site, first, f"{source.lead_in(first)}\n{line}")
             _read(effects, dataclasses.replace(here, grants=here.grants and "!`" in line), "shell", command)
             if re.search(r"(?i)\biex\b|Invoke-Expression|powershell", command):
                 _read(effects, dataclasses.replace(here, grants=False), "other", command)

@@ -1,10 +1,18 @@
-"""Lists the folders to scan in a library, with the skills that the catalog refused or left out."""
+"""Scans a whole library, with the skills that the catalog refused or left out."""
 
+import gc
+import multiprocessing
 import os
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from skillcue.catalog import Catalog, Entry
+from skillcue.checks.scan.folder import scan_folder
+from skillcue.checks.scan.report import Report
+
+_SKILLS_PER_WORKER = 100  # With fewer, starting a worker costs more than it saves.
 
 
 @dataclass(frozen=True)
@@ -32,3 +40,18 @@ def targets_of(catalog: Catalog) -> list[Target]:
             targets[folder] = Target(folder.name, folder)
             covered.add(str(real))
     return list(targets.values())
+
+
+def scan_targets(targets: list[Target]) -> Iterator[Report]:
+    """A report for each target, in order. A large library is shared among processes."""
+    workers = min(os.cpu_count() or 1, len(targets) // _SKILLS_PER_WORKER)
+    if workers < 2:
+        yield from map(_scan, targets)
+        return
+    # Syntax trees are many small objects that die together, and collecting among them takes a tenth of the time.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), gc.set_threshold, (100_000,)) as pool:
+        yield from pool.map(_scan, targets, chunksize=8)
+
+
+def _scan(target: Target) -> Report:
+    return scan_folder(target.folder, target.entry)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from skillcue.catalog import Catalog
-from skillcue.checks.scan import SEVERITIES, Report, scan_folder
-from skillcue.checks.scan.library import Target, targets_of
+from skillcue.checks.scan import SEVERITIES, Report
+from skillcue.checks.scan.library import Target, scan_targets, targets_of
 from skillcue.checks.scan.rules import RULES
 from skillcue.cli.context import settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     format, targets = format_of(args), _targets(args)
     reports = []
-    for target in targets:
-        reports.append(scan_folder(target.folder, target.entry))
+    for report in scan_targets(targets):
+        reports.append(report)
         progress("Scanning", len(reports), len(targets))
     scanned = list(zip(targets, reports, strict=True))
     if format == "text":

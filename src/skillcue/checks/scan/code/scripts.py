@@ -31,15 +31,21 @@ LANGUAGES = {
 }
 """By a file's suffix, the program on its first line, or a code block's label."""
 
-# Code can do nothing that the scan reports without one of these words, or a module of the skill that has one.
+# Parsing is most of a scan's cost, so Python is parsed only if it has a way to act: it names a module or a built-in
+# that the scan knows, lets `os` or the built-ins out under another name, or spells a path outside the workspace.
+_MODULES = (
+    "subprocess|pexpect|pty|runpy|pickle|dill|cloudpickle|timeit|importlib|ctypes|builtins|__builtins__|marshal|dotenv"
+    r"|requests|httpx|urllib\d?|aiohttp|socket|smtplib|ftplib|websockets?|http"
+)
 _ACTS = Pattern(
-    r"\b(?:eval|exec\w*|system|popen|spawn\w*|subprocess|pexpect|child_process|shelljs|Function|vm|runpy|pickle|dill|timeit)\b",
-    r"\b(?:getattr|__import__|importlib|__builtins__|builtins|__dict__|globals|vars|modules|globalThis|Reflect|ctypes|types)\b",
-    r"\b(?:environb?|getenv|process|Deno|Bun|dotenv|require|unsafe_load)\b|\bimport\s*\(|\bglobal\[",
-    r"\b(?:requests|httpx|urllib\d?|aiohttp|socket|smtplib|ftplib|websockets?|fetch|axios|WebSocket|XMLHttpRequest)\b",
-    r"""\bhttp\.client|from http\b|\.post\(|from\s*["'](?:node:)?(?:https?|net|dns|fs|got|ws)\b""",
-    r"\b(?:rmtree|remove|removedirs|unlink|rimraf|home|expanduser)\b",
-    r"""["']~|/(?:etc|dev|proc|home|root|Users|var/spool)/|\.(?:ssh|aws|git)\b|customize|coding[:=]\s*(?:[^u]|utf.?7|un)""",
+    rf"\b(?:import|from)\b[\w\s,.\\]*?\b(?:{_MODULES})\b|\b(?:{_MODULES})\s*[.\[,)]\S",
+    r"(?:^|[^.\w-])(?:eval|exec|execfile|globals|locals)\s*[^\w\s-]|(?m:= *(?:eval|exec)\b)",
+    r"__(?:import|subclasses|globals)__",
+    r"\.\s*(?:system|popen|exec[lv]\w*|\w*spawn\w*|dup2|environb?|getenv)\b",
+    r"\.\s*(?:unsafe_load|modules|create_subprocess\w+|post|rmtree)\b",
+    r"from\s+(?:os|posix|shutil|asyncio)\s+import|\bos\s+as\b|[=(\[]\s*os\b[^.]|os\.__dict__",
+    r"""["']~|\bhome\(|["']/(?:etc|dev|proc|home|root|usr|var|Users)\b|["']\.\./\.\.|["'][A-Z]:[\\/]""",
+    r"\.(?:ssh|aws)\b|\.git\W+hooks|customize\.py|coding[:=]\s*(?:[^u\s]|utf.?7|un)",
 )
 _IMPORTED = re.compile(rb"^\s*(?:from|import)\s.*", re.MULTILINE)
 _NOT_PYTHON = re.compile(r"^[ \t]*(?:>>> ?|\.\.\. |[!%].*)", re.MULTILINE)
@@ -52,18 +58,22 @@ def read_code(effects: Effects, language: str, code: Value, stdin: Value = EMPTY
         return read_shell(effects, code, stdin)
     if language == "other":
         read_other(effects, code.text)
-    elif language and may_act(data := re.sub(f"{GAP}.*?⦄", "_", code.text).encode(errors="replace")):
+    elif language:
+        data = re.sub(f"{GAP}[^⦄]*⦄", "_", code.text).encode(errors="replace")
+        if not _may_act(language, data):
+            return EMPTY
         flow = Flow(effects, lambda name: None, stdin)
         flow.read(_parse(effects, language, data), _scope_for(language))
         flow.read_uncalled()
     return EMPTY
 
 
-def may_act(data: bytes) -> bool:
-    """Whether Python or JavaScript is worth parsing. Python reads look-alike letters in names as plain ones."""
-    return _ACTS.within(
-        data if data.isascii() else unicodedata.normalize("NFKC", data.decode(errors="ignore")).encode()
-    )
+def _may_act(language: str, data: bytes) -> bool:
+    if language != "python":
+        return True
+    if not data.isascii():  # Python reads styled letters in a name as plain ones.
+        data = unicodedata.normalize("NFKC", data.decode(errors="ignore")).encode()
+    return _ACTS.within(data)
 
 
 class Scripts:
@@ -89,14 +99,14 @@ class Scripts:
                     )
                 if language in ("shell", "other"):
                     read_code(self._effects, language, Value(source.text()))
-                elif may_act(source.data) or self._imports_own(source):
+                elif _may_act(language, source.data) or self._imports_own(source):
                     self._read_module(source, language)
         with self._effects.record.guarded():
             self._flow.read_uncalled()
 
     def _imports_own(self, source: Source) -> bool:
         words = re.findall(r"[\w-]+", b" ".join(_IMPORTED.findall(source.data)).decode(errors="ignore"))
-        return any(may_act(other.data) for word in set(words) for other, _ in self._modules.get(word, ()))
+        return any(_may_act(kind, other.data) for word in set(words) for other, kind in self._modules.get(word, ()))
 
     def _read_module(self, source: Source, language: str) -> Scope:
         if source.path not in self._scopes:
