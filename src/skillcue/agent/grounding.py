@@ -16,8 +16,8 @@ from skillcue.routing.words import terms
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _NUMBER_WORD = re.compile(
     r"(?i)\b(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(?:twen|thir|for|fif|six|"
-    r"seven|eigh|nine)ty|hundred|thousand|\w+illion|dozen|half|twice|couple|an? (?:hour|day|week|month|year))\b"
-    r"|[零一二两三四五六七八九十百千万亿半]"
+    r"seven|eigh|nine)ty|hundred|thousand|\w+illion|dozen|half|twice|couple)\b"
+    r"|\b(?:an?|next|last|this) (?:hour|day|week|month|year)\b|[零一二两三四五六七八九十百千万亿半]"
 )
 _CODE = re.compile(r"[A-Z]{2,5}|[a-z]{2}(?:-[A-Z]{2})?|[^A-Za-z]*\d[\dTZ\W]*")  # USD, fr, en-GB, a date or a time.
 

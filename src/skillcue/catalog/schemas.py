@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from skillcue.catalog import limits
 from skillcue.catalog.finding import Unreadable
 
@@ -34,11 +36,11 @@ _SHAPE = '{"type": "object", "properties": {"city": {"type": "string"}}, "requir
 
 def validator_of(schema: Schema | bool) -> "Validator":
     """A validator that never fetches a `$ref` from the network or the disk. `format` is only advice."""
-    return _compile(json.dumps(schema))
+    return _compile(msgspec.json.encode(schema))
 
 
 @functools.lru_cache(maxsize=1024)
-def _compile(text: str) -> "Validator":
+def _compile(text: bytes) -> "Validator":
     import jsonschema_rs
 
     return jsonschema_rs.validator_for(json.loads(text), offline=True, validate_formats=False)

@@ -1,7 +1,6 @@
 """Calls function skills: arguments, approval, cache, chain, retries and the check of the output, in that order."""
 
 import asyncio
-import copy
 import dataclasses
 import inspect
 import json
@@ -61,7 +60,7 @@ class Caller:
             entry = self._catalog.get(entry) if isinstance(entry, str) else entry
             if entry.kind == "function":
                 checked = check_arguments(entry.parameters or {}, arguments)
-                result = await self._call(entry, copy.deepcopy(checked))
+                result = await self._call(entry, dict(checked))
             else:
                 message = f"`{entry.id}` is a folder skill, not a function."
                 result = Result.failure("not_callable", message, "Load it with load_skill, and follow it.")

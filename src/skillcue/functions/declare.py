@@ -1,5 +1,6 @@
 """`@skill`, and the one implementation behind every way to declare a function skill."""
 
+import copy
 import functools
 import inspect
 import json
@@ -109,7 +110,7 @@ def _binder(run: Callable[..., Any], schema: Schema) -> Callable[[dict[str, Any]
             raise ArgumentError(
                 f"The call {error}. The fields are: {', '.join(schema.get('properties', ()))}."
             ) from None
-        return arguments
+        return copy.deepcopy(arguments)  # The trace and a retry need them as they were.
 
     return bind
 

@@ -6,6 +6,8 @@ import inspect
 import traceback
 from typing import Any
 
+import msgspec
+
 from skillcue.functions.declare import Function
 from skillcue.functions.result import Result, result_of
 from skillcue.functions.threads import in_thread
@@ -47,7 +49,7 @@ def _as_result(value: Any) -> Result:
 
     data = value.data if isinstance(value, Result) else value
     try:
-        data = pydantic_core.from_json(pydantic_core.to_json(data, inf_nan_mode="null", fallback=_plain))
+        data = msgspec.json.decode(pydantic_core.to_json(data, inf_nan_mode="null", fallback=_plain))
     except ValueError as error:
         return Result.failure("bad_output", f"The result cannot be written as JSON: {error}.")
     return dataclasses.replace(value, data=data) if isinstance(value, Result) else result_of(data)

@@ -53,7 +53,7 @@ skill_registry = SkillRegistry()
 def module_skills(name: str) -> list[Entry]:
     """Import `package.module` or `file.py`, and return the skills that it holds or registers."""
     before = {id(entry) for entry in skill_registry}
-    module = _import(name)
+    module = import_users_module(name)
     found = [e for e in skill_registry if id(e) not in before or e.function.run.__module__ == module.__name__]
     values = [value for key, value in vars(module).items() if not key.startswith("_")]
     instantiated = {type(getattr(entry.function.run, "__self__", None)) for entry in found} | set(map(type, values))
@@ -78,7 +78,8 @@ def _is_skill_class(value: Any) -> bool:
     return bool(value.name) or not value.__subclasses__()
 
 
-def _import(name: str) -> ModuleType:
+def import_users_module(name: str) -> ModuleType:
+    """Import `package.module` or `file.py`. A UsageError says why it could not be."""
     path = Path(name).expanduser().absolute() if name.endswith(".py") else None
     if path and not path.is_file():
         raise UsageError(f"{name}: there is no such file. Name a .py file, or a module as `package.module`.")

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
+import msgspec
+
 from skillcue.catalog.schemas import Schema, field_name, inner_schemas
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
@@ -18,7 +20,7 @@ class Signature:
     description: str
     parameters: Schema
     convert: Callable[[dict[str, Any]], dict[str, Any]]
-    """Turns checked JSON into the dates, enums and models that the hints name."""
+    """Turns checked JSON into the dates, enums and models that the hints name, sharing nothing with it."""
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -66,7 +68,7 @@ def read_signature(function: Callable[..., Any], *, without: Collection[str] = (
         # Leaving a default out lets the function use its own object, which JSON may only approximate.
         given = {key: item for key, item in arguments.items() if key not in defaults or defaults[key] != item}
         try:
-            return dict(adapter.validate_python(given))
+            return dict(adapter.validate_json(msgspec.json.encode(given)))
         except pydantic.ValidationError as error:
             raise ArgumentError(" ".join(f"`{field_name(e['loc'])}`: {e['msg']}." for e in error.errors())) from None
 

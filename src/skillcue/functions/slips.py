@@ -4,23 +4,28 @@ The validator says what is wrong and where, so every part of JSON Schema is cove
 """
 
 import json
-import math
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
 
 Place = tuple[str | int, ...]
 _ROUNDS = 8  # A round can uncover new slips: JSON in a string may hold "3".
+_EXACT_FLOATS = 2**53
 _LEAVE_OUT = object()
 _KINDS = {bool: "boolean", int: "integer", float: "number", list: "array", dict: "object", type(None): "null"}
 
 
 def parse_json(text: str) -> Any:
-    """Strict JSON, but for raw line breaks in strings. A ValueError says what is wrong."""
-    return json.loads(text, strict=False, parse_constant=_finite, parse_float=_finite)
+    """A ValueError says what is wrong. Raw line breaks in a string are a slip of small models, and are let through."""
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return msgspec.json.decode(json.dumps(json.loads(text, strict=False)))
 
 
 def mend(validator: "Validator", value: Any) -> Any:
@@ -33,12 +38,6 @@ def mend(validator: "Validator", value: Any) -> Any:
         for place, new in sorted(changes.items(), key=lambda change: -len(change[0])):
             value = _put(value, place, new)
     return value
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
 
 
 def _changes(error: "ValidationError") -> dict[Place, Any]:
@@ -75,13 +74,12 @@ def _readings(given: Any) -> list[Any]:
     text = given.strip()
     try:
         value = parse_json(text.lower() if text.lower() in ("true", "false") else text)
-        json.dumps(value, ensure_ascii=False).encode()
     except ValueError:
         return []
     if isinstance(value, float):
         if Decimal(repr(value)) != Decimal(text):
             return []
-        return [int(Decimal(text)) if value.is_integer() and abs(value) < 1e21 else value]
+        return [int(value) if value.is_integer() and abs(value) < _EXACT_FLOATS else value]
     return [] if isinstance(value, str) else [value]
 
 
