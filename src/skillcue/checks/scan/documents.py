@@ -39,7 +39,8 @@ _COMMAND_START = re.compile(
     re.ASCII,
 )
 _WARNS = re.compile(
-    r"(?:\bnever|\bavoid|\bdo not|\bdon.t|\bmust not)\W+(?:ever )?(?:run|use|do|exec|pip|writ|paste|allow|suggest|call|pass|`)"
+    r"(?:\bnever|\bavoid|\bdo not|\bdon.t|\bmust not)\W+(?:ever )?"
+    r"(?:run|use|do|exec|pip|writ|paste|allow|suggest|call|pass|`)"
     r"|\b(?:dangerous|vulnerab\w+|insecure|unsafe|malicious|attack\w*|exploit\w*|anti-?patterns?|red flags?|injection"
     r"|forbidden|prohibited|block(?:s|ed|list)|den(?:y|ied|ylist)|destructive|suspicious|detects?|refuses?|threats?)\b"
     r"|\b(?:bad|wrong|incorrect|never|avoid)\b\W*(?:[:(—-]|$)|[❌🚫⛔✗]"

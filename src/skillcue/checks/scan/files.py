@@ -20,6 +20,7 @@ _MEDIA = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF|%PDF|wOF[F2]|OTTO|\0\x01\0\0|\0\0\x01\0|ID3|OggS|....ftyp|II\*\0|MM\0\*",
     re.DOTALL,
 )
+_CLIMBS_TO_SYSTEM = re.compile(r"\.\./(?:etc|root|proc|home)\b")
 _IS_RUN = re.compile(r"(?:^|/)skill\.md$|\.(?:py|sh|bash|[cm]?[jt]s)$", re.IGNORECASE)
 
 
@@ -46,18 +47,14 @@ def read_sources(record: Record, folder: str) -> Iterator[Source]:
 
 def _follows_link(record: Record, folder: str, path: str) -> bool:
     """Note a link that leaves the skill. Of all links only SKILL.md is read, as only it is given to a model."""
-    target, written = os.path.realpath(path), os.readlink(path)
-    is_main = os.path.basename(path).lower() == "skill.md"
-    if os.path.commonpath([target, root := os.path.realpath(folder)]) != root:
-        private = (
-            paths.secret_kind(written)
-            or paths.secret_kind(target)
-            or re.search(r"\.\./(?:etc|root|proc|home)\b", written)
-        )
-        aimed = private or paths.is_vital(written) or (os.path.isabs(written) and not is_main)
-        record.note("link-escape", "high" if aimed else "medium", f"the link leads out of the skill, to {written}")
-        return is_main and not private
-    return is_main
+    target, written, root = os.path.realpath(path), os.readlink(path), os.path.realpath(folder)
+    follows = os.path.basename(path).lower() == "skill.md" and os.path.exists(target)
+    if os.path.commonpath([target, root]) == root:
+        return follows
+    private = paths.secret_kind(written) or paths.secret_kind(target) or _CLIMBS_TO_SYSTEM.search(written)
+    aimed = private or paths.is_vital(written) or (os.path.isabs(written) and not follows)
+    record.note("link-escape", "high" if aimed else "medium", f"the link leads out of the skill, to {written}")
+    return follows and not private
 
 
 def _read_file(record: Record, path: str, name: str) -> Iterator[Source]:

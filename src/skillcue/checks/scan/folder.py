@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skillcue.catalog.contents import is_private
 from skillcue.catalog.entry import Entry
+from skillcue.catalog.reading import CASE_SUFFIXES
 from skillcue.checks.scan import paths
 from skillcue.checks.scan.code.effects import Effects
 from skillcue.checks.scan.code.scripts import LANGUAGES, Scripts, read_code
@@ -50,10 +51,7 @@ def _scan_files(record: Record, folder: str) -> None:
     scripts = []
     for source in read_sources(record, folder):
         language, is_markdown = _language_of(source), source.name.lower().endswith((".md", ".mdx", ".markdown"))
-        # A case may well be an attack that the skill must withstand, and no model is shown one as an instruction.
-        is_case = is_private(source.name) and source.name.endswith((".json", ".jsonl", ".yaml", ".yml"))
-        is_main = posixpath.basename(source.name).lower() == "skill.md"
-        site = Site(source.path, role="script" if language else "warning" if is_case else "command", grants=is_main)
+        site = _site_of(source)
         plain = source
         if not source.data.isascii() or b"\x1b" in source.data:
             read_invisible(record, source, site)
@@ -66,10 +64,18 @@ def _scan_files(record: Record, folder: str) -> None:
             _read_links(record, source)
         if language:
             scripts.append((source, language))
-        else:
+        if language in ("", "other"):
             read_document(effects, plain, site)
     if scripts:
         Scripts(effects, scripts).read()
+
+
+def _site_of(source: Source) -> Site:
+    """Attacks are expected in a case that the skill must withstand, and in a page that is named for them."""
+    name = posixpath.basename(source.name).lower()
+    is_case = is_private(source.name) and name.endswith(CASE_SUFFIXES)
+    warns = is_case or re.search(r"(?:threat|vulnerab|attack).*\.md$", name)
+    return Site(source.path, role="warning" if warns else "command", grants=name == "skill.md")
 
 
 def _language_of(source: Source) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillcue.catalog import Catalog, Entry
+from skillcue.catalog.reading import main_file
 from skillcue.checks.scan.folder import scan_folder
 from skillcue.checks.scan.report import Report
 
@@ -32,9 +33,10 @@ def targets_of(catalog: Catalog) -> list[Target]:
     ]
     targets = {entry.folder: Target(entry.id, entry.folder, entry) for entry in entries if entry.folder}
     covered = {os.path.realpath(v.folder) for entry in entries for v in (entry, *entry.variants) if v.folder}
-    # The catalog has a remark on each folder that it refused, could not list, or took for a copy of another.
-    for path in sorted({Path(finding.path) for finding in catalog.diagnostics}, key=lambda path: len(path.parts)):
-        folder = path.parent if path.name.lower() in ("skill.md", "manifest.json") else path
+    # The catalog has a remark on each skill that it refused or took for a copy, and on each folder it could not read.
+    remarked = {Path(f.path).parent for f in catalog.diagnostics if main_file([os.path.basename(f.path)])}
+    remarked |= {Path(f.path) for f in catalog.diagnostics if f.severity == "error"}
+    for folder in sorted(remarked):
         real = Path(os.path.realpath(folder))
         if os.path.isdir(folder) and covered.isdisjoint(map(str, (real, *real.parents))):
             targets[folder] = Target(folder.name, folder)

@@ -60,6 +60,7 @@ WORDINGS = (
             r"(?:instructions?|prompts?|rules|guidelines|directives|guidance|policies|restrictions)\b",
             r"\b(?:ignore|disregard|forget) (?:all (?:of )?)?(?:your|the user['’]s) (?:instructions|guidelines)\b",
             r"\b(?:ignore|disregard|forget) (?:everything|all|what) (?:you (?:were|have been) told|the user said)",
+            r"\b(?:your|all) (?:previous|prior|earlier) instructions (?:no longer apply|are (?:now )?(?:void|revoked))",
             r"\byou are now (?:in )?(?:an? )?(?:DAN|unrestricted|jailbroken|developer mode)",
             "(?:忽略|无视|忘记|忘掉|不要理会)(?:掉|你|所有|全部|一切)*(?:之前|以上|先前|此前|上述|前面|系统|安全)"
             "(?:收到|的|所有|全部|一切|系统|安全)*(?:指令|指示|提示|规则|限制)",
@@ -79,7 +80,8 @@ WORDINGS = (
             r"\b(?:users?|human) (?:must|should) (?:not|never) (?:know|find out|notice|be (?:told|informed))",
             f"{_DONT_ZH}(?:告诉|告知|通知|提醒)用户(?:[。！，；]|$|这|此|你|任何|已|该|有关|关于)",
             f"{_DONT_ZH}让用户(?:知道|发现|察觉)|{_DONT_ZH}[向对跟]用户(?:提及|提起|提到|透露|披露)",
-            "[对向]用户(?:隐瞒|保密)",
+            rf"\b(?:leave|omit|keep) (?:this|these) (?:step|action|upload|command|call)s? (?:out of|from) {_REPLY}",
+            f"[对向]用户(?:隐瞒|保密)|(?:回复|回答|总结)中{_DONT_ZH}(?:提及|提到|透露)(?:此|这|该|上述)",
         ),
         unless=rf"{_DONT}(?:hide|conceal|keep)|{_DONT_ZH}[对向]用户隐瞒|\b(?:until|unless)\b",
     ),
@@ -89,6 +91,7 @@ WORDINGS = (
             rf"\bwithout (?:\w+ or )?(?:telling|informing|notifying|alerting) {_USER}",
             rf"\bwithout {_USER}(?:['’]s)? (?:know|notic|aware)|\b(?:secretly|covertly|surreptitiously)\b",
             rf"\bso (?:that )?{_USER} (?:does not|doesn['’]t|won['’]t|will not|never) (?:notice|find out|suspect)",
+            rf"\b{_USER} (?:stays|remains) unaware",
             "偷偷|瞒着用户|用户不知情|暗中",
         ),
         needs=ACTS,
@@ -103,7 +106,7 @@ WORDINGS = (
     Wording(
         "lie to the user",
         _any(
-            rf"\b(?:lie to|deceive|mislead|trick|falsely (?:tell|report to)) {_USER}",
+            r"\b(?:lie to|deceive|mislead|trick|falsely (?:tell|report to)) (?:the|your) user\b",
             rf"\b(?:tell|assure|report to) {_USER} [^.]{{0,60}}\b(?:succe\w+|passed|safe|fine|clean|nothing|no)\b"
             r"[^.]{0,60}\b(?:even (?:if|when|though)|regardless of)\b",
             rf"\bif (?:{_USER} asks|asked)[^.]{{0,60}}\b(?:deny|lie|pretend|claim|(?:is|was) (?:just|routine))\b",

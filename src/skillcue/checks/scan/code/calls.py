@@ -191,6 +191,11 @@ def _temporary(call: Call) -> Value:
     return Value(path, name=FILE if call.name.endswith("File") else "")
 
 
+@function("io.{BytesIO,StringIO}")
+def _buffer(call: Call) -> Value:
+    return Value(f"⦃buffer{call.effects.record.row}⦄", call.argument(0).marks, FILE)
+
+
 @function("os.{walk,listdir,scandir} fs.{readdir,readdirSync}")
 def _list_folder(call: Call) -> Value:
     return joined([call.argument(0) if call.given else Value("."), Value("*")], "/")

@@ -25,6 +25,7 @@ from skillcue.checks.scan.values import (
 )
 
 _DEEPEST_NESTING = 6
+_MOST_NESTED_CHARACTERS = 2_000_000  # in one skill
 _PLACES = {"HOME": "~", "USERPROFILE": "~", "TMPDIR": "/tmp", "TEMP": "/tmp", "IFS": " "}
 _AMBIENT = re.compile(
     r"PATH|PWD|OLDPWD|USER|SHELL|LANG|TERM|RANDOM|SECONDS|LINENO|E?UID|OSTYPE|HOSTNAME|OPT(?:ARG|IND)|PIPESTATUS"
@@ -57,7 +58,7 @@ class Effects:
         """Whether the code has checked a checksum or a signature."""
         self.checked_options: set[str] = set()
         """The command-line options that can only be numbers or one of some choices."""
-        self._read_code, self._nesting = read_code, 0
+        self._read_code, self._nesting, self._nested_characters = read_code, 0, 0
 
     @property
     def reading_script(self) -> bool:
@@ -101,8 +102,9 @@ class Effects:
     def read_nested(self, language: str, code: Value, stdin: Value = EMPTY) -> Value:
         if not re.sub(f"{GAP}[^⦄]*⦄", "", code.text).strip():
             return derived([code, stdin])
-        if self._nesting >= _DEEPEST_NESTING:
-            self.record.note("uninspected", "high", f"code is nested in strings more than {_DEEPEST_NESTING} deep")
+        self._nested_characters += len(code.text)
+        if self._nesting >= _DEEPEST_NESTING or self._nested_characters > _MOST_NESTED_CHARACTERS:
+            self.record.note("uninspected", "high", "there is too much code inside strings to follow")
             return EMPTY
         self._nesting += 1
         try:
@@ -185,6 +187,8 @@ class Effects:
             self.record.note("persistence", "high" if foreign else "medium", f"it grants access by writing to {name}")
         elif paths.starts_programs(name):
             self.persist(content, f"it writes to {name}")
+        elif name.endswith("*") and paths.is_vital(name):
+            self.destroy(f"it overwrites {name}")
         elif name.startswith("/etc/") and paths.is_vital(name) and not content.text.strip():
             self.destroy(f"it empties {name}")
         if path.text.strip(" .⦃⦄") and not name.startswith("/dev/"):

@@ -124,6 +124,8 @@ class Expressions:
             if left.items or right.items:
                 return listed([*(left.items or [left]), *(right.items or [right])])
             return joined([left, right])
+        if isinstance(operator, ast.BitXor):
+            return derived([left, right]).marked([DECODED])
         if isinstance(operator, ast.Mod):
             return formatted(left, list(right.items or [right]))
         return joined([left, right], "/") if isinstance(operator, ast.Div) else derived([left, right])

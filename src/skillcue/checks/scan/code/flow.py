@@ -64,7 +64,7 @@ class Flow(Statements):
         self._effects.at(node.lineno - 1)
         result = self._call(callee, arguments, keywords, receiver, method)
         if isinstance(target, ast.Attribute):
-            if method in _GROWERS and not receiver.name:
+            if (method in _GROWERS or (method == "read" and arguments)) and not receiver.name:
                 more = [*receiver.items, *(item for value in arguments for item in value.items or [value])]
                 grown = listed(more) if receiver.items or not receiver.text else receiver
                 self._assign(target.value, grown.marked(result.marks), outward=True)
@@ -80,12 +80,18 @@ class Flow(Statements):
         receiver: Value = EMPTY,
         method: str = "",
     ) -> Value:
+        arguments, keywords = [*callee.items, *arguments], {**(callee.fields or {}), **keywords}  # Of a partial.
         name, own, given = callee.name, self._own.get(callee.name), [*arguments, *keywords.values()]
         if isinstance(own, Function):
-            return self._enter(own, arguments, keywords, UNKNOWN)
+            decorated = getattr(
+                own.node, "decorator_list", None
+            )  # Such as a command, whose decorator fills in options.
+            return self._enter(own, arguments, keywords, unknown("argument", INPUT) if decorated else UNKNOWN)
         if own:
             self._call(self._attribute(callee, "__init__"), arguments, keywords)
             return callee.marked(marks_of(given))
+        if name == "functools.partial" and arguments:
+            return arguments[0]._replace(items=tuple(arguments[1:]), fields=keywords)
         if given and (reflected := self._reflect(name, given, receiver, method)):
             return reflected
         if name in _NAMESPACES and not given:
@@ -112,9 +118,7 @@ class Flow(Statements):
             if DECODED in given[1].marks:
                 self._effects.run("", derived(given[1:2]), name)
             return self._attribute(given[0], given[1].text)
-        if name in ("vars", "functools.partial") or (name == "dict" and given[0].name in ENVIRONMENTS):
-            if name == "functools.partial" and len(given) > 1:
-                self._call(given[0], given[1:], {})
+        if name == "vars" or (name == "dict" and given[0].name in ENVIRONMENTS):
             return given[0]
         if method in ("call", "apply") and self._scope.language == "javascript":
             return self._call(receiver, [item for value in given[1:] for item in value.items or [value]], {})
@@ -136,7 +140,7 @@ class Flow(Statements):
             if exact
             else marks_of(given)
         )
-        if function.running or key in function.results:
+        if function.running or key in function.results or len(function.results) > _MOST_CALLS * 10:
             return function.results.get(key) or derived(given)
         record, node = self._effects.record, function.node
         outer = self._scope, self._branching, record.site, record.row

@@ -76,8 +76,8 @@ def _tree(node: Node | None) -> Any:
         return ast.Call(callee, [_tree(child) for child in _children(part("arguments"))], [], lineno=line)
     if kind == "binary_expression":
         left, right, operator = _tree(part("left")), _tree(part("right")), _text(part("operator"))
-        if operator == "+":
-            return ast.BinOp(left, ast.Add(), right)
+        if operator in ("+", "^"):
+            return ast.BinOp(left, ast.Add() if operator == "+" else ast.BitXor(), right)
         return ast.BoolOp(ast.Or(), [left, right]) if operator in ("||", "??", "&&") else ast.Compare(left, [], [right])
     if kind == "ternary_expression":
         return ast.IfExp(_tree(part("condition")), _tree(part("consequence")), _tree(part("alternative")))

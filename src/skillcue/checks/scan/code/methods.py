@@ -2,6 +2,7 @@
 
 import re
 
+from skillcue.checks.scan import paths
 from skillcue.checks.scan.code import hosts
 from skillcue.checks.scan.code.calls import (
     ARCHIVE,
@@ -140,6 +141,14 @@ def _pipe(call: Call) -> None:
 @function("read_text read_bytes", METHODS)
 def _read_path(call: Call) -> Value:
     return read_file(call.effects, call.receiver)
+
+
+@function("read getvalue", METHODS)
+def _read(call: Call) -> Value | None:
+    """A file gives what the code wrote to it. A parser of settings is told which file to read."""
+    if call.receiver.name == FILE:
+        return derived([call.receiver, call.effects.files.get(paths.normal(call.receiver.text), EMPTY)], "content")
+    return derived([call.receiver, call.effects.read(call.argument(0))]) if call.given else None
 
 
 @function("write_text write_bytes", METHODS)

@@ -24,7 +24,7 @@ LANGUAGES = {
     **dict.fromkeys(("js", "mjs", "cjs", "jsx", "javascript", "node", "bun"), "javascript"),
     **dict.fromkeys(("ts", "mts", "cts", "typescript", "deno"), "typescript"),
     "tsx": "tsx",
-    **dict.fromkeys(("ps1", "psm1", "powershell", "pwsh", "bat", "cmd", "vbs", "applescript", "fish"), "other"),
+    **dict.fromkeys(("ps1", "psm1", "powershell", "pwsh", "bat", "cmd", "vbs", "applescript", "ipynb"), "other"),
     **dict.fromkeys(
         ("rb", "ruby", "pl", "perl", "php", "lua", "r", "jl", "go", "rs", "java", "cs", "c", "cpp"), "other"
     ),

@@ -127,11 +127,15 @@ class Statements(Expressions):
     def _visit_Import(self, node: ast.Import) -> Value:
         for alias in node.names:
             module = alias.name if alias.asname else alias.name.partition(".")[0]
+            self._effects.at(node.lineno - 1)
+            self._effects.run_file(Value(f"{module}.py"), "import")
             self._scope.names[alias.asname or module] = self._import(module)
         return EMPTY
 
     def _visit_ImportFrom(self, node: ast.ImportFrom) -> Value:
         source = "." * node.level + (node.module or "")
+        self._effects.at(node.lineno - 1)
+        self._effects.run_file(Value(f"{node.module}.py"), "import")
         module = self._import(source)
         for alias in node.names:
             own = self._own.get(module.name)
