@@ -1,6 +1,7 @@
 """The suite that both back ends pass: files, the parent's environment, and other processes."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -169,3 +170,29 @@ def test_an_environment_inside_the_project_opens_no_more_of_it(each_backend, pro
     command = [project / ".venv/bin/python", "-m", "skillcue", "exec", "demo", "--", line]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | backend_of(each_backend))
     assert done.stdout == "installed\n", done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_everyday_tools_work(sandbox):
+    git = "git init -q && git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m done"
+    python = (
+        "import asyncio, mimetypes, sqlite3; mimetypes.init(); sqlite3.connect('a.db').execute('create table t(a)')"
+    )
+    outcome = sandbox.run(f'{git} && python -c "{python}" && git log --format=%s > /dev/stdout')
+    assert outcome.stdout == "done\n", outcome.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs seccomp")
+def test_the_filter_alone_guards_truncation_for_older_kernels(marker):
+    script = f"""
+import os
+from skillcue.sandbox import kernel, syscall_filter
+kernel.install_filter(syscall_filter.landlock_filter(guard_truncation=True))
+for empty in (lambda path: os.truncate(path, 0), lambda path: os.open(path, os.O_RDONLY | os.O_TRUNC)):
+    try:
+        empty({str(marker)!r})
+    except PermissionError:
+        print("refused", file=open("log", "a"))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert (marker.read_text(), Path("log").read_text()) == (MARK, "refused\nrefused\n")

@@ -1,9 +1,9 @@
 """First-use settings: questions in a skill's config.json, whose answers are kept outside it for each user."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 
@@ -38,11 +38,17 @@ class Question:
 class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One item of `first_use`."""
 
-    name: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
+    name: str
     question: str = ""
     secret: bool = False
     choices: tuple[Scalar, ...] = ()
     default: Scalar | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", self.name):
+            raise UsageError("a name becomes a variable's, so it takes only ASCII letters, digits, `_` and `-`")
+        if "\0" in as_text(self.default or ""):
+            raise UsageError("a default cannot hold a null character")
 
     @property
     def variable(self) -> str:
@@ -63,7 +69,7 @@ class Answers(Record, frozen=True, kw_only=True):
 
 
 def as_text(value: Scalar) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")
 
 
 def declared_settings(entry: Entry) -> tuple[Setting, ...]:

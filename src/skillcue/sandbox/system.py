@@ -22,7 +22,17 @@ _MACOS = (
     *("/private/var/select", "/private/var/db/dyld", "/private/var/db/timezone", "/private/etc/ssl"),
 )
 _ETC = (  # Not all of /etc, which holds keys and the passwords of services.
-    *("alternatives", "ld.so.cache", "localtime", "passwd", "group", "os-release", "mime.types"),
+    *(
+        "alternatives",
+        "ld.so.cache",
+        "localtime",
+        "passwd",
+        "group",
+        "os-release",
+        "mime.types",
+        "apache2/mime.types",
+        "httpd/mime.types",
+    ),
     *("fonts", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/tls/cert.pem", "pki/ca-trust"),
     *("ca-certificates/extracted", "crypto-policies", "java*", "ImageMagick*", "libreoffice", "texmf", "matplotlibrc"),
 )
@@ -51,6 +61,7 @@ def _view(private: tuple[str | Path, ...], programs: tuple[str, ...], environmen
     python = [*_python_parts(sys.base_prefix), BASE_PYTHON]
     interpreter = os.path.join(environment, "bin", "python") if environment else sys.executable
     variables = {"LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8", "PYTHONUNBUFFERED": "1"}
+    variables["GIT_CONFIG_NOSYSTEM"] = "1"  # Git gives up on a file that it can see and not read.
     if environment:
         python.append(os.path.join(sys.base_prefix, "include"))  # For packages that must be built.
     else:

@@ -10,16 +10,27 @@ import socket
 import sys
 from dataclasses import dataclass
 from types import ModuleType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
 from skillcue.sandbox.confined_files import remove_tree
 from skillcue.sandbox.job import Job, proxy_variables, resource_limits, scratch_variables
 
+if TYPE_CHECKING:
+    from nono_py import CapabilitySet
+
 _LINUX = sys.platform == "linux"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 _MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/filesystems", "/sys/devices/system/cpu")
+# nono lets a job call most services. These would start programs, read the clipboard or fetch URLs for it.
+_MACOS_SERVICES = (
+    "coreservices.launchservicesd",
+    "coreservices.appleevents",
+    "lsd.open",
+    "pasteboard",
+    "nsurlsessiond",
+)
 _CANNOT_START = 125
 
 
@@ -124,21 +135,31 @@ def _confine(order: Order, channel: socket.socket) -> None:
     for path, mode in (modes | dict.fromkeys((*_DEVICES, order.job.folder, order.scratch), write)).items():
         if os.path.exists(path) and not os.path.islink(path):  # A rule on a link would open all of its target.
             (access.allow_path if os.path.isdir(path) else access.allow_file)(path, mode)
-    if not _LINUX:
-        for link in filter(os.path.islink, ("/etc", "/tmp", "/var", *order.job.readable)):
-            access.platform_rule(f"(allow file-read-metadata (literal {json.dumps(link, ensure_ascii=False)}))")
-        access.platform_rule('(allow file-read* file-write-data (subpath "/dev/fd"))')
-        access.block_network()
-        if order.proxy_port:
-            access.allow_localhost_port(order.proxy_port)
-        nono.apply(access)
-        return
+    if _LINUX:
+        _apply_landlock(access, channel)
+    else:
+        _apply_seatbelt(access, order)
+
+
+def _apply_seatbelt(access: "CapabilitySet", order: Order) -> None:
+    for link in filter(os.path.islink, ("/etc", "/tmp", "/var", *order.job.readable)):
+        access.platform_rule(f"(allow file-read-metadata (literal {json.dumps(link, ensure_ascii=False)}))")
+    access.platform_rule('(allow file-read* file-write-data (subpath "/dev/fd"))')
+    for service in _MACOS_SERVICES:
+        access.platform_rule(f'(deny mach-lookup (global-name-prefix "com.apple.{service}"))')
+    access.block_network()
+    if order.proxy_port:
+        access.allow_localhost_port(order.proxy_port)
+    _nono().apply(access)
+
+
+def _apply_landlock(access: "CapabilitySet", channel: socket.socket) -> None:
+    """The network is left to the filter: Landlock knows only TCP, only by port, and only from Linux 6.7 on."""
     from skillcue.sandbox import kernel
     from skillcue.sandbox.syscall_filter import landlock_filter
 
-    # The network is left to the filter: Landlock knows only TCP, only by port, and only from Linux 6.7 on.
-    abi = nono.detect_abi()
-    nono.apply_landlock_with_abi(access, abi)
+    abi = _nono().detect_abi()
+    _nono().apply_landlock_with_abi(access, abi)
     kernel.drop_capabilities()
     questions = kernel.install_filter(landlock_filter(guard_truncation=not abi.has_truncate))
     socket.send_fds(channel, [b"."], [questions])
