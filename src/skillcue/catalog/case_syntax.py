@@ -15,7 +15,10 @@ MOST_VALUES = 2_000_000  # in one file, once aliases are expanded
 _DEEP = re.compile(rf"(?:[\[{{]\s*){{{limits.NESTING}}}")
 _REST_AFTER_HASH = re.compile(r"[^\S\n]+#[^\s#].*")
 _COLON_IN_VALUE = re.compile(r"""(?m)^( *(?:- +)?\w+: +)([^\s"'\[{|>&#][^\n]*?:(?: [^\n]*)?|[`@%*][^\n]*)$""")
-_LOOSE_KEY = re.compile(r"(?m)^( *(?:- +)?[a-z_]+)(?:： *|:(?=[^\s/]))")
+_LOOSE_KEY = re.compile(
+    r"(?m)^( *(?:- +)?(?:cases|request|prompt|history|expect|forbid|none|acceptable|reads|files|answer|rubric))"
+    r"(?:： *|:(?=\S))"
+)
 
 
 class Located(dict[str, Any]):
@@ -45,6 +48,7 @@ def _json_line(path: str, line: str, number: int) -> Any:
 def _parse_yaml(text: str) -> Any:
     import yaml
 
+    text = _LOOSE_KEY.sub(r"\1: ", text)  # Without its space, a key would be valid YAML: a part of the request.
     try:
         if _DEEP.search(text):
             raise RecursionError
@@ -61,9 +65,8 @@ def _parse_yaml(text: str) -> Any:
 
 
 def _mended(text: str) -> str:
-    """The text with spaces for indents, a space after each key, and quotes around values that hold a colon."""
+    """The text with spaces for indents, and quotes around values that hold a colon."""
     text = re.sub(r"(?m)^[^\S\n]+", lambda indent: " " * len(indent[0].expandtabs(2)), text)
-    text = _LOOSE_KEY.sub(r"\1: ", text)
     return _COLON_IN_VALUE.sub(lambda match: match[1] + json.dumps(match[2].rstrip(), ensure_ascii=False), text)
 
 

@@ -1,0 +1,75 @@
+"""Keeps each attempt on disk as it ends, so that a killed run resumes without paying for it again."""
+
+import contextlib
+import dataclasses
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from skillcue import __version__
+from skillcue.catalog import Catalog
+from skillcue.catalog.case import Case
+from skillcue.catalog.contents import content_hash
+from skillcue.catalog.entry import digest_of
+from skillcue.catalog.reading import digest_files
+from skillcue.evals.results import Attempt
+from skillcue.evals.subject import Options, Side, Subject
+
+KEPT_DAYS = 7
+_APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+
+
+class Journal:
+    """The attempts of one subject on one version of the library. Any change to either starts another journal."""
+
+    def __init__(self, side: Side, version: str, subject: Subject, options: Options) -> None:
+        folder = side.router.catalog.settings.home / "evals"
+        who = dataclasses.replace(subject, agent=subject.label if subject.agent else None)
+        self._path = folder / f"{digest_of(repr((__version__, side.name, version, who, options.judge)))}.jsonl"
+        self._kept: dict[str, Attempt] = {}
+        self.reused = 0
+        _expire(folder)
+        if options.fresh:
+            self.discard()
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as lines:
+            for line in lines:
+                with contextlib.suppress(msgspec.DecodeError):  # A kill may have torn the line.
+                    key, self._kept[key] = msgspec.json.decode(line, type=tuple[str, Attempt])
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._kept
+
+    def take(self, key: str) -> Attempt | None:
+        self.reused += key in self._kept
+        return self._kept.get(key)
+
+    def keep(self, key: str, attempt: Attempt) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(UnicodeError), open(os.open(self._path, _APPEND, 0o600), "wb") as file:
+            file.write(b"\n" + msgspec.json.encode((key, attempt), enc_hook=str))
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+def key_of(case: Case, number: int) -> str:
+    """Names an attempt by what the case says and where in its file, so that it holds wherever the library lies."""
+    said = dataclasses.replace(case, path=os.path.basename(case.path), files=(digest_files(case.files, {}),))
+    return f"{digest_of(repr(said))}/{number}"
+
+
+def version_of(catalog: Catalog) -> str:
+    """Changes with anything that a model could be shown: a skill, one of its files, or a setting."""
+    versions = [version for entry in catalog for version in (entry, *entry.variants)]
+    contents = [(one.id, one.fingerprint, one.folder and content_hash(one.folder)) for one in versions]
+    settings = dataclasses.replace(catalog.settings, skills=(), cases=(), project=Path())
+    return digest_of(repr((catalog.fingerprint, contents, settings)))
+
+
+def _expire(folder: Path) -> None:
+    for path in folder.glob("*.jsonl"):
+        with contextlib.suppress(FileNotFoundError):
+            if path.stat().st_mtime < time.time() - KEPT_DAYS * 24 * 3600:
+                path.unlink()

@@ -1,0 +1,80 @@
+"""Who is tested, on which library, and within which limits."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillcue.catalog.case import Case
+from skillcue.routing import Router
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model in skillcue's own agent, or with `agent` the user's."""
+
+    model: str = ""
+    agent: str | Callable[..., Any] | None = None
+    """`module:callable`, or the callable itself."""
+    base_url: str | None = None
+    guided: bool | None = None
+    listing: str | None = None
+    """The host whose index the model is shown in place of ours."""
+    load_ahead: bool = False
+    """Test the agent as a whole: leave loading ahead on, and count the loads of the router and of rules."""
+    model_settings: dict[str, Any] = field(default_factory=dict, hash=False)
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        if self.agent:
+            return self.name or str(getattr(self.agent, "__name__", self.agent))
+        marks = {f"listed as {self.listing}": self.listing, "guided": self.guided, "loading ahead": self.load_ahead}
+        marked = ", ".join(mark for mark, applies in marks.items() if applies)
+        model = f"local:{os.path.basename(self.model[6:])}" if self.model.startswith("local:") else self.model
+        return self.name or (f"{model} ({marked})" if marked else model)
+
+
+@dataclass(frozen=True)
+class Side:
+    """One version of the library: its router, and the cases that may teach it."""
+
+    name: str
+    router: Router
+    teaching: tuple[Case, ...]
+    folds: dict[str, int]
+    lasting: bool = False
+    """Keep its attempts after the run, since the next run is likely to need the same."""
+
+
+@dataclass(frozen=True)
+class Options:
+    repeats: int | None = None
+    """Tries of each case. By default one, and more for a skill with few cases."""
+    judge: str | None = None
+    """The model that grades rubrics. By default, the first one tested."""
+    loading_only: bool = False
+    """Grade loading and arguments, and leave the task and its rubric out."""
+    timeout: float = 300
+    concurrency: int = 4
+    calls_per_minute: float | None = None
+    max_calls: int | None = None
+    max_cost: float | None = None
+    fresh: bool = False
+    """Ignore what earlier runs have kept."""
+    cluster: str | None = None
+
+    def trimmed(self, case: Case) -> Case:
+        """The case without the parts that this run leaves out."""
+        return dataclasses.replace(case, reads=(), files=(), checks=(), rubric=()) if self.loading_only else case
+
+
+@dataclass(frozen=True)
+class Job:
+    """One attempt to be made. The side and the subject are given by their places in the run."""
+
+    side: int
+    subject: int
+    case: Case
+    number: int
