@@ -1,4 +1,4 @@
-"""SmolLM2-135M-Instruct as a GGUF file: a real model that is small enough for tests. Run this file to print its path."""
+"""SmolLM2-135M-Instruct as a GGUF file: a real model, small enough for tests. Run this file to print its path."""
 
 import json
 import os

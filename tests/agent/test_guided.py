@@ -6,6 +6,7 @@ from scripted import Fail, ScriptedModel
 from skillcue import Agent, Catalog, Rule, skill
 from skillcue.agent.grounding import made_up
 from skillcue.functions import import_tools
+from skillcue.sandbox import Sandbox
 
 RULES = [Rule("get_tides", keywords=("tide", "潮汐"))]
 
@@ -100,13 +101,22 @@ def test_a_skill_without_code_waits_for_the_callers_result(get_tides):
 def test_a_folder_skill_is_loaded_and_may_have_one_command_run(write_skill):
     write_skill("knots", body="Use a bowline.")
     write_skill("sums", body="```sh\necho $((1 + 1))\n```")
-    with ScriptedModel(["A bowline.", '{"command": "echo $((6 * 7))"}', "Done.", '{"command": null}', "No."]) as server:
+    script = [
+        "A bowline.",
+        '{"command": "echo $((6 * 7))"}',
+        "Done.",
+        '{"command": null}',
+        "No.",
+        '{"command": "false"}',
+    ]
+    with ScriptedModel(script) as server:
         agent = guided(server, "skills", rules=())
-        replies = [agent.run(request) for request in ("/knots for a boat", "/sums 6 times 7", "/sums anything")]
-    assert (replies[0].skill_invoked, "Use a bowline." in server.requests[0].user) == ("knots", True)
-    (command,) = [step for step in replies[1].trace.steps if step.kind == "shell"]
-    assert ("42" in server.requests[2].user) == command.ok
-    assert "ran none" in replies[2].trace.warnings[0]
+        sandbox = Sandbox(agent.catalog.settings, unconfined=True)
+        loaded, _, declined, failed = (agent.run(f"/{name} now", sandbox=sandbox) for name in ("knots", *["sums"] * 3))
+    assert (loaded.skill_invoked, "Use a bowline." in server.requests[0].user) == ("knots", True)
+    assert "42" in server.requests[2].user
+    assert "ran none" in declined.trace.warnings[0]
+    assert failed.response.startswith("sums did not work. $ false")
 
 
 @pytest.mark.parametrize(

@@ -229,6 +229,11 @@ def test_a_chain_cannot_skip_a_steps_approval(call):
     assert call(order, approve=lambda *_: True).data == "paid"
 
 
+def test_a_steps_wrong_data_is_not_blamed_on_the_model(call):
+    result = call(skill_chain(tides=declared(lambda: [1]), description="Load when asked.")(takes_text))
+    assert (result.error_type, "`tides`" in result.message) == ("bad_output", True)
+
+
 def takes_text(tides: str): ...
 def takes_days(tides: dict, days: str): ...
 

@@ -40,7 +40,7 @@ async def get_tides(port):
         ("def demo(:", "crash", "SyntaxError"),
         ("import os\ndef demo(): os._exit(7)", "crash", "status 7"),
         ("import absent_module", "not_granted", "absent_module"),
-        ("def other(): ...", "unavailable", "no function named `demo`"),
+        ("def other(): ...", "crash", "no function named `demo`"),
         ("def demo(port): ...", "bad_arguments", "port"),
         ("def demo(): return object()", "bad_output", "object"),
         ("def demo(): return {'success': False, 'error': 'Closed.'}", "skill_error", "Closed."),

@@ -44,7 +44,7 @@ def test_a_sound_schema_draws_no_remark(schema, write_manifest):
         ({"parameters": "city"}, "must be a JSON Schema"),
         ({"parameters": {"type": "array", "items": TEXT}}, "arguments have names"),
         ({"parameters": {"properties": {"day": {"type": "date"}}}}, '`parameters.properties.day` has the type "date"'),
-        ({"parameters": {"properties": {"n": {"minimum": "1"}}}}, "`parameters.properties.n.minimum` is not valid"),
+        ({"parameters": {"properties": {"n": {"minimum": "one"}}}}, "`parameters.properties.n.minimum` is not valid"),
         ({"parameters": {"properties": {"n": {"$ref": "#/$defs/n"}}}}, "/$defs/n"),
         ({"returns": {"type": "thing"}}, "`returns` has the type"),
         ({"timeout": "soon"}, "`timeout` is wrong"),
@@ -59,6 +59,13 @@ def test_a_faulty_manifest_is_refused_with_its_cause_and_harms_no_other(keys, sa
     (error,) = catalog.diagnostics
     assert ([entry.id for entry in catalog], error.severity) == (["sound"], "error")
     assert said in error.message
+
+
+def test_a_number_in_quotes_and_a_default_that_does_not_fit_are_pointed_out(write_manifest):
+    write_manifest(parameters={"properties": {"days": {"type": "integer", "minimum": "1", "default": "n/a"}}})
+    catalog = Catalog("skills")
+    assert catalog.get("demo").parameters["properties"]["days"]["minimum"] == 1
+    assert [found.code for found in catalog.diagnostics] == ["schema-number", "schema-default"]
 
 
 def test_a_misnamed_approval_key_still_guards_the_skill(write_manifest):

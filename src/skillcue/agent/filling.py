@@ -75,7 +75,9 @@ async def ask_for_json(
 
 
 def _examples() -> list[ModelMessage]:
-    shown = (plain_exchange(0, _prompt(*example), json.dumps(answer)) for *example, answer in _EXAMPLES)
+    shown = (
+        plain_exchange(0, _prompt(name, fields, said), json.dumps(answer)) for name, fields, said, answer in _EXAMPLES
+    )
     return [message for exchange in shown for message in exchange.messages]
 
 
@@ -107,12 +109,12 @@ def _nullable(schema: Schema) -> Schema:
 
 def _inlined(field: Any, root: Schema, followed: tuple[str, ...] = ()) -> Schema:
     """A copy without references, which servers handle unevenly. Where one leads back to itself, anything may stand."""
-    field = json.loads(json.dumps(field)) if isinstance(field, dict) else {}
-    reference = field.pop("$ref", None)
-    for _, inner in list(inner_schemas(field)):
+    copy: Schema = json.loads(json.dumps(field)) if isinstance(field, dict) else {}
+    reference = copy.pop("$ref", None)
+    for _, inner in list(inner_schemas(copy)):
         plain = _inlined(inner, root, followed)
         inner.clear()
         inner |= plain
     if reference and reference not in followed:
-        return _inlined(resolve(reference, root), root, (*followed, reference)) | field
-    return dict(field)
+        return _inlined(resolve(reference, root), root, (*followed, reference)) | copy
+    return copy

@@ -11,25 +11,23 @@ import yaml
 from pydantic_ai import ModelRequest, ModelResponse, TextPart, exceptions
 
 from skillcue.agent.filling import Filled, ask_for_json, fill_arguments
-from skillcue.agent.grounding import made_up
 from skillcue.agent.reply import PendingCall
 from skillcue.agent.turn import Turn
 from skillcue.catalog import Entry
-from skillcue.errors import SkillcueError
 from skillcue.functions.result import ANSWER
 from skillcue.routing import Route
 from skillcue.text import one_line, shorten
-from skillcue.toolkit import Step
 from skillcue.toolkit.index import compact_json
 
-_WAITING = "skillcue_waiting"  # In a stored message's metadata: the skill that its question was for.
-_EARLIER_TOKENS = 400
+_WAITING = "skillcue_waiting"  # In a stored message's metadata: the call that its question was for.
+_EARLIER_TOKENS, _FAILURE_TOKENS = 400, 200
 _HAS_COMMANDS = re.compile(r"```(?:sh|bash|shell|console)\b|\bscripts/")
 _COMMAND = {"type": "object", "properties": {"command": {"type": ["string", "null"]}}, "required": ["command"]}
 _ASK_COMMAND = (
     "If the instructions need a shell command to be run for this request, give it with the request's values filled "
     'in, as {"command": "…"}. Otherwise give {"command": null}.'
 )
+_LOOKED_UP = "This was looked up for the request:"
 _STATE_IT = "State this result as the answer. Be brief, and add nothing."
 _FOLLOW_IT = "Answer the request above by these instructions."
 _NOTHING_RAN = "No command was run. Do not make up what one would have printed."
@@ -39,96 +37,104 @@ _WORDS = {
 }
 
 
+class _Interruption(Exception):
+    """The turn ends with a question or a failure. `call` is what the user's next words may complete."""
+
+    def __init__(self, text: str, call: dict[str, Any] | None = None) -> None:
+        self.text, self.call = text, call
+
+
 async def answer_guided(turn: Turn, request: str) -> str | None:
     route = await asyncio.to_thread(turn.toolkit.route_request, request)
     try:
-        return await _answer(turn, route)
+        notes = [
+            await (_follow(turn, entry, route) if filled is None else _call(turn, entry, filled, route))
+            for entry, filled in await _plan(turn, route)
+        ]
     except exceptions.UsageLimitExceeded:
-        return await turn.answer(request, tools=False)  # It is past the same limit, and records how the turn stopped.
-
-
-async def resume_guided(turn: Turn, results: Mapping[str, str]) -> str | None:
-    """Word the results of the calls that the caller ran."""
-    notes = [*(f"This was looked up for the request:\n{text}" for text in results.values()), _STATE_IT]
-    return await _word(turn, turn.toolkit.memory.requests[-1], notes)
-
-
-async def _answer(turn: Turn, route: Route) -> str | None:
-    toolkit, request, notes = turn.toolkit, route.request, []
-    for entry, filled in await _plan(turn, route):
-        if filled is None:
-            notes.append((text := await _follow(turn, entry, route)) and f"{_FOLLOW_IT}\n\n{text}")
-            continue
-        if filled.discarded:
-            given = compact_json(filled.discarded)
-            toolkit.trace.warnings.append(
-                f"The model gave `{entry.id}` {given}, which the user had not. It was left out."
-            )
-        output = await toolkit.use("call_skill", {"name": entry.id, "arguments": filled.arguments}, by=route.by)
-        detail = toolkit.trace.steps[-1].detail
-        if filled.missing:  # The call was refused for the lack, and the trace shows that.
-            fields = "; ".join(_field_in_words(entry, name) for name in filled.missing)
-            return _say(turn, request, _phrase("ask", request, skill=entry.id, fields=fields), waiting=entry.id)
-        if output.pending:
-            turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", entry.id, detail["arguments"]))
-        elif output.ok:
-            notes.append(_result_in_lines(detail["result"], toolkit.catalog.settings.page_tokens))
-        else:
-            message = (detail.get("result") or detail)["message"]
-            return _say(turn, request, _phrase("failed", request, skill=entry.id, message=message), waiting=entry.id)
+        notes = []  # The next request is past the same limit, and records how the turn stopped.
+    except _Interruption as stop:
+        turn.pending.clear()
+        _remember(turn, request, stop.text, stop.call)
+        if turn.on_text:
+            turn.on_text(stop.text)
+        return stop.text
     if turn.pending:
-        toolkit.trace.stop = "pending"
-        turn.messages += [ModelRequest.user_text_prompt("\n\n".join([request, *notes])), ModelResponse([TextPart("…")])]
+        turn.toolkit.trace.stop = "pending"
+        _remember(turn, "\n\n".join(filter(None, [request, *notes])), "One moment.")
         return None
     return await _word(turn, request, notes)
 
 
+async def resume_guided(turn: Turn, results: Mapping[str, str]) -> str | None:
+    """Word the results of the calls that the caller ran."""
+    notes = [*(f"{_LOOKED_UP}\n{text}" for text in results.values()), _STATE_IT]
+    return await _word(turn, turn.toolkit.memory.requests[-1], notes)
+
+
 async def _plan(turn: Turn, route: Route) -> list[tuple[Entry, Filled | None]]:
     """The skills to use, each function with its arguments. One that lacks a value comes first, before anything runs."""
-    catalog, earlier = turn.toolkit.catalog, _said_before(turn)
+    earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.memory.requests[:-1])
+    if completed := await _complete_waiting_call(turn, route, earlier):
+        return [completed]
     request = route.arguments if route.by == "user" else route.request
-    waiting = catalog.find(_waiting_for(turn))
-    if (
-        waiting
-        and waiting.id not in (*route.selected, *route.forbidden)
-        and route.by == "router"
-        and not route.load_ahead
-    ):
-        # "Oslo" routes nowhere by itself. It answers the question if it gives a value; "never mind" gives none.
-        filled = await fill_arguments(turn, waiting, request, earlier)
-        if len(made_up(filled.arguments, waiting.parameters or {}, waiting.name, request)) < len(filled.arguments):
-            return [(waiting, filled)]
     plan = [
         (entry, await fill_arguments(turn, entry, request, earlier) if entry.kind == "function" else None)
-        for entry in map(catalog.get, route.selected)
+        for entry in map(turn.toolkit.catalog.get, route.selected)
     ]
     return sorted(plan, key=lambda step: not (step[1] and step[1].missing))
+
+
+async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tuple[Entry, Filled] | None:
+    """A reply such as "Oslo" routes nowhere. It completes the call if it gives a required value that is new."""
+    call = (turn.history[-1].metadata or {}).get(_WAITING) if turn.history else None
+    entry = turn.toolkit.catalog.find(call["name"]) if call else None
+    surely_elsewhere = route.by != "router" or route.load_ahead
+    if not call or not entry or entry.id in (*route.selected, *route.forbidden) or surely_elsewhere:
+        return None
+    filled = await fill_arguments(turn, entry, route.request, earlier)
+    required = filled.arguments.keys() & (entry.parameters or {}).get("required", ())
+    return (entry, filled) if any(filled.arguments[name] != call["arguments"].get(name) for name in required) else None
+
+
+async def _call(turn: Turn, entry: Entry, filled: Filled, route: Route) -> str:
+    toolkit, call = turn.toolkit, {"name": entry.id, "arguments": filled.arguments}
+    if filled.discarded:
+        given = compact_json(filled.discarded)
+        toolkit.trace.warnings.append(f"{given} was left out: the model gave it to `{entry.id}`, but the user had not.")
+    output = await toolkit.use("call_skill", call, by=route.by)
+    detail = toolkit.trace.steps[-1].detail
+    if filled.missing:  # The call was refused for the lack, and the trace shows that.
+        fields = "; ".join(_field_in_words(entry, name) for name in filled.missing)
+        raise _Interruption(_phrase("ask", route.request, skill=entry.id, fields=fields), call)
+    if output.pending:
+        turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", entry.id, detail["arguments"]))
+        return ""
+    if not output.ok:
+        message = (detail.get("result") or detail)["message"]
+        raise _Interruption(_phrase("failed", route.request, skill=entry.id, message=message), call)
+    return _result_in_lines(detail["result"], toolkit.catalog.settings.page_tokens)
 
 
 async def _follow(turn: Turn, entry: Entry, route: Route) -> str:
     """Load a folder skill. If it works through commands, the model may have one run."""
     toolkit = turn.toolkit
-    try:
-        text = toolkit.load(entry.id, by=route.by)
-    except SkillcueError as error:
-        toolkit.record(Step("load", entry.id, route.by, ok=False, detail={"message": str(error)}))
-        toolkit.trace.warnings.append(f"`{entry.id}` could not be loaded: {error}")
+    if not (text := toolkit.try_load(entry.id, by=route.by)):
         return ""
+    note = f"{_FOLLOW_IT}\n\n{text}"
     if not _HAS_COMMANDS.search(entry.read_body()):
-        return text
+        return note
     files = f"\nAttached files: {', '.join(toolkit.sandbox.attached)}" if toolkit.sandbox.attached else ""
-    answer = await ask_for_json(
-        turn, f"{text}\n\nRequest: {route.request}{files}", _ASK_COMMAND, _COMMAND, turn.history
-    )
-    if not isinstance(command := answer.get("command"), str) or not command.strip():
+    prompt = f"{text}\n\nRequest: {route.request}{files}"
+    command = (await ask_for_json(turn, prompt, _ASK_COMMAND, _COMMAND, turn.history)).get("command")
+    if not isinstance(command, str) or not command.strip():
         toolkit.trace.warnings.append(f"`{entry.id}` works through commands, and the model ran none.")
-        return f"{text}\n\n{_NOTHING_RAN}"
+        return f"{note}\n\n{_NOTHING_RAN}"
     output = await toolkit.use("execute_shell_command", {"command": command, "skill": entry.id}, by=route.by)
     if not output.ok:
-        toolkit.trace.warnings.append(
-            f"The command for `{entry.id}` failed, so the answer does not rest on its output."
-        )
-    return f"{text}\n\nThis was run: {command}\nIt gave: {output.text}"
+        message = f"$ {command}\n{shorten(output.text, _FAILURE_TOKENS)}"
+        raise _Interruption(_phrase("failed", route.request, skill=entry.id, message=message))
+    return f"{note}\n\nThis was run: {command}\nIt gave: {output.text}"
 
 
 async def _word(turn: Turn, request: str, notes: list[str]) -> str | None:
@@ -141,26 +147,12 @@ def _result_in_lines(result: dict[str, Any], tokens: int) -> str:
     shown = shorten(lines, tokens)
     cut = "" if shown == lines else "\nThe rest did not fit. Say that this is only a part.\n"
     own = "" if result["instruction"] == ANSWER else f" {result['instruction']}"
-    return f"This was looked up for the request:\n{shown}{cut}\n{_STATE_IT}{own}"
+    return f"{_LOOKED_UP}\n{shown}{cut}\n{_STATE_IT}{own}"
 
 
-def _say(turn: Turn, request: str, text: str, *, waiting: str) -> str:
-    turn.messages += [
-        ModelRequest.user_text_prompt(request),
-        ModelResponse([TextPart(text)], metadata={_WAITING: waiting}),
-    ]
-    if turn.on_text:
-        turn.on_text(text)
-    return text
-
-
-def _waiting_for(turn: Turn) -> str:
-    metadata: dict[str, Any] = (turn.history[-1].metadata or {}) if turn.history else {}
-    return str(metadata.get(_WAITING, ""))
-
-
-def _said_before(turn: Turn) -> str:
-    return " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.memory.requests[:-1])
+def _remember(turn: Turn, request: str, answer: str, waiting: dict[str, Any] | None = None) -> None:
+    response = ModelResponse([TextPart(answer)], metadata={_WAITING: waiting} if waiting else None)
+    turn.messages += [ModelRequest.user_text_prompt(request), response]
 
 
 def _field_in_words(entry: Entry, name: str) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ _HOLD_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definition
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
 _TEXT_KEYWORDS = ("type", "description", "title", "$schema", "$id", "$comment")
 _OBJECT_KEYWORDS = ("$ref", "$defs", "anyOf", "oneOf", "allOf", "patternProperties", "additionalProperties")
+_NUMBER_KEYWORDS = frozenset({"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"})
 _SHAPE = '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}'
 
 
@@ -165,6 +167,16 @@ def _mend_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
         raise Unreadable(f"{key}-invalid", message) from error
     except ValueError as error:
         raise Unreadable(f"{key}-invalid", f"`{key}` is not valid: {error}. Simplify it.") from error
+    repairs += _unfitting_defaults(schema, (key,))
+
+
+def _unfitting_defaults(schema: Schema, path: tuple[str | int, ...]) -> Iterator[tuple[str, str]]:
+    own = {key: schema[key] for key in ("type", "enum") if key in schema}
+    if (default := schema.get("default")) is not None and not validator_of(own).is_valid(default):
+        cause = f"`{field_name(path)}` has the default {json.dumps(default, ensure_ascii=False)}, which does not fit it"
+        yield "schema-default", f"{cause}. Unless it is a plain slip, it is not filled in. Correct it, or remove it."
+    for steps, inner in inner_schemas(schema):
+        yield from _unfitting_defaults(inner, (*path, *steps))
 
 
 def _mend(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
@@ -174,6 +186,10 @@ def _mend(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None
         _mend_type(schema, path, repairs)
     if isinstance(schema.get("properties"), dict):
         _mend_fields(schema, path, repairs)
+    for key in schema.keys() & _NUMBER_KEYWORDS:
+        if isinstance(text := schema[key], str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", text):
+            schema[key] = json.loads(text)
+            repairs.append(("schema-number", f"`{field_name([*path, key])}` is a number in quotes. Remove them."))
     if (
         isinstance(schema.get("items"), list) and "prefixItems" not in schema
     ):  # A tuple, as drafts before 2020 wrote it.
@@ -185,13 +201,14 @@ def _mend(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None
 
 def _mend_type(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
     written = schema["type"]
-    names = [str(name).lower() for name in (written if isinstance(written, list) else [written])]
+    names = [str(name).strip().lower() for name in (written if isinstance(written, list) else [written])]
     if names == ["any"]:
         del schema["type"]
         repairs.append(("schema-type", f'`{field_name(path)}` has the type "any". Remove `type` to allow any value.'))
         return
     if not all(name in _TYPES for name in names):
-        message = f"`{field_name(path)}` has the type {json.dumps(written)}. Use one of: {', '.join(_SPELLINGS)}."
+        cause = f"`{field_name(path)}` has the type {json.dumps(written, ensure_ascii=False)}"
+        message = f"{cause}. Use one of: {', '.join(_SPELLINGS)}."
         raise Unreadable(f"{path[0]}-invalid", message)
     schema["type"] = [_TYPES[name] for name in names] if isinstance(written, list) else _TYPES[names[0]]
     if schema["type"] != written:

@@ -44,7 +44,7 @@ def describe_faults(schema: Schema, value: Any) -> str:
 
 def _as_object(arguments: Any) -> dict[str, Any]:
     try:
-        value = arguments if isinstance(arguments, str) else json.dumps(arguments, allow_nan=False)
+        value: Any = arguments if isinstance(arguments, str) else json.dumps(arguments, allow_nan=False)
         while isinstance(value, str):  # Some models encode their JSON twice.
             value = parse_json(value) if value.strip() else {}
     except (TypeError, ValueError) as error:

@@ -15,6 +15,7 @@ from skillcue.catalog.requirements import user_variables
 from skillcue.errors import SkillcueError
 from skillcue.functions.arguments import ArgumentError, check_arguments, describe_faults
 from skillcue.functions.cache import ResultCache
+from skillcue.functions.chain import StepDataError
 from skillcue.functions.in_process import crashed, run_in_process
 from skillcue.functions.in_sandbox import has_code, run_in_sandbox
 from skillcue.functions.masking import mask_secrets
@@ -66,6 +67,8 @@ class Caller:
                 result = Result.failure("not_callable", message, "Load it with load_skill, and follow it.")
         except ArgumentError as error:
             result = Result.failure("bad_arguments", str(error))
+        except StepDataError as error:
+            result = Result.failure("bad_output", str(error))
         except SkillcueError as error:
             result = Result.failure("unavailable", str(error))
         except Exception as error:

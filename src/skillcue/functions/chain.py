@@ -6,13 +6,18 @@ from typing import Any, ParamSpec, TypeVar
 
 from skillcue.catalog.entry import Declared, Entry
 from skillcue.catalog.schemas import Schema
-from skillcue.errors import UsageError
+from skillcue.errors import SkillError, UsageError
+from skillcue.functions.arguments import ArgumentError
 from skillcue.functions.declare import FunctionSkill, Options, build_entry
 from skillcue.functions.result import Result
 from skillcue.functions.signature import hints_of, read_signature, schema_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class StepDataError(SkillError):
+    """A step returned what its parameter cannot take. No change to the arguments would mend that."""
 
 
 def skill_chain(**steps: Any) -> Callable[[Callable[..., R]], FunctionSkill[..., R]]:
@@ -62,7 +67,12 @@ class _Chain(FunctionSkill[P, R]):
         from_steps = read_signature(self.function).convert
 
         def convert(arguments: dict[str, Any]) -> dict[str, Any]:
-            return from_steps({key: value for key, value in arguments.items() if key in taken})
+            wanted = {key: value for key, value in arguments.items() if key in taken}
+            own.convert({key: value for key, value in wanted.items() if key not in steps})  # The model's own faults.
+            try:
+                return from_steps(wanted)
+            except ArgumentError as error:
+                raise StepDataError(f"A step's data does not fit `{self.name}`: {error}") from None
 
         options = {"description": own.description, **self.options, "name": self.name}
         return build_entry(self.function, parameters, options, convert, steps)

@@ -46,7 +46,7 @@ def _steps(schema: Schema, root: Schema, followed: tuple[str, ...]) -> Iterator[
         yield step
     if (reference := schema.get("$ref")) and reference not in followed:
         target = functools.cache(lambda: _plan(resolve(reference, root), root, (*followed, reference)))
-        yield lambda value: step(value) if (step := target()) else value
+        yield lambda value: planned(value) if (planned := target()) else value
     yield from filter(None, (_plan(part, root, followed) for part in schema.get("allOf", ())))
     if step := _of_branches([*schema.get("anyOf", ()), *schema.get("oneOf", ())], root, followed):
         yield step
@@ -100,6 +100,9 @@ def _default(field: Any, root: Schema) -> bytes | None:
         return None
     validator = validator_of(_standalone(field, root))
     default = mend(validator, field["default"])
+    default = (
+        int(default) if field.get("type") == "integer" and type(default) is float and default.is_integer() else default
+    )
     return msgspec.json.encode(default) if default is None or validator.is_valid(default) else None
 
 

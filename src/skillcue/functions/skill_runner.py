@@ -33,7 +33,7 @@ def _call(folder: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         function = _function(folder, name)
         if function is None:
             message = f"skill.py defines no function named `{_identifier(name)}`. Name it as manifest.json does."
-            return _failure("unavailable", message)
+            return _failure("crash", message)
         try:
             inspect.signature(function).bind(**arguments)
         except TypeError as error:

@@ -4,6 +4,7 @@ The validator says what is wrong and where, so every part of JSON Schema is cove
 """
 
 import json
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -90,8 +91,12 @@ def _is_of(value: Any, types: list[str]) -> bool:
 
 def _means(given: Any, option: Any) -> bool:
     if isinstance(given, str) and isinstance(option, str):
-        return given.strip().casefold() == option.casefold()
+        return _folded(given.strip()) == _folded(option)
     return any(read == option and isinstance(read, bool) == isinstance(option, bool) for read in _readings(given))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _put(value: Any, place: Place, new: Any) -> Any:

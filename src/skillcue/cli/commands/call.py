@@ -6,14 +6,15 @@ from typing import Any
 
 from skillcue.catalog import Entry
 from skillcue.cli.context import catalog_of
-from skillcue.cli.output import confirm, note, print_json, short_path
+from skillcue.cli.model_options import approve_at_terminal
+from skillcue.cli.output import note, print_json, short_path
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
 from skillcue.errors import UsageError
 from skillcue.files import read_text
 from skillcue.functions import Caller, Result
 from skillcue.text import decode, printable
 
-_EXIT_STATUS = {"": 0, "bad_arguments": 2, "not_callable": 2, "unavailable": 3}
+_EXIT_STATUS = {"bad_arguments": 2, "not_callable": 2, "unavailable": 3}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     entry, arguments = catalog.get(args.id), _arguments(args.args)
 
     def approve(skill: Entry, given: dict[str, Any]) -> bool:
-        return args.yes or confirm(f"Run {skill.id} with {json.dumps(given, ensure_ascii=False)}?")
+        return args.yes or approve_at_terminal(skill, given)
 
     with sandbox_of(args, catalog.settings) as sandbox, contextlib.redirect_stdout(sys.stderr):
         result = Caller(catalog, sandbox=sandbox, approve=approve).call(entry, arguments)
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         _print(result, files)
     if result.traceback:
         note(result.traceback.rstrip() if args.traceback else "See where with --traceback.")
-    return _EXIT_STATUS.get(result.error_type, 1)
+    return 0 if result.ok else _EXIT_STATUS.get(result.error_type, 1)
 
 
 def _arguments(given: str) -> str:
