@@ -136,8 +136,12 @@ def test_a_limit_stops_the_loop_and_the_conversation_goes_on(serve, limit, stop)
     assert sum(len(m.get("tool_calls", [])) for m in sent) == sum(m["role"] == "tool" for m in sent)
 
 
-def test_a_passing_failure_is_retried(serve):
-    assert serve([Fail(429), Fail(503), "Hello."])[1].run("Hello").response == "Hello."
+@pytest.mark.parametrize("model", PROVIDERS)
+def test_a_passing_failure_is_retried(model, catalog_with, monkeypatch):
+    with ScriptedModel([Fail(429), Fail(503), "Hello."]) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        assert Agent(catalog_with(), model).run("Hello").response == "Hello."
 
 
 @pytest.mark.parametrize(("status", "words"), [(429, "rate-limited"), (401, "refused the key"), (500, "failed")])

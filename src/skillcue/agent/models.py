@@ -33,15 +33,7 @@ _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
 def open_model(name: str, base_url: str | None, api_key: str | None, settings: Settings) -> Model:
     """`provider:name`, `local`, or with `base_url` any name that the OpenAI-compatible server there knows."""
     if base_url:
-        model = _compatible(name, base_url, api_key or os.environ.get("SKILLCUE_API_KEY"))
-    else:
-        model = _named(name, api_key, settings)
-    if hasattr(client := getattr(model, "client", None), "max_retries"):
-        client.max_retries = 0  # type: ignore[union-attr]  # The loop retries, alike for every provider.
-    return model
-
-
-def _named(name: str, api_key: str | None, settings: Settings) -> Model:
+        return _compatible(name, base_url, api_key or os.environ.get("SKILLCUE_API_KEY"))
     provider, _, rest = name.partition(":")
     if provider == "local":
         from skillcue.agent.local import local_model

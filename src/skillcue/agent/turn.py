@@ -21,7 +21,6 @@ from pydantic_ai import (
     UsageLimits,
     exceptions,
 )
-from pydantic_ai.capabilities import RetryOnModelErrors
 from pydantic_ai.models import Model
 
 from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset
@@ -30,7 +29,6 @@ from skillcue.toolkit import Step, Toolkit
 
 _CONTINUATIONS = 2
 _CONTINUE = "Your answer was cut off by the length limit. Go on exactly where it stopped, repeating nothing."
-_ATTEMPTS, _FIRST_WAIT, _LONGEST_WAIT = 3, 0.5, 20.0
 _STOPS = {
     "step-limit": "The model had not answered within the limit of {max_steps} steps. Raise `max_steps`.",
     "token-limit": "The model had not answered within the limit of {max_tokens} tokens. Raise `max_tokens`.",
@@ -47,7 +45,6 @@ def _runner(*, tools: bool) -> pydantic_ai.Agent[Toolkit, Any]:
         output_type=[str, DeferredToolRequests] if tools else str,
         toolsets=[SkillsToolset(lambda ctx: ctx.deps, defer=True)] if tools else [],
         model_settings=STABLE_PREFIX,
-        capabilities=[RetryOnModelErrors(max_attempts=_ATTEMPTS, initial_delay=_FIRST_WAIT, max_delay=_LONGEST_WAIT)],
         retries=3,
     )
 
@@ -107,7 +104,10 @@ class Turn:
     async def _run(self, prompt: str | None, instructions: str, *, tools: bool, kept: bool, **options: Any) -> Any:
         settings, runner = self.toolkit.catalog.settings, _runner(tools=tools)
         limits = UsageLimits(request_limit=settings.max_steps)
-        options = {"model": self.model, "model_settings": self.model_settings, "usage": self.usage, **options}
+        # Each provider's client retries twice by itself, except Google's.
+        retrying = ModelSettings(max_retries=2) if self.model.system.startswith("google") else ModelSettings()
+        model_settings = retrying | (self.model_settings or {})
+        options = {"model": self.model, "model_settings": model_settings, "usage": self.usage, **options}
         started = time.perf_counter()
         unsent: list[ModelMessage] = []
         async with runner.iter(

@@ -22,11 +22,8 @@ class Fitted:
     dropped: tuple[str, ...]
 
 
-def index_line(entry: Entry, most_tokens: int | None = None) -> str:
-    """A skill's line, with its description cut to so many tokens."""
-    description = one_line(entry.trigger)
-    label = f"{entry.id} (function)" if entry.kind == "function" else entry.id
-    return f"- {label}: {description if most_tokens is None else shorten(description, most_tokens)}\n"
+def index_line(entry: Entry) -> str:
+    return _line(entry, one_line(entry.trigger))
 
 
 def index_tokens(entry: Entry) -> int:
@@ -39,18 +36,20 @@ def fit(entries: Sequence[Entry], budget: int) -> Fitted:
 
     What is left of the budget goes to function skills' schemas, so that the likeliest can be called at once.
     """
-    sizes = [estimate_tokens(one_line(entry.trigger)) for entry in entries]
-    frames = [estimate_tokens(index_line(e, 1) + _ASK_FOR_ARGUMENTS * (e.kind == "function")) for e in entries]
+    descriptions = [one_line(entry.trigger) for entry in entries]
+    sizes = list(map(estimate_tokens, descriptions))
+    frames = [estimate_tokens(_line(e, "") + _ASK_FOR_ARGUMENTS * (e.kind == "function")) for e in entries]
 
     def cost(count: int, cap: int) -> int:
         return sum(frames[:count]) + sum(min(size, cap) for size in sizes[:count])
 
     count = bisect_right(range(1, len(entries) + 1), budget, key=lambda count: cost(count, _LEAST_TOKENS))
-    caps = range(_LEAST_TOKENS + 1, max(sizes, default=0) + 1)
-    cap = _LEAST_TOKENS + bisect_right(caps, budget, key=lambda cap: cost(count, cap))
+    cap = max(sizes, default=0)
+    if cost(count, cap) > budget:
+        cap = _LEAST_TOKENS + bisect_right(range(_LEAST_TOKENS + 1, cap), budget, key=lambda cap: cost(count, cap))
     spare, lines = budget - cost(count, cap), []
-    for entry in entries[:count]:
-        lines.append(index_line(entry, cap))
+    for entry, description in zip(entries[:count], descriptions, strict=False):
+        lines.append(_line(entry, shorten(description, cap)))
         if schema := _arguments_line(entry):
             affordable = estimate_tokens(schema) <= spare
             spare -= estimate_tokens(schema) * affordable
@@ -61,6 +60,10 @@ def fit(entries: Sequence[Entry], budget: int) -> Fitted:
 
 def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _line(entry: Entry, description: str) -> str:
+    return f"- {entry.id}{' (function)' if entry.kind == 'function' else ''}: {description}\n"
 
 
 def _arguments_line(entry: Entry) -> str:

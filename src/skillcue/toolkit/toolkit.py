@@ -10,6 +10,7 @@ from skillcue.catalog import Catalog, DependencyError, Entry, UnknownSkillError
 from skillcue.catalog.languages import in_language
 from skillcue.errors import SkillcueError, UnavailableError
 from skillcue.functions import ArgumentError, Caller, ToolDefinition, can_run, check_arguments
+from skillcue.functions.threads import in_thread
 from skillcue.routing import Route, Router
 from skillcue.sandbox import Sandbox
 from skillcue.sync import run_sync
@@ -191,7 +192,7 @@ class Toolkit:
             return Output(self.load(entry.id, by=by))
         tool = self._search if name == "search_skills" else getattr(self._workspace, name)
         try:
-            return self._finish(_STEP_KINDS[name], await asyncio.to_thread(tool, **known), by, started)
+            return self._finish(_STEP_KINDS[name], await in_thread(lambda: tool(**known)), by, started)
         except asyncio.CancelledError:
             self.sandbox.cancel()
             raise
