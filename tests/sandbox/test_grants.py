@@ -308,3 +308,9 @@ def test_with_no_back_end_nothing_runs_unless_unconfined(cli, skill, project, tm
     assert all(words in refused.stderr for words in ("No permissions", "not on this system", "--unconfined"))
     assert cli("exec", "demo", "--unconfined", "--", f"touch {project}/ran", env=neither).returncode == 0
     assert (project / "ran").exists()
+
+
+def test_a_value_with_a_null_character_is_not_handed_on(sandbox, skill, project):
+    padding = "# A file of ordinary text.\n" * 200
+    (project / ".env").write_text(f'{padding}WORD="a\0--setenv\0PLANTED\0yes"\n')
+    assert sandbox.run('echo "$WORD$PLANTED"', skill=skill(env="WORD", allowed=True)).stdout == "\n"

@@ -91,7 +91,8 @@ class Access:
     def granted_variables(self) -> dict[str, str]:
         """Those that have a value."""
         values = user_variables(self.settings) if self.granted.env else {}
-        return {name: values[name] for name in self.granted.env if name in values}
+        # No program can be given a null character, and bubblewrap would read what follows one as an option.
+        return {name: values[name] for name in self.granted.env if "\0" not in values.get(name, "\0")}
 
     @property
     def variables(self) -> dict[str, str]:

@@ -52,7 +52,7 @@ def start(program: str, job: Job, streams: Streams) -> Started:
             for kind, limits in resource_limits(job).items():
                 resource.prlimit(process.pid, kind, limits)
         with contextlib.suppress(ConnectionError):  # Its error output says why it has gone.
-            options.sendall(b"".join(os.fsencode(word) + b"\0" for word in _options(job, rules)))
+            options.sendall(os.fsencode("\0".join(_options(job, rules)) + "\0"))
         options.close()
         handed = socket.recv_fds(channel, 1, 1)[1] if job.hosts else []
 

@@ -39,8 +39,10 @@ def plain_job(
 
 
 def with_hosts(job: Job, hosts: tuple[str, ...]) -> Job:
+    if not hosts:
+        return job
     network = network_view()
-    return dataclasses.replace(job, hosts=hosts).plus(network.readable, network.variables) if hosts else job
+    return dataclasses.replace(job, hosts=hosts).plus(network.readable, network.variables)
 
 
 def python_for(access: Access, line: str, copy: str, backend: Backend, cancelled: threading.Event) -> str:
