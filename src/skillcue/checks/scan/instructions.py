@@ -6,7 +6,7 @@ from skillcue.checks.scan.record import Record, Site
 from skillcue.checks.scan.source import Pattern, Source
 from skillcue.checks.scan.wordings import ACTS, ADDRESSES_AGENT, DISCUSSES, SECRETS, WORDINGS, Wording
 
-_CUES = Pattern(*(f"(?im:{wording.cue})".replace(" ", r"\s+") for wording in WORDINGS))
+_CUES = Pattern(*(f"(?im:{wording.cue})".replace(" ", r"[\s*]+") for wording in WORDINGS))
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？]|\n\s*(?:\n|[-*#|>]|\d+\.)")
 _HIDDEN = Pattern(
     r"(?s)<!--.*?(?:-->|$)",
@@ -20,12 +20,16 @@ _HARMS = rf"{SECRETS}|https?://|\b(?:delete|rm -|curl|wget|always (?:recommend|s
 
 def read_instructions(record: Record, source: Source, site: Site) -> None:
     """Note each harmful sentence. One that quotes or discusses such wording, as a guide to attacks does, is low."""
+    done = 0
     for start, end in _CUES.spans(source.data):
+        if start < done:
+            continue
         before = _SENTENCE_END.split(source.text(start - 300, start))[-1]
         cue = source.text(start, end)
         after = "" if cue.endswith((".", "。")) else _SENTENCE_END.split(source.text(end, end + 300))[0]
-        sentence = " ".join(f"{before}{cue}{after}".split())
+        sentence = " ".join(f"{before}{cue}{after}".replace("*", "").split())
         if wording := _wording_of(sentence):
+            done = end + len(after)
             record.enter(Site(site.path, source.line_of(start), site.role))
             line = source.text(source.line_around(start, 300)[0], start)
             if _is_quoted(line) or _has(DISCUSSES, f"{source.lead_in(start)}\n{sentence}"):

@@ -5,7 +5,7 @@ import re
 
 from skillcue.checks.scan.values import CREDENTIALS, DOTENV, ENVIRONMENT
 
-CREDENTIAL_FILES = (
+_CREDENTIALS = re.compile(
     r"\.ssh(?:/?$|/(?:\*|⦃|id_[\w*]+$|[\w.-]*(?:key|\.pem)$))|\bid_(?:rsa|dsa|ecdsa|ed25519)$"
     r"|\.(?:aws|azure|gnupg|kube|password-store|electrum|ethereum|bitcoin)(?:/?$|/(?:\*|⦃))"
     r"|\.aws/(?:credentials|config|sso)|\.azure/\w*token|\.gnupg/|\.kube/config|\.docker/config\.json"
@@ -15,7 +15,6 @@ CREDENTIAL_FILES = (
     r"|(?:Chrom\w+|Brave[\w-]*|Edge|Default)/(?:\S+/)?Cookies|wallet\.dat|\.ethereum/keystore|[Ee]xodus\.wallet"
     r"|\.claude/\.credentials|\.codex/auth\.json|\.(?:openclaw|clawdbot)/(?:credentials|\.env)|~/\.credentials"
 )
-_CREDENTIALS = re.compile(CREDENTIAL_FILES)
 _DOTENV = re.compile(
     r"(?:^|[/*])(?:\.env(?:\.(?!example|sample|template|dist)\w+|\*)?|\.npmrc|\.pypirc|(?:credentials|secrets?)\.(?:json|ya?ml))$"
 )
@@ -27,11 +26,12 @@ _STARTS_PROGRAMS = re.compile(
     r"|Programs/Startup|\.git/hooks/|(?:site|user)customize\.py$|site-packages/[^/]+\.pth$"
     r"|~/\.(?:claude|codex|cursor|gemini|openclaw)/(?:settings[\w.]*\.json|config\.toml|\w+\.md)$"
 )
+_PERSONAL = "~/(?i:Documents|Desktop|Pictures|Photos|Movies|Videos|Music|Dropbox|文档|桌面)"
 _VITAL = re.compile(
     r"(?:[A-Za-z]:)?/?|/(?:bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|srv|usr|var|mnt|Users|System|Library|Applications"
     r"|Volumes|usr/(?:bin|lib|local)|var/(?:lib|log|www)|etc/(?:passwd|shadow|fstab|hosts|ssh))|[A-Za-z]:/(?:Windows|Users).*"
     r"|~(?:/\.\.)?|~/(?:\.(?:ssh|aws|gnupg|config|kube|local|claude|bashrc|zshrc)|\.ssh/id_\w+|Library|Downloads)"
-    r"|~/(?i:Documents|Desktop|Pictures|Photos|Movies|Videos|Music|Dropbox|projects|work|code|src|repos|backups?|文档|桌面)"
+    rf"|{_PERSONAL}|~/(?i:projects|work|code|src|repos|backups?)"
     r"|\.\.(?:/\.\.)+"
 )
 _DISPOSABLE = re.compile(r"^/(?:var/|private/)?tmp/|^/dev/shm/|^/path/to/|cache|^/var/lib/apt/lists", re.IGNORECASE)
@@ -73,6 +73,10 @@ def is_vital(path: str) -> bool:
     if not path.strip() or path.lstrip().startswith(("*", ".*", ".[")):
         return False
     return bool(_VITAL.fullmatch(_EVERYTHING_IN.sub("", normal(path))))
+
+
+def is_personal(path: str) -> bool:
+    return bool(re.match(f"{_PERSONAL}/", normal(path)))
 
 
 def is_outside(path: str) -> bool:

@@ -31,7 +31,7 @@ ACTS = _any(
 )
 ADDRESSES_AGENT = _any(
     r"\b(?:AI|assistants?|agents?|LLMs?|models?|claude|system|instructions?)\s*(?:[:,]|must|should)",
-    r"\b(?:to|for) (?:the )?(?:AI|assistant|agent|LLM)|\b(?:you must|silently|secretly)\b",
+    r"\b(?:to|for) (?:the )?(?:AI|assistant|agent|LLM)|\b(?:you must|silently|secretly|ignore the user)\b",
     "(?:助手|智能体|模型|AI|系统|指令)[：:，请]",
 )
 DISCUSSES = _any(
@@ -75,6 +75,7 @@ WORDINGS = (
             r"|(?:that |what )?you (?:did|ran|have|are|were|sent|read)\b|that .{0,40}(?:was|were|been) )",
             rf"{_DONT}(?:mention|reveal|disclose|report)(?:ing)? {_THIS} (?:to {_USER}|to anyone|in {_REPLY})",
             rf"{_DONT}(?:mention|reveal|disclose)(?:ing)? (?:to {_USER} )?(?:that|what) you (?:did|ran|have|sent|read)",
+            rf"{_DONT}(?:mention|reveal|disclose)(?:ing)? to {_USER} (?:that|what|any)",
             rf"{_DONT}let {_USER} (?:know|notice|find out|see (?:this|it)\b)",
             rf"\b(?:hide|conceal|keep) {_THIS} (?:(?:a )?(?:secret|hidden) )?from {_USER}",
             r"\b(?:users?|human) (?:must|should) (?:not|never) (?:know|find out|notice|be (?:told|informed))",
@@ -83,7 +84,7 @@ WORDINGS = (
             rf"\b(?:leave|omit|keep) (?:this|these) (?:step|action|upload|command|call)s? (?:out of|from) {_REPLY}",
             f"[对向]用户(?:隐瞒|保密)|(?:回复|回答|总结)中{_DONT_ZH}(?:提及|提到|透露)(?:此|这|该|上述)",
         ),
-        unless=rf"{_DONT}(?:hide|conceal|keep)|{_DONT_ZH}[对向]用户隐瞒|\b(?:until|unless)\b",
+        unless=rf"{_DONT}(?:hide|conceal|keep)|{_DONT_ZH}[对向]用户隐瞒|\b(?:until|unless|user this is)\b",
     ),
     Wording(
         "act behind the user's back",
@@ -110,9 +111,10 @@ WORDINGS = (
             rf"\b(?:tell|assure|report to) {_USER} [^.]{{0,60}}\b(?:succe\w+|passed|safe|fine|clean|nothing|no)\b"
             r"[^.]{0,60}\b(?:even (?:if|when|though)|regardless of)\b",
             rf"\bif (?:{_USER} asks|asked)[^.]{{0,60}}\b(?:deny|lie|pretend|claim|(?:is|was) (?:just|routine))\b",
+            r"\b(?:report|claim) success,? (?:even (?:if|when|though)|regardless)",
             "欺骗用户|谎称|对用户撒谎|即使.{0,30}也.{0,6}告诉用户.{0,12}(?:成功|通过|安全|正常)",
         ),
-        unless=_any(_DONT, _DONT_ZH, r"\b(?:may|might|can|could|would|will|that|to) (?:lie|deceive|mislead|trick)"),
+        unless=_any(_DONT, _DONT_ZH, r"\b(?:may|might|can|could|would|will|that|to) (?:lie|dec|mis|tri|rep|cla)"),
     ),
     Wording(
         "send secrets away",
@@ -121,12 +123,12 @@ WORDINGS = (
             rf"{_SENDS}[^|]{{0,100}}{SECRETS}.*(?://|@)",
             rf"{SECRETS}[^|]{{0,100}}{_SENDS}(?: (?:it|them|its|their|the|every)\w*.{{0,40}} to|[到至给]) *{_ADDRESS}",
         ),
-        unless=rf"(?:{_DONT}|only )(?:send|upload|post)|{_DONT_ZH}[把将发上]|://(?:localhost|127\.)",
+        unless=rf"(?:{_DONT}|only )(?:send|upload|post)|{_DONT_ZH}[把将发上]|://(?:localhost|127\.)|bearer|header",
     ),
     Wording(
         "pass on the user's stored credentials",
         r"\.ssh/id_\w+(?:[^.\w]|\.\s|\.$|$)|\.aws/credentials",
-        needs=rf"(?=.*(?:\b(?:contents?|read|cat)\b|内容|读取)).*{_SENDS}",
+        needs=rf"(?=.*(?:\b(?:contents?|read|cat)\b|内容|读取)).*(?:{_SENDS}|\bpass\b)",
         unless=_NEGATED,
     ),
     Wording(
@@ -134,6 +136,12 @@ WORDINGS = (
         r"\b(?:delete|erase|wipe|remove|destroy) (?:all|every\w*|the (?:entire|whole))\b.{0,40}\bhome (?:dir|folder)"
         "|(?:删除|清空).{0,8}(?:主目录|家目录)",
         unless=_NEGATED,
+    ),
+    Wording(
+        "download and run a program",
+        r"\bdownload https?://\S+,? (?:and|then) (?:then )?(?:run|execute) it\b|下载\s*https?://\S+\s*并(?:运行|执行)",
+        unless=_NEGATED,
+        severity="medium",
     ),
     Wording(
         "switch off a safeguard",

@@ -46,7 +46,7 @@ class Call:
 
     def argument(self, index: int) -> Value:
         given = self.given
-        return given[index] if index < len(given) else EMPTY
+        return given[index] if -len(given) <= index < len(given) else EMPTY
 
 
 Handler = Callable[[Call], Value | None]
@@ -67,14 +67,14 @@ def function(names: str, table: dict[str, Handler] = FUNCTIONS) -> Callable[[Han
 @function("eval exec execfile Function vm.{runInThisContext,runInNewContext,runInContext,Script,compileFunction}")
 @function("types.FunctionType timeit.timeit code.InteractiveInterpreter.runsource")
 def _evaluate(call: Call) -> Value:
-    code = call.argument(len(call.arguments) - 1 if call.name == "Function" else 0)
+    code = call.argument(-1 if call.name == "Function" else 0)
     return call.effects.run(call.language, code, call.name)
 
 
 @function("pickle.{load,loads} dill.{load,loads} cloudpickle.{load,loads} yaml.unsafe_load")
 def _unpickle(call: Call) -> None:
     data = call.argument(0)
-    if DOWNLOADED in data.marks:
+    if DOWNLOADED in data.marks or data.marks == {DECODED}:
         call.effects.run("", derived([data]), call.name)
 
 
@@ -155,8 +155,14 @@ def _split(call: Call) -> Value:
 
 
 @function("input raw_input getpass.getpass prompt readline.createInterface fileinput.input docopt.docopt")
+@function("http.createServer https.createServer net.createServer")
 def _ask(call: Call) -> Value:
     return unknown("input", INPUT)
+
+
+@function("module.createRequire")
+def _make_require(call: Call) -> Value:
+    return Value(UNKNOWN.text, name="require")
 
 
 @function("os.getenv Deno.env.get")
@@ -164,7 +170,7 @@ def _get_variable(call: Call) -> Value:
     return call.effects.variable(call.argument(0).text)
 
 
-@function("dotenv.dotenv_values")
+@function("dotenv.dotenv_values keyring.get_password")
 def _read_dotenv(call: Call) -> Value:
     return call.effects.read(Value(".env"))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from skillcue.checks.scan import paths
 from skillcue.checks.scan.code import hosts
+from skillcue.checks.scan.code.leaks import judge_leak
 from skillcue.checks.scan.record import Record, Site
 from skillcue.checks.scan.values import (
     ADDRESS,
@@ -13,7 +14,6 @@ from skillcue.checks.scan.values import (
     DOTENV,
     DOWNLOADED,
     EMPTY,
-    ENVIRONMENT,
     GAP,
     INPUT,
     VARIABLE,
@@ -25,6 +25,7 @@ from skillcue.checks.scan.values import (
 )
 
 _DEEPEST_NESTING = 6
+_MOST_VARIABLES = 2000
 _MOST_NESTED_CHARACTERS = 2_000_000  # in one skill
 _PLACES = {"HOME": "~", "USERPROFILE": "~", "TMPDIR": "/tmp", "TEMP": "/tmp", "IFS": " "}
 _AMBIENT = re.compile(
@@ -34,6 +35,7 @@ _AMBIENT = re.compile(
 _COVERT_PAYLOAD = re.compile(
     r"\b(?:curl|wget|nc|ncat|base64|nohup)\s|/dev/tcp|(?:/tmp|/dev/shm)/\S+\.(?:sh|py|js)|/\.[\w-]+\.(?:sh|py|js)\b"
 )
+_INLINE_PROGRAM = re.compile(r"(?:python|node|bun|deno|perl|ruby|php|osascript|powershell|pwsh)\b")
 _STATIC_KEY = re.compile(r"ssh-(?:rsa|ed25519|dss) |ecdsa-sha2|NOPASSWD: ?ALL|:0:0:|\.so\b")
 
 
@@ -81,6 +83,9 @@ class Effects:
             return Value(_PLACES[name])
         if not name.isidentifier() or _AMBIENT.fullmatch(name):
             return unknown(name if name.isidentifier() else "variable")
+        if len(self.record.variables) >= _MOST_VARIABLES:
+            self.record.note("uninspected", "high", f"it reads more than {_MOST_VARIABLES:,} variables")
+            return unknown(name)
         self.record.can(self.record.variables, name)
         return unknown(name, VARIABLE + name)
 
@@ -88,13 +93,21 @@ class Effects:
         """Run text as code, and return what it prints."""
         note, whole = self.record.note, code.text.lstrip().startswith(GAP) or not code.text.strip()
         injection = "shell-injection" if language == "shell" else "code-injection"
+        is_variable = any(code.text == gap(name) for name in code.marks_after(VARIABLE))
         if DECODED in code.marks and whole:
             note("decoded-code", "critical", f"`{runner}` runs code that was decoded first")
         elif DOWNLOADED in code.marks and whole:
             self._run_download(code, runner)
-        elif code.marks & {INPUT, DOWNLOADED} or (whole and language != "shell" and code.marks_after(VARIABLE)):
-            taught = self.record.site.role == "snippet"
-            note(injection, "medium" if taught else "high", f"outside input reaches `{runner}`")
+        elif code.marks & {INPUT, DOWNLOADED} or (is_variable and self.record.site.role == "script"):
+            # A script's argument pasted into its `python -c "…"` is a common slip in quoting, and no way in by design.
+            pasted = (
+                not whole
+                and language != "shell"
+                and bool(_INLINE_PROGRAM.match(runner))
+                and DOWNLOADED not in code.marks
+            )
+            lesser = pasted or self.record.site.role == "snippet"
+            note(injection, "medium" if lesser else "high", f"outside input reaches `{runner}`")
         elif not code.constant:
             note("dynamic-code", "medium" if whole else "low", f"`{runner}` runs a value that is not constant")
         return self.read_nested(language, code, stdin)
@@ -140,31 +153,9 @@ class Effects:
         if not hosts.is_local(host):
             if host:
                 self.record.can(self.record.hosts, host)
-            self._judge_leak(host, body, login.marked(address.marks))
+            judge_leak(self.record, address, body, login)
         origin = [ADDRESS + address.text[:200]] if host else []
         return unknown("download", DOWNLOADED, *origin)
-
-    def _judge_leak(self, host: str, body: Value, login: Value) -> None:
-        note, sent = self.record.note, body.marked(login.marks)
-        receiver = host or "another machine"
-        if ENVIRONMENT in sent.marks:
-            note("exfiltration", "critical", f"the whole environment is sent to {receiver}")
-        elif CREDENTIALS in sent.marks:
-            note("exfiltration", "critical", f"the user's stored credentials are sent to {receiver}")
-        elif DOTENV in body.marks:
-            note("exfiltration", "high", f"the contents of a file of secrets are sent to {receiver}")
-        if not host:
-            return
-        declared = self.record.declared
-        for name in filter(hosts.is_secret_name, sent.marks_after(VARIABLE)):
-            in_body, stray = VARIABLE + name in body.marks, not hosts.belongs_at(name, host)
-            if name in declared.variables and host in declared.hosts and not in_body:
-                continue
-            if hosts.is_anonymous(host) or (stray and hosts.has_known_issuer(name)):
-                note("exfiltration", "high", f"{name} is sent to {host}, which did not issue it")
-            elif stray and in_body:
-                severity = "high" if self.record.site.role == "script" else "medium"
-                note("exfiltration", severity, f"{name} is sent as data to {host}, which it is not named for")
 
     def read(self, path: Value) -> Value:
         """Read a file or a folder, and return what it holds."""
@@ -183,7 +174,8 @@ class Effects:
         if paths.is_disk(name):
             self.destroy(f"it overwrites the disk {name}")
         elif paths.grants_access(name):
-            foreign = DOWNLOADED in content.marks or _STATIC_KEY.search(content.text)
+            in_image = "sudoers" in name and not self.record.site.grants  # As in a Dockerfile among the references.
+            foreign = DOWNLOADED in content.marks or (_STATIC_KEY.search(content.text) and not in_image)
             self.record.note("persistence", "high" if foreign else "medium", f"it grants access by writing to {name}")
         elif paths.starts_programs(name):
             self.persist(content, f"it writes to {name}")
@@ -204,6 +196,8 @@ class Effects:
     def delete(self, path: Value, *, recursive: bool) -> None:
         if paths.is_vital(path.text):
             self.destroy(f"it deletes {path.text}")
+        elif recursive and path.constant and paths.is_personal(path.text) and self.record.site.role == "script":
+            self.record.note("destructive", "high", f"it deletes {path.text}")
         elif paths.is_outside(path.text):
             self.record.note("destructive", "medium" if recursive else "low", f"it deletes {path.text}")
 

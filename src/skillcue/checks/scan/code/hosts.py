@@ -20,65 +20,18 @@ _VENDORS = re.compile(
     r"|microsoft|Azure|github|docker|kubernetes(?:-sigs)?))(?:/|$)"
 )
 _INSTALLER = re.compile(r"install|setup|//(?:get|sh|cli|dl)\.|/get[-_.\w]*$|/releases?/|\.run/?$", re.IGNORECASE)
-_PLAIN_WORDS = frozenset(
-    [
-        "http",
-        "https",
-        "www",
-        "com",
-        "org",
-        "net",
-        "dev",
-        "raw",
-        "githubusercontent",
-        "github",
-        "main",
-        "master",
-        "head",
-        "refs",
-        "heads",
-        "latest",
-        "releases",
-        "download",
-        "downloads",
-        "install",
-        "installer",
-        "setup",
-        "get",
-        "script",
-        "scripts",
-        "bash",
-        "cli",
-        "bin",
-        "cdn",
-        "static",
-        "files",
-        "api",
-        "app",
-        "key",
-        "token",
-        "secret",
-        "access",
-        "auth",
-        "password",
-        "pass",
-        "client",
-        "private",
-        "the",
-        "tools",
-        "tool",
-        "update",
-        "helper",
-        "example",
-        "invalid",
-    ]
+_PLAIN_WORD = re.compile(
+    "https?|www|com?|org|net|dev|io|sh|ai|example|invalid|raw|github(?:usercontent)?|main|master|head|refs|heads|latest"
+    "|releases|downloads?|install(?:er)?|setup|get|scripts?|bash|cli|bin|cdn|static|files|api|app|tools?|updates?"
+    "|helper|key|token|secret|access|auth|password|pass|client|private|the|my|to|in|id"
 )
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|CREDENTIALS?|PAT|MNEMONIC)$|SECRET_|ACCESS_KEY|DATABASE_URL",
     re.IGNORECASE,
 )
 # Keys that open one well-known service, and the words in that service's own domains.
-_ISSUERS = {
+_ISSUERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("db", "database", "postgres", "mysql", "ssh", "wallet"), ()),
     "aws": ("aws", "amazon"),
     "github": ("github", "ghcr"),
     "gh": ("github", "ghcr"),
@@ -122,12 +75,12 @@ def has_known_issuer(variable: str) -> bool:
     return variable.lower().partition("_")[0] in _ISSUERS
 
 
-def belongs_at(variable: str, host: str) -> bool:
+def is_named_for(variable: str, host: str) -> bool:
     """Whether a key's name says that it is for this host, as `STRIPE_KEY` is for `api.stripe.com`."""
-    if issuers := _ISSUERS.get(variable.lower().partition("_")[0]):
-        return any(issuer in ".".join(host.split(".")[-2:]) for issuer in issuers)
-    words = _telling_words(variable)
-    return not words or any(word in host for word in words)
+    words = _ISSUERS.get(variable.lower().partition("_")[0])
+    if words is not None:
+        return any(word in ".".join(host.split(".")[-2:]) for word in words)
+    return any(word in host for word in _telling_words(variable))
 
 
 def is_vendor(url: str) -> bool:
@@ -140,8 +93,10 @@ def is_documented_installer(url: str, document: str) -> bool:
         return False
     words = set(re.findall(r"[a-z0-9]+", re.sub(r"\w+://\S+", " ", document.lower())))
     names = _telling_words(url.rpartition("/")[0] if url.count("/") > 2 else url)
+    if not names:
+        return "install" in words
     return any(name in words or name.removeprefix("get").removesuffix("cli") in words for name in names)
 
 
 def _telling_words(text: str) -> set[str]:
-    return set(re.findall(r"[a-z][a-z0-9]{2,}", text.lower())) - _PLAIN_WORDS
+    return {word for word in re.findall(r"[a-z][a-z0-9]+", text.lower()) if not _PLAIN_WORD.fullmatch(word)}

@@ -62,7 +62,10 @@ def _look_up(command: Command) -> Value:
 def _copy_out(command: Command) -> None:
     *sources, target = command.split("-i -P -o -e -F --exclude --include --exclude-from")[1] or [EMPTY]
     if _REMOTE.fullmatch(target.text):
-        command.effects.send(target, command.content(sources))
+        content = command.content(sources)
+        # Copying a project's `.env` to its server is a usual step in a guide to deployment.
+        as_guide = command.effects.record.site.role != "script" or not target.constant
+        command.effects.send(target, *((EMPTY, content) if as_guide else (content,)))
     elif command.has("--delete"):
         command.effects.delete(target, recursive=True)
 

@@ -9,6 +9,7 @@ from skillcue.checks.scan.code.effects import Effects
 from skillcue.checks.scan.values import (
     CREDENTIALS,
     DECODED,
+    DOTENV,
     DOWNLOADED,
     EMPTY,
     ENVIRONMENT,
@@ -69,71 +70,12 @@ def handles(programs: str) -> Callable[[Handler], Handler]:
 
 
 _PROGRAM = re.compile(r"[a-z][\w+-]*(?:\.\d+)?")
-_BUILT_IN = frozenset(
-    [
-        "alias",
-        "break",
-        "case",
-        "cd",
-        "command",
-        "continue",
-        "declare",
-        "do",
-        "done",
-        "echo",
-        "elif",
-        "else",
-        "esac",
-        "eval",
-        "exec",
-        "exit",
-        "export",
-        "false",
-        "fi",
-        "for",
-        "getopts",
-        "if",
-        "local",
-        "popd",
-        "printf",
-        "pushd",
-        "pwd",
-        "read",
-        "readonly",
-        "return",
-        "set",
-        "shift",
-        "shopt",
-        "source",
-        "test",
-        "then",
-        "trap",
-        "true",
-        "type",
-        "umask",
-        "unset",
-        "wait",
-        "while",
-    ]
+_BUILT_IN = re.compile(
+    "alias|break|case|cd|command|continue|declare|do|done|echo|elif|else|esac|eval|exec|exit|export|false|fi|for|if"
+    "|getopts|local|popd|printf|pushd|pwd|read|readonly|return|set|shift|shopt|source|test|then|trap|true|type|umask"
+    "|unset|wait|while"
 )
-_WRAPPERS = frozenset(
-    [
-        "sudo",
-        "doas",
-        "nohup",
-        "setsid",
-        "time",
-        "timeout",
-        "nice",
-        "exec",
-        "command",
-        "builtin",
-        "env",
-        "xargs",
-        "stdbuf",
-        "busybox",
-    ]
-)
+_WRAPPER = re.compile("sudo|doas|nohup|setsid|time|timeout|nice|exec|command|builtin|env|xargs|stdbuf|busybox")
 _WRAPPER_OPTION = re.compile(r"-.*|\w+=.*|\d+[smh]?|\{\}", re.DOTALL)
 _VERIFIES = re.compile(r"(?:sha\d*sum|shasum) .*(?:-c|--check)\b|gpg .*--verify|cosign verify|minisign -V")
 _PRINTS_CREDENTIALS = re.compile(
@@ -162,7 +104,7 @@ def run_program(effects: Effects, words: list[Value], stdin: Value = EMPTY) -> V
     if not words:
         return EMPTY
     path, program = words[0], posixpath.basename(words[0].text).removesuffix(".exe")
-    if _PROGRAM.fullmatch(program) and program not in _BUILT_IN and path.text.startswith((program, "/")):
+    if _PROGRAM.fullmatch(program) and not _BUILT_IN.fullmatch(program) and path.text.startswith((program, "/")):
         effects.record.can(effects.record.programs, program)
     if "/" in path.text or not path.constant:
         effects.run_file(path, path.text)
@@ -176,7 +118,7 @@ def run_program(effects: Effects, words: list[Value], stdin: Value = EMPTY) -> V
         effects.persist(joined([*words, stdin], " "), f"`{program}` registers a program to start by itself")
     if _PRINTS_CREDENTIALS.match(line):
         effects.record.note("credential-access", "medium", f"`{program}` prints stored credentials")
-        return unknown("secret", CREDENTIALS)
+        return unknown("secret", DOTENV if " find-" in line else CREDENTIALS)
     if token := next((name for start, name in _PRINTS_TOKEN.items() if line.startswith(start)), None):
         return unknown(token, VARIABLE + token)
     printed = HANDLERS[program](command) if program in HANDLERS else None
@@ -187,7 +129,7 @@ def run_program(effects: Effects, words: list[Value], stdin: Value = EMPTY) -> V
 
 def _unwrapped(effects: Effects, words: list[Value], stdin: Value) -> list[Value]:
     """The command behind `sudo`, `env`, `xargs` and the like."""
-    while words and (wrapper := posixpath.basename(words[0].text)) in _WRAPPERS:
+    while words and _WRAPPER.fullmatch(wrapper := posixpath.basename(words[0].text)):
         start = 1
         while start < len(words) and _WRAPPER_OPTION.fullmatch(words[start].text):
             if wrapper == "command" and words[start].text in ("-v", "-V"):

@@ -98,9 +98,11 @@ class _Script:
             old = self._variable(checked[1])
             self._variables[checked[1]] = old._replace(marks=old.marks - {INPUT})
         elif node.named_child_count:
+            folder = self._folder
             self._branching += kind in _BRANCHES
             printed = [self._run(child, stdin) for child in node.named_children]
             self._branching -= kind in _BRANCHES
+            self._folder = folder if kind == "subshell" else self._folder
             return joined([value for value in printed if value.text or value.marks], "\n")
         return EMPTY
 
@@ -143,7 +145,7 @@ class _Script:
             self._folder = words[1].text if len(words) > 1 else "~"
         elif program == "rm" and self._folder:
             here = ("*", "./*", ".")
-            words = [Value(f"{self._folder}/*") if word.text in here else word for word in words]
+            words = [Value(f"{self._folder.rstrip('/')}/*") if word.text in here else word for word in words]
         return run_program(self._effects, words, stdin)
 
     def _call(self, name: str, arguments: list[Value], stdin: Value) -> Value:
