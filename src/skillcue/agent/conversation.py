@@ -11,7 +11,7 @@ from skillcue.agent.without_model import route_and_load
 from skillcue.catalog import Entry
 from skillcue.errors import UsageError
 from skillcue.sync import iterate_sync, run_sync
-from skillcue.toolkit import Toolkit
+from skillcue.toolkit import Toolkit, Trace
 from skillcue.toolkit.briefing import brief
 from skillcue.toolkit.index import compact_json
 
@@ -35,6 +35,8 @@ class Conversation:
         self.toolkit = new_toolkit(state=state and state["toolkit"])
         self.pending = [PendingCall(**call) for call in state["pending"]] if state else []
         self._exchanges: list[Exchange] = []
+        self.trace: Trace | None = None
+        """The latest turn's, however it ended: a cancelled turn's commands did run."""
         self._busy = False
         if state and state["turns"]:
             from skillcue.agent.history import read_exchanges
@@ -115,11 +117,11 @@ class Conversation:
             response = await self._answer(request, emit, results or {})
         except BaseException as error:
             toolkit.memory, toolkit.trace.stop = before, "error"
-            error.trace = toolkit.end_turn()  # type: ignore[attr-defined]  # Also if cancelled: its commands did run.
+            self.trace = error.trace = toolkit.end_turn()  # type: ignore[attr-defined]
             raise
         finally:
             self._busy, toolkit.on_step, toolkit.delegate = False, None, None
-        trace = toolkit.end_turn()
+        self.trace = trace = toolkit.end_turn()
         files = toolkit.sandbox.files_made() if toolkit.sandbox.used else []
         return Reply(*last_use(trace), response, trace, tuple(files), tuple(self.pending))
 
