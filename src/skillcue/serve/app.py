@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -14,6 +13,7 @@ from skillcue import __version__
 from skillcue.errors import SkillcueError
 from skillcue.sandbox import expire_workspaces, limit_concurrent_runs
 from skillcue.serve import chat, openai_api, skills, stored
+from skillcue.serve.console import add_console
 from skillcue.serve.failures import refusal_for
 from skillcue.serve.guard import Guard
 from skillcue.serve.limits import Admission, Limits
@@ -32,8 +32,6 @@ def create_app(open_service: OpenService, tokens: Mapping[str, str], limits: Lim
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         limit_concurrent_runs(limits.sandboxes)
-        # A command keeps its thread, so with the usual few threads some slow commands would hold up all routing.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * limits.requests))
         async with open_service() as app.state.service:
             expiring = asyncio.create_task(_expire(app.state.service.agent.catalog.settings))
             yield
@@ -51,6 +49,7 @@ def create_app(open_service: OpenService, tokens: Mapping[str, str], limits: Lim
     )
     for module in (chat, openai_api, skills, stored):
         app.include_router(module.routes)
+    add_console(app)
     app.add_api_route("/health", health)
     for kind in (SkillcueError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _refuse)
