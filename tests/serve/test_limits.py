@@ -86,6 +86,7 @@ def test_a_client_that_hangs_up_cancels_its_turn_and_frees_the_conversation(gate
             eventually(lambda: gate.entered)
         eventually(lambda: gate.cancelled)
         assert client.post("/chat", json={"message": "hello", "conversation_id": "c"}).json()["turn"] == 1
+        assert [turn["trace"]["stop"] for turn in client.get("/traces").json()["traces"]] == ["done", "error"]
     assert len(model.requests) == 2
 
 

@@ -27,7 +27,7 @@ def connect(write_skill):
         def connect(script, *sources, **options):
             model = script and stack.enter_context(ScriptedModel(script))
             http = stack.enter_context(serving("skills", *sources, model=model, tokens={"ana": SECRET}, **options))
-            return stack.enter_context(openai.OpenAI(base_url=http.base_url.join("/v1"), api_key=SECRET)), model
+            return stack.enter_context(openai.OpenAI(base_url=f"{http.server.url}/v1", api_key=SECRET)), model
 
         yield connect
 

@@ -16,7 +16,6 @@ from skillcue.serve.responses import Json
 from skillcue.serve.shapes import ChatBody, ChatReply
 from skillcue.serve.turns import OnEvent
 from skillcue.serve.visit import Visit, Visiting
-from skillcue.store.records import new_id
 
 routes = APIRouter(tags=["chat"])
 STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
@@ -41,11 +40,11 @@ async def chat(body: ChatBody, visit: Visiting) -> Response:
 
 async def _take_turn(body: ChatBody, visit: Visit, on_event: OnEvent | None = None) -> dict[str, Any]:
     request, turns, user = body.message or body.results or {}, visit.turns, visit.user
-    async with turns.holding(body.conversation_id or new_id(), user) as hold:
+    async with turns.holding(body.conversation_id, user) as hold:
         with contextlib.closing(visit.agent.conversation(state=hold.state, user=user)) as conversation:
             if body.files:
                 await asyncio.to_thread(_attach, body.files, conversation.toolkit.sandbox)
-            reply = await turns.answer(conversation, request, user=user, hold=hold, on_event=on_event)
+            reply = await turns.answer(conversation, request, hold, on_event)
             await turns.save(hold, conversation, reply)
     return reply.as_json() | {"conversation_id": hold.id, "turn": hold.turns}
 

@@ -6,12 +6,13 @@ client's own tools: it is kept as a conversation, whose id travels in the ids of
 
 import contextlib
 import dataclasses
+import re
 import time
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
 
-from skillcue.agent import Conversation, Event, Reply
+from skillcue.agent import Conversation, Event, PendingCall, Reply
 from skillcue.catalog import Entry
 from skillcue.errors import UsageError
 from skillcue.functions import ToolDefinition, function_entry
@@ -21,6 +22,7 @@ from skillcue.serve.openai_shapes import MODEL, Completion, CompletionBody, Mode
 from skillcue.serve.responses import Json, encode
 from skillcue.serve.turns import OnEvent
 from skillcue.serve.visit import Visit, Visiting
+from skillcue.store import Hold
 from skillcue.store.records import new_id
 from skillcue.toolkit.prefix import Prefix, prefix_of
 from skillcue.toolkit.tools import OWN_TOOLS
@@ -57,23 +59,23 @@ async def chat_completions(body: CompletionBody, visit: Visiting) -> Response:
 
 
 async def _stream(body: CompletionBody, visit: Visit, head: dict[str, Any], events: EventStream) -> None:
-    spoken, interrupted = False, False
+    said, interrupted = "", False
 
     async def send(delta: dict[str, Any], finish: str | None = None, **more: Any) -> None:
         await events.emit(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more})
 
     async def on_event(event: Event) -> None:
-        nonlocal spoken, interrupted
-        if event.text:
+        nonlocal said, interrupted
+        if event.kind == "text":
             text = f"\n\n{event.text}" if interrupted else event.text
-            await send({"content": text} if spoken else {"role": "assistant", "content": text})
-            spoken, interrupted = True, False
+            await send({"content": text} if said else {"role": "assistant", "content": text})
+            said, interrupted = said + text, False
         elif event.step and event.step.kind != "model":
-            interrupted = spoken
+            interrupted = bool(said)
 
     reply, calls = await _complete(body, visit, on_event)
-    if not spoken:
-        await send({"role": "assistant", "content": _content(reply)})
+    if not said or (reply.response and not said.endswith(reply.response)):  # What follows tool results is not streamed.
+        await on_event(Event("text", _content(reply) or ""))
     if calls:
         await send({"tool_calls": [call | {"index": index} for index, call in enumerate(calls)]})
     await send({}, _finish(reply), **_about(reply))
@@ -88,33 +90,30 @@ async def _complete(
     """The reply, and the calls that it asks of the client."""
     prefix, turns, user = _adapt(visit, body), visit.turns, visit.user
     async with contextlib.AsyncExitStack() as stack:
-        hold, request = None, dict[str, Any]()
-        if body.results:
-            hold = await stack.enter_async_context(turns.holding(_conversation_in(body.results), user))
-        conversation = visit.agent.conversation(state=hold and hold.state, user=user, prefix=prefix)
+        hold = await stack.enter_async_context(turns.holding(_conversation_in(body.results), user))
+        conversation = visit.agent.conversation(state=hold.state, user=user, prefix=prefix)
         stack.callback(conversation.close)
-        if hold:
-            request = _results_for(conversation, body.results, f"call_{hold.id}_{hold.turns}")
+        request: str | dict[str, Any]
+        if body.results:
+            request = _results_for(conversation, hold, body.results)
         else:
-            history, text = body.history_and_request()
+            history, request = body.history_and_request()
             conversation.add_history(history)
-        reply = await turns.answer(conversation, request or text, user=user, hold=hold, on_event=on_event)
+        reply = await turns.answer(conversation, request, hold, on_event)
         for _ in range(visit.catalog.settings.max_steps):
-            if not reply.pending or any(call.skill.startswith(_CLIENT) for call in reply.pending):
+            if not reply.pending or _client_calls(conversation, hold):
                 break
             await turns.save_alone(reply, user)  # The client knows nothing of these skills, so it cannot run them.
-            reply = await turns.answer(conversation, _results_for(conversation, {}, ""), user=user, hold=hold)
-        if reply.pending and not hold:
-            hold = await stack.enter_async_context(turns.holding(new_id(), user))
-        await (turns.save(hold, conversation, reply) if hold else turns.save_alone(reply, user))
-    return reply, _calls(reply, f"call_{hold.id}_{hold.turns}") if hold else []
+            reply = await turns.answer(conversation, _results_for(conversation, hold, {}), hold)
+        await (turns.save(hold, conversation, reply) if reply.pending or hold.turns else turns.save_alone(reply, user))
+    return reply, [_as_tool_call(id, call) for id, call in _client_calls(conversation, hold).items()]
 
 
 def _adapt(visit: Visit, body: CompletionBody) -> Prefix:
     """Give the request's agent the client's instructions, settings and tools."""
     agent, prefix = visit.agent, prefix_of(visit.catalog)
     agent.instructions = "\n\n".join(filter(None, [agent.instructions, *body.instructions]))
-    agent.model_settings = {**(agent.model_settings or {}), **body.model_settings}  # type: ignore[typeddict-item]
+    agent.model_settings = {**(agent.model_settings or {}), **body.model_settings}  # type: ignore[assignment]
     if not body.tools or (body.tool_choice == "none" and not body.results):
         return prefix
     entries: list[Entry] = []
@@ -132,27 +131,30 @@ def _adapt(visit: Visit, body: CompletionBody) -> Prefix:
     return dataclasses.replace(prefix, tools=tuple(tools), native=native)
 
 
-def _calls(reply: Reply, stem: str) -> list[dict[str, Any]]:
-    functions = {
-        f"{stem}_{number}": {"name": call.skill.removeprefix(_CLIENT), "arguments": encode(call.arguments).decode()}
-        for number, call in enumerate(reply.pending)
-        if call.skill.startswith(_CLIENT)
-    }
-    return [{"id": id, "type": "function", "function": function} for id, function in functions.items()]
+def _client_calls(conversation: Conversation, hold: Hold) -> dict[str, PendingCall]:
+    """The pending calls of the client's own tools, by the ids that the client is given."""
+    own = (call for call in conversation.pending if call.skill.startswith(_CLIENT))
+    return {f"call_{hold.id}_{hold.turns}_{number}": call for number, call in enumerate(own)}
 
 
-def _conversation_in(results: dict[str, str]) -> str:
-    parts = next(iter(results)).split("_")
-    if len(parts) != 4 or parts[0] != "call":
+def _as_tool_call(id: str, call: PendingCall) -> dict[str, Any]:
+    function = {"name": call.skill.removeprefix(_CLIENT), "arguments": encode(call.arguments).decode()}
+    return {"id": id, "type": "function", "function": function}
+
+
+def _conversation_in(results: dict[str, str]) -> str | None:
+    if not results:
+        return None
+    if not (made_here := re.fullmatch(r"call_([0-9a-f]+)_\d+_\d+", next(iter(results)))):
         raise UsageError("These tool results answer calls that this server did not make. Send the request again.")
-    return parts[1]
+    return made_here[1]
 
 
-def _results_for(conversation: Conversation, given: dict[str, str], stem: str) -> dict[str, Any]:
-    pending = {f"{stem}_{number}": call for number, call in enumerate(conversation.pending)}
-    if given.keys() != {id for id, call in pending.items() if call.skill.startswith(_CLIENT)}:
+def _results_for(conversation: Conversation, hold: Hold, given: dict[str, str]) -> dict[str, Any]:
+    awaited = _client_calls(conversation, hold)
+    if given.keys() != awaited.keys():
         raise UsageError("These tool results are not the ones awaited. Give one for each call of the last reply.")
-    return {call.id: given.get(id, _NOT_RUN) for id, call in pending.items()}
+    return {call.id: _NOT_RUN for call in conversation.pending} | {awaited[id].id: given[id] for id in given}
 
 
 def _content(reply: Reply) -> str | None:

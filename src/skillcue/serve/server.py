@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, Self
@@ -25,6 +26,7 @@ from skillcue.store import Store
 from skillcue.text import one_line, printable
 
 _MOST_NAMED = 30
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _KEEP_ALIVE_SECONDS = 75  # Longer than a load balancer's, or it would reuse a connection just as that closes.
 
 
@@ -77,7 +79,7 @@ class AgentServer:
         """
         check_address(host, self._tokens)
         listener, url = listen(host, port)
-        with listener, self._opened() as service:
+        with listener, self._opened() as service, _collecting_seldom():
             config = uvicorn.Config(
                 create_app(lambda: contextlib.nullcontext(service), self._tokens, self._limits),
                 log_level="warning",
@@ -126,6 +128,17 @@ class AgentServer:
             watcher = Watcher(self.catalog, rules=self._options.get("router", ()), notify=_note).start()
             stack.callback(watcher.stop)
             yield Service(agent, watcher, store, turns, self._options.get("approve"))
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """At Python's default of 700, the collector walks the catalog and every waiting turn over and over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 async def _open_model(agent: Agent) -> None:

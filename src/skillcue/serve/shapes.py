@@ -88,13 +88,6 @@ class Skills(BaseModel):
     diagnostics: list[Finding]
 
 
-class Loaded(BaseModel):
-    loaded: list[str]
-    text: str
-    tokens: int
-    warnings: list[str]
-
-
 class Hits(BaseModel):
     hits: list[Passage]
 

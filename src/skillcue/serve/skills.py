@@ -5,16 +5,14 @@ import functools
 from fastapi import APIRouter, Response
 
 from skillcue.catalog import Catalog
-from skillcue.catalog.languages import for_request
 from skillcue.functions import Caller
 from skillcue.routing import Route
 from skillcue.routing.passages import search_within
 from skillcue.sandbox import Sandbox
 from skillcue.serve.responses import Json, encode
-from skillcue.serve.shapes import CallBody, CallResult, Hits, LoadBody, Loaded, RouteBody, SearchBody, Skills
+from skillcue.serve.shapes import CallBody, CallResult, Hits, LoadBody, RouteBody, SearchBody, Skills
 from skillcue.serve.visit import Visiting
-from skillcue.text import estimate_tokens
-from skillcue.toolkit.loading import render, skills_to_load
+from skillcue.toolkit.loading import WholeLoad, load_whole
 
 routes = APIRouter(tags=["skills"])
 
@@ -31,20 +29,16 @@ def route(body: RouteBody, visit: Visiting) -> Response:
     return Json(visit.router.route(body.request, history=body.history, top=body.top).as_json())
 
 
-@routes.post("/load", response_model=Loaded)
+@routes.post("/load", response_model=WholeLoad)
 def load(body: LoadBody, visit: Visiting) -> Response:
     """What a model is given when it loads a skill."""
-    order = skills_to_load(visit.catalog, visit.catalog.get(body.id), body.arguments)
-    loaded = [render(visit.catalog, entry, arguments=body.arguments) for entry in order]
-    text, warnings = "\n\n".join(one.text for one in loaded), [line for one in loaded for line in one.warnings]
-    return Json({"loaded": [e.id for e in order], "text": text, "tokens": estimate_tokens(text), "warnings": warnings})
+    return Json(load_whole(visit.catalog, body.id, body.arguments))
 
 
 @routes.post("/search", response_model=Hits)
 def search(body: SearchBody, visit: Visiting) -> Response:
     """Find passages among one skill's files."""
-    entry = visit.catalog.get(body.within)
-    entry = entry if visit.catalog.settings.language else for_request(entry, body.query)
+    entry = visit.catalog.translated(visit.catalog.get(body.within), body.query)
     return Json({"hits": search_within(visit.router, entry, body.query, top=body.top)})
 
 

@@ -2,22 +2,19 @@
 
 import asyncio
 import contextlib
-import functools
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from skillcue.agent import Conversation, Event, Reply
-from skillcue.errors import SkillcueError
 from skillcue.serve.failures import OverloadedError
 from skillcue.serve.telemetry import describe_turn, turn_span
+from skillcue.serve.writer import Writer
 from skillcue.store import BusyError, Hold, Store
-from skillcue.store.database import CONNECTIONS
+from skillcue.store.records import new_id
 from skillcue.toolkit import Trace
 
-T = TypeVar("T")
 OnEvent = Callable[[Event], Awaitable[None]]
 
 _MOST_IN_LINE = 16
@@ -27,14 +24,16 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 
 class Turns:
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._threads = ThreadPoolExecutor(1 if store.database.is_sqlite else CONNECTIONS, "skillcue-store")
+        self._store, self._writer = store, Writer(store.database)
         self._locks: dict[tuple[str, str], asyncio.Lock] = {}
         self._in_line = Counter[tuple[str, str]]()
 
     @contextlib.asynccontextmanager
-    async def holding(self, id: str, user: str) -> AsyncIterator[Hold]:
+    async def holding(self, id: str | None, user: str) -> AsyncIterator[Hold]:
         """Wait for a conversation: in order of arrival within this process, and then for any other that has it."""
+        if id is None:
+            yield Hold(new_id(), user)  # Nobody else knows this id until its first turn is saved.
+            return
         key, hold = (user, id), Hold(id, user)
         if self._in_line[key] >= _MOST_IN_LINE:
             raise OverloadedError(f"{_MOST_IN_LINE} turns are waiting in the conversation {id}. Send this after them.")
@@ -46,29 +45,23 @@ class Turns:
                     yield hold
                 finally:
                     if hold.active:
-                        await self._in_store(self._store.release, hold)
+                        await self._writer.write(self._store.release, hold)
         finally:
             self._in_line[key] -= 1
             if not self._in_line[key]:
                 del self._in_line[key], self._locks[key]
 
     async def answer(
-        self,
-        conversation: Conversation,
-        request: str | dict[str, Any],
-        *,
-        user: str,
-        hold: Hold | None = None,
-        on_event: OnEvent | None = None,
+        self, conversation: Conversation, request: str | dict[str, Any], hold: Hold, on_event: OnEvent | None = None
     ) -> Reply:
         """Answer a request, or go on with the results of pending calls. Of a failure, only the trace is stored."""
         with turn_span() as span:
             try:
                 reply = await _reply_to(conversation, request, on_event)
-            except SkillcueError as error:
-                if isinstance(error.trace, Trace):
-                    describe_turn(span, error.trace)
-                    await self._in_store(self._store.save_trace, error.trace, user=user, hold=hold)
+            except BaseException as error:
+                if isinstance(trace := getattr(error, "trace", None), Trace):
+                    describe_turn(span, trace)
+                    await self._writer.write(self._store.save_trace, trace, hold=hold)
                 raise
             describe_turn(span, reply.trace)
             return reply
@@ -76,34 +69,24 @@ class Turns:
     async def save(self, hold: Hold, conversation: Conversation, reply: Reply) -> None:
         """Store the turn, and let the next one have the conversation."""
         state = conversation.state()
-        await self._in_store(self._store.save_turn, hold, state, reply.trace, reply.response, release=True)
+        await self._writer.write(self._store.save_turn, hold, state, reply.trace, reply.response, release=True)
 
     async def save_alone(self, reply: Reply, user: str) -> None:
-        await self._in_store(self._store.save_trace, reply.trace, reply.response, user=user)
+        await self._writer.write(self._store.save_trace, reply.trace, reply.response, user=user)
 
     def close(self) -> None:
-        self._threads.shutdown()
+        self._writer.close()
 
     async def _take(self, hold: Hold) -> None:
         pause, deadline = _FIRST_PAUSE, time.monotonic() + _LONGEST_WAIT
         while True:
             try:
-                return await self._in_store(self._store.take, hold)
+                return await self._writer.write(self._store.take, hold)
             except BusyError:
                 if time.monotonic() > deadline:
                     raise
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-
-    async def _in_store(self, method: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        """A thread cannot be stopped, so a cancelled caller waits for it: what it took must be released after it."""
-        call = functools.partial(method, *arguments, **options)
-        running = asyncio.get_running_loop().run_in_executor(self._threads, call)
-        try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await asyncio.gather(running, return_exceptions=True)
-            raise
 
 
 async def _reply_to(conversation: Conversation, request: str | dict[str, Any], on_event: OnEvent | None) -> Reply:

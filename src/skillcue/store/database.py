@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = str(url.database) if self.is_sqlite else str(url.set(drivername="postgresql", query={}))
         self._engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
+        self._open = threading.local()
         try:
             with self.transaction() as connection:
                 revision = _revision(connection)
@@ -39,14 +41,19 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
-        """What is written here is on disk when the block ends, or not written at all."""
+        """What is written here is on disk when the outermost such block ends, or not written at all."""
+        if outer := getattr(self._open, "connection", None):
+            yield outer
+            return
         try:
-            with self._engine.begin() as connection:
-                yield connection
+            with self._engine.begin() as self._open.connection:
+                yield self._open.connection
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = one_line(str(getattr(error, "orig", error))).rstrip(".")
             advice = "Free some space, or move a damaged file aside" if self.is_sqlite else "Check the database server"
             raise UnavailableError(f"The store at {self.name} failed ({cause}). {advice}.") from error
+        finally:
+            self._open.connection = None
 
     def insert(self, table: sql.Table) -> Any:
         """The dialect's own INSERT, which knows ON CONFLICT."""

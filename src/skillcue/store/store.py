@@ -29,7 +29,7 @@ from skillcue.text import one_line
 from skillcue.toolkit import Trace
 
 _TITLE_CHARACTERS = 80
-_SAVE_STATE, _SAVE_TRACE = conversations.update().where(STILL_HELD), traces.insert()
+_START, _SAVE_STATE, _SAVE_TRACE = conversations.insert(), conversations.update().where(STILL_HELD), traces.insert()
 _SUMMARY = sql.select(*conversations.c["id", "user_name", "title", "turns", "updated", "workspace"])
 
 
@@ -60,7 +60,10 @@ class Store:
     def save_turn(
         self, hold: Hold, state: dict[str, Any], trace: Trace, response: str | None, *, release: bool = False
     ) -> None:
-        """Keep the conversation's new state and the turn's trace: both or neither."""
+        """Keep the conversation's new state and the turn's trace: both or neither.
+
+        A hold on a fresh random id need not have been taken, if this releases it.
+        """
         now, number = time.time(), hold.turns + 1
         changes: dict[str, Any] = {"turns": number, "updated": now, "state": _encoded(state)}
         changes |= {"holder": None, "held_until": 0} if release else {"held_until": now + LEASE_SECONDS}
@@ -69,10 +72,11 @@ class Store:
             changes["title"] = one_line(trace.request[:_TITLE_CHARACTERS].encode(errors="replace").decode())
         row = self._trace_row(trace, response, hold.user, hold.id, number)
         with self.database.transaction() as connection:
-            if not connection.execute(_SAVE_STATE, key_of(hold) | changes).rowcount:
-                raise BusyError(
-                    f"The conversation {hold.id} was deleted or went on elsewhere, so this turn is not kept."
-                )
+            if not hold.active and not hold.turns:
+                connection.execute(_START, changes | {"user_name": hold.user, "id": hold.id, "project": self._project})
+            elif not connection.execute(_SAVE_STATE, key_of(hold) | changes).rowcount:
+                cause = f"The conversation {hold.id} was deleted or went on elsewhere"
+                raise BusyError(f"{cause}, so this turn is not kept.")
             connection.execute(_SAVE_TRACE, row)
         hold.turns, hold.state = number, state
         if release:
@@ -85,7 +89,9 @@ class Store:
         self, trace: Trace, response: str | None = None, *, user: str = "", hold: Hold | None = None
     ) -> None:
         """Keep the trace of a turn that stood alone, or that failed in the conversation of `hold`."""
-        row = self._trace_row(trace, response, hold.user if hold else user, hold and hold.id, None)
+        row = self._trace_row(
+            trace, response, hold.user if hold else user, hold.id if hold and hold.turns else None, None
+        )
         with self.database.transaction() as connection:
             connection.execute(_SAVE_TRACE, row)
 

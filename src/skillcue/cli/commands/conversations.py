@@ -1,4 +1,5 @@
 import argparse
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -89,7 +90,7 @@ def _delete(store: "Store", args: argparse.Namespace) -> None:
     return say(f"Deleted {count(conversations, 'conversation')} and {count(traces, 'trace')} outside any.")
 
 
-def _print_table(headers: list[str], rows: list[tuple[object, ...]]) -> None:
+def _print_table(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
     """Without the column of users, where there are none."""
     shown = [n for n, header in enumerate(headers) if header != "User" or any(row[n] for row in rows)]
     console().print(table([headers[n] for n in shown], ([row[n] for n in shown] for row in rows), right=["Turns"]))
