@@ -126,6 +126,7 @@ def test_a_library_file_names_its_skills_and_null_there_means_none(write_skill, 
         ("cases:\n\t- request: no\n", "no"),
         ("- request：明天下雨吗\n  expect：weather\n", "明天下雨吗"),
         ("- Request: Rain?\n", "Rain?"),
+        ("```yaml\n- request:\xa0Any\xa0rain?\n```\n", "Any rain?"),
     ],
 )
 def test_yaml_is_read_as_it_was_meant(read, text, request_read):
@@ -143,6 +144,7 @@ def test_yaml_is_read_as_it_was_meant(read, text, request_read):
         ("request: x\n  answer: {matches: '('}", "no regular expression"),
         ("request: x\n  expect: tides\n  forbid: tides", "both expected and forbidden"),
         ("expect: tides", "no request"),
+        ("request: x\n  answer:\n    contains:", "would check nothing"),
     ],
 )
 def test_a_bad_case_is_an_error_at_its_line_and_harms_no_other(read, bad, said):

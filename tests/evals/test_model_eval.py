@@ -266,6 +266,7 @@ def test_the_users_own_agent_is_tested(library, run, right, project):
         found = {name: counts(run("eval", "--agent", f"own_agents.py:{name}")[1]) for name in names}
     assert list(found.values()) == [(3, 6, 0), (9, 0, 0), (9, 0, 0), (0, 0, 9), (0, 0, 9)]
     assert run("eval", "--agent", "own_agents.py:absent")[0] == 2
+    assert run("diff", library, "--agent", "own_agents.py:by_name")[0] == 2 and "`router`" in run.said
 
 
 @pytest.mark.parametrize(

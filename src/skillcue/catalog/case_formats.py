@@ -90,6 +90,8 @@ def _own_checks(wanted: Any, file: str) -> list[Check]:
     kinds = wanted if isinstance(wanted, dict) else {"contains": wanted}
     kinds = {usual_key(key): value for key, value in kinds.items()}
     _refuse_unknown(kinds, _OWN_CHECKS)
+    if isinstance(wanted, dict) and (empty := next((kind for kind in kinds if not _listed(kinds[kind])), None)):
+        raise BadCase(f"`{empty}` is empty, so it would check nothing. Give it some text, or remove it.")
     return [_check(kind, value, file) for kind in _OWN_CHECKS for value in _texts(kinds, kind)]
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MOST_VALUES = 2_000_000  # in one file, once aliases are expanded
 _DEEP = re.compile(rf"(?:[\[{{]\s*){{{limits.NESTING}}}")
+_FENCE = re.compile(r"(?m)^```\w* *$")
 _REST_AFTER_HASH = re.compile(r"[^\S\n]+#[^\s#].*")
 _COLON_IN_VALUE = re.compile(r"""(?m)^( *(?:- +)?\w+: +)([^\s"'\[{|>&#][^\n]*?:(?: [^\n]*)?|[`@%*][^\n]*)$""")
 _LOOSE_KEY = re.compile(
@@ -29,11 +30,15 @@ class Located(dict[str, Any]):
 
 def parse_values(path: str, text: str) -> tuple[Any, list[Finding]]:
     """The file's value, or None if it is empty. YAML scalars stay text, so `1.10` and `no` are kept as typed."""
+    text = text.replace("\xa0", " ")
+    if text.lstrip().startswith("```"):  # Pasted from a chat. The lines stay, so that their numbers hold.
+        text = _FENCE.sub("", text)
     if not text.strip():
         return None, []
-    if path.lower().endswith(".jsonl"):
-        return [_json_line(path, line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()], []
-    if path.lower().endswith(".json"):
+    if path.lower().endswith(".jsonl") and not text.lstrip().startswith("["):
+        lines = enumerate(map(str.strip, text.split("\n")), 1)
+        return [_json_line(path, line, number) for number, line in lines if line and line[0] not in "#/"], []
+    if path.lower().endswith((".json", ".jsonl")):
         return parse_json(path, text)
     return _parse_yaml(text), []
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -42,7 +43,8 @@ def connect(sides: Sequence[Side], subjects: Sequence[Subject], options: Options
             f"The Ray cluster at {options.cluster} cannot be used: {one_line(str(error))}"
         ) from error
     try:
-        yield Cluster(pack(sides, subjects, options))
+        with contextlib.redirect_stdout(sys.stderr):  # Ray prints the news of a lost node, where JSON is to go.
+            yield Cluster(pack(sides, subjects, options))
     finally:
         ray.shutdown()
 

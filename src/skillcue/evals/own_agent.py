@@ -18,9 +18,15 @@ from skillcue.routing import Router
 from skillcue.toolkit import Trace
 
 
-def find_agent(agent: str | Callable[..., Any]) -> Agent | Callable[..., Any]:
-    if not isinstance(agent, str):
-        return agent
+def find_agent(agent: str | Callable[..., Any], *, compared: bool) -> Agent | Callable[..., Any]:
+    """To be `compared` on two versions of a library, a callable must let itself be handed each."""
+    found = _imported(agent) if isinstance(agent, str) else agent
+    if compared and not isinstance(found, Agent) and "router" not in inspect.signature(found).parameters:
+        raise UsageError("To compare two libraries, the agent must take a `router`, and use `router.catalog`.")
+    return found
+
+
+def _imported(agent: str) -> Agent | Callable[..., Any]:
     module, _, name = agent.rpartition(":")
     if not module or not name:
         raise UsageError(f"`{agent}` does not name an agent. Write module:callable, or file.py:callable.")

@@ -32,7 +32,7 @@ from skillcue.toolkit.prefix import Prefix, prefix_of
 class Trials:
     def __init__(self, sides: Sequence[Side], subjects: Sequence[Subject], options: Options) -> None:
         self._sides, self._subjects, self._options = sides, subjects, options
-        self._own = [find_agent(subject.agent) if subject.agent else None for subject in subjects]
+        self._own = [find_agent(one.agent, compared=len(sides) > 1) if one.agent else None for one in subjects]
         self._router, self._agent = functools.cache(self._held_out), functools.cache(self._new_agent)
         self._prefix = functools.cache(self._listed)
         self._judge: Judge | None = None
@@ -67,8 +67,9 @@ class Trials:
                 return await mark(case, conduct, self._judge)
             await meter.admit()
             if isinstance(own, Agent):
-                held_out = without_fold(own.router, side.teaching, side.folds, side.folds[case.request])
-                agent = own.with_router(held_out)
+                if len(self._sides) == 1:  # With no versions to compare, it keeps its own catalog and rules.
+                    router = without_fold(own.router, side.teaching, side.folds, side.folds[case.request])
+                agent = own.with_router(router)
                 agent.load_ahead = subject.load_ahead
                 conduct = await _converse(agent, subject, case, workspace, None)
             else:
