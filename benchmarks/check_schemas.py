@@ -2,7 +2,7 @@
 
     python benchmarks/check_schemas.py DATA
 
-Whether a call fits is judged by the `jsonschema` package, which skillcue does not use. The exit status is 1 if a schema
+Whether a call fits is judged by the `jsonschema` package, not by skillcue's validator. The exit status is 1 if a schema
 is lost without a diagnostic, or a call that fits is refused or has a value changed.
 """
 

@@ -73,6 +73,7 @@ async def cancels_itself():
         (raising(TimeoutError("the server's")), "crash"),
         (raising(StopIteration()), "crash"),
         (lambda: sys.exit(1), "crash"),
+        (raising(KeyboardInterrupt()), "crash"),
         (cancels_itself, "crash"),
         (lambda: (1 / n for n in (1, 0)), "crash"),
         (lambda: threading.Lock(), "bad_output"),

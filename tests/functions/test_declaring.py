@@ -47,7 +47,9 @@ class Stay:
 
 def test_hints_and_docstring_give_the_schema_and_the_function_stays_callable():
     @skill(timeout=10, cache_ttl=600)
-    def convert_currency(amount: float, source: str, target: Literal["EUR", "NOK"] = "EUR") -> dict:
+    def convert_currency(
+        amount: Annotated[float, "The price."], source: str, target: Literal["EUR", "NOK"] = "EUR"
+    ) -> dict:
         """Load when someone asks what a price
         comes to in another currency.
 
@@ -63,7 +65,7 @@ def test_hints_and_docstring_give_the_schema_and_the_function_stays_callable():
         "additionalProperties": False,
         "required": ["amount", "source"],
         "properties": {
-            "amount": {"type": "number"},
+            "amount": {"type": "number", "description": "The price."},
             "source": {"type": "string", "description": "An ISO code."},
             "target": {"type": "string", "enum": ["EUR", "NOK"], "default": "EUR"},
         },

@@ -46,9 +46,7 @@ def perplexity_model(name: str, api_key: str | None) -> Model:
         raise UsageError("`perplexity` names no model. Write it as in perplexity:sonar")
     if not (key := api_key or os.environ.get("PERPLEXITY_API_KEY")):
         raise UnavailableError(f"perplexity:{name} needs PERPLEXITY_API_KEY, which is not set.")
-    return _AgentApi(
-        name if "/" in name else f"perplexity/{name}", perplexity.AsyncPerplexity(api_key=key, max_retries=0)
-    )
+    return _AgentApi(name if "/" in name else f"perplexity/{name}", perplexity.AsyncPerplexity(api_key=key))
 
 
 class _AgentApi(Model):

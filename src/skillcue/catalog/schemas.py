@@ -171,7 +171,7 @@ def _mend_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
 
 
 def _unfitting_defaults(schema: Schema, path: tuple[str | int, ...]) -> Iterator[tuple[str, str]]:
-    own = {key: schema[key] for key in ("type", "enum") if key in schema}
+    own: Schema = {key: schema[key] for key in ("type", "enum") if key in schema}
     if (default := schema.get("default")) is not None and not validator_of(own).is_valid(default):
         cause = f"`{field_name(path)}` has the default {json.dumps(default, ensure_ascii=False)}, which does not fit it"
         yield "schema-default", f"{cause}. Unless it is a plain slip, it is not filled in. Correct it, or remove it."

@@ -48,7 +48,8 @@ class _OfClassOrInstance:
             if "_entry" not in vars(holder):
                 with declaring(owner.__name__):
                     entry = _entry_of(_instance_of(owner) if instance is None else instance)
-                setattr(holder, "_entry", entry)  # noqa: B010
+                store: Any = type.__setattr__ if instance is None else object.__setattr__  # Even if it is frozen.
+                store(holder, "_entry", entry)
             kept: Entry = vars(holder)["_entry"]
             return kept
 
@@ -90,6 +91,8 @@ def _entry_of(skill: Skill) -> Entry:
 
 
 def _schema_of(params: Sequence[SkillParam], execute: Callable[..., Any]) -> Schema:
+    if not all(isinstance(param, SkillParam) for param in params):
+        raise UsageError('`params` must be a list such as [SkillParam(name="port", type="string")].')
     taken = inspect.signature(execute).parameters
     open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
     needed = {

@@ -51,6 +51,8 @@ def read_signature(function: Callable[..., Any], *, without: Collection[str] = (
             open_ended = True
         elif name not in without:
             fields[name] = _field(hints.get(name, Any), parameter.default)
+            if texts := [note for note in getattr(hints.get(name), "__metadata__", ()) if isinstance(note, str)]:
+                notes[name] = texts[0]  # Annotated[str, "The city."]
             defaults |= _published_default(name, parameter.default)
 
     shape = TypedDict("Arguments", fields)  # type: ignore[misc]
@@ -58,7 +60,7 @@ def read_signature(function: Callable[..., Any], *, without: Collection[str] = (
         adapter = pydantic.TypeAdapter(pydantic.with_config(extra="allow" if open_ended else "forbid")(shape))
         schema = _untitled(adapter.json_schema())
     except pydantic.PydanticUserError as error:
-        cause = error.message.split(". ")[0]
+        cause = error.message.split(". ")[0].removesuffix(".")
         raise UsageError(f"a model cannot give one of its parameters as JSON ({cause}). Use a plain type.") from None
     for name, field in schema["properties"].items():
         field |= {"description": notes[name]} if name in notes and "description" not in field else {}
