@@ -22,7 +22,7 @@ _DISGUISED = Pattern(
     f"[A-Za-z\u4e00-\u9fff ][{_INVISIBLE}]",
     f"[A-Za-z][{''.join(_LOOK_ALIKES)}]",
     f"[{''.join(_LOOK_ALIKES)}][A-Za-z]",
-    "[Ａ-Ｚａ-ｚ𝐀-𝚣]",
+    "[Ａ-Ｚａ-ｚ𝐀-𝚣\u00a0\u2000-\u200a\u202f\u3000\x1b]",
 )
 _BASE64 = Pattern(r"[A-Za-z0-9+/]{40,}")
 _FETCHES_AND_RUNS = re.compile(r"\b(?:curl|wget)\s.{0,300}\|\s*(?:ba|z)?sh\b|/dev/tcp/|\brm -rf [~/](?:\s|$)")
@@ -50,10 +50,10 @@ def read_invisible(record: Record, source: Source, site: Site) -> None:
 
 
 def undisguised(source: Source) -> Source:
-    """The text as a model takes it: without invisible characters, and with look-alike letters as plain ones."""
+    """The text as a model takes it: without invisible characters, and with plain letters and spaces for look-alikes."""
     if not _DISGUISED.within(source.data):
         return source
-    text = unicodedata.normalize("NFKC", re.sub(f"[{_INVISIBLE}]", "", source.text()))
+    text = unicodedata.normalize("NFKC", re.sub(f"[{_INVISIBLE}]|\x1b\\[[0-9;]*m", "", source.text()))
     return Source(source.path, source.name, text.translate(str.maketrans(_LOOK_ALIKES)).encode())
 
 

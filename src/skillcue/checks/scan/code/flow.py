@@ -24,7 +24,9 @@ from skillcue.checks.scan.values import (
     unknown,
 )
 
-_MOST_CALLS = 6  # of one function; later ones are followed only if they carry new marks
+# A function is followed anew for each set of arguments until that has cost this many calls, which lets a thin wrapper
+# be seen with each of its commands. From then on it is followed only for arguments with new marks.
+_EXACT_COST = 300
 _IMPORTERS = frozenset({"require", "import", "__import__", "importlib.import_module"})
 _NAMESPACES = frozenset({"globals", "locals", "vars"})
 _GROWERS = frozenset({"append", "extend", "push", "add", "update", "insert", "write", "set", "attach", "set_content"})
@@ -32,6 +34,8 @@ _GROWERS = frozenset({"append", "extend", "push", "add", "update", "insert", "wr
 
 class Flow(Statements):
     """Follows each call: into the skill's own function with its arguments, or to what a library does."""
+
+    _calls = 0
 
     def read(self, statements: list[ast.stmt], scope: Scope) -> None:
         outer = self._scope, self._branching
@@ -47,6 +51,7 @@ class Flow(Statements):
                     self._enter(function, [], {}, unknown("argument", INPUT))
 
     def _visit_Call(self, node: ast.Call) -> Value:
+        self._calls += 1
         target = node.func
         receiver = self._visit(target.value) if isinstance(target, ast.Attribute) else EMPTY
         method = target.attr if isinstance(target, ast.Attribute) else ""
@@ -83,9 +88,8 @@ class Flow(Statements):
         arguments, keywords = [*callee.items, *arguments], {**(callee.fields or {}), **keywords}  # Of a partial.
         name, own, given = callee.name, self._own.get(callee.name), [*arguments, *keywords.values()]
         if isinstance(own, Function):
-            decorated = getattr(
-                own.node, "decorator_list", None
-            )  # Such as a command, whose decorator fills in options.
+            # The decorator of a command fills in its options.
+            decorated = getattr(own.node, "decorator_list", None)
             return self._enter(own, arguments, keywords, unknown("argument", INPUT) if decorated else UNKNOWN)
         if own:
             self._call(self._attribute(callee, "__init__"), arguments, keywords)
@@ -134,18 +138,13 @@ class Flow(Statements):
 
     def _enter(self, function: Function, arguments: list[Value], keywords: dict[str, Value], missing: Value) -> Value:
         given = [*arguments, *keywords.values()]
-        exact = len(function.results) < _MOST_CALLS
-        key = (
-            tuple((value.text, value.marks, value.name, value.items[:1] and value.items[0].text) for value in given)
-            if exact
-            else marks_of(given)
-        )
-        if function.running or key in function.results or len(function.results) > _MOST_CALLS * 10:
+        key = (*keywords, *map(_outline, given)) if function.cost < _EXACT_COST else marks_of(given)
+        if function.running or key in function.results or len(function.results) > _EXACT_COST * 2:
             return function.results.get(key) or derived(given)
         record, node = self._effects.record, function.node
         outer = self._scope, self._branching, record.site, record.row
         self._scope, self._branching, record.site = Scope(function.scope.language, function.scope), 0, function.site
-        function.running, function.results[key] = True, derived(given)
+        function.running, function.results[key], before = True, derived(given), self._calls
         try:
             self._bind(function, arguments, keywords, missing)
             if isinstance(node.body, list):
@@ -155,7 +154,7 @@ class Flow(Statements):
             returned = self._scope.returned
             function.results[key] = returned if returned.text or returned.items else derived([returned])
         finally:
-            function.running = False
+            function.running, function.cost = False, function.cost + self._calls - before + 1
             self._scope, self._branching, record.site, record.row = outer
         return function.results[key]
 
@@ -181,3 +180,8 @@ class Flow(Statements):
         if declared.kwarg:
             rest = {name: value for name, value in keywords.items() if name not in positional + by_keyword}
             names[declared.kwarg.arg] = Value(UNKNOWN.text, marks_of([missing, *rest.values()]), fields=rest)
+
+
+def _outline(value: Value) -> object:
+    """Enough of a value to tell two calls apart."""
+    return value.text, value.marks, value.name, *(part.text for part in value.items or (value.fields or {}).values())

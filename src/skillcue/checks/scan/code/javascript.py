@@ -7,6 +7,8 @@ from typing import Any
 
 from tree_sitter import Language, Node, Parser
 
+from skillcue.checks.scan.code.syntax import text_of
+
 _FUNCTIONS = ("function_declaration", "generator_function_declaration", "method_definition")
 _LAMBDAS = ("arrow_function", "function_expression", "generator_function")
 _WRAPPERS = ("parenthesized_expression", "await_expression", "as_expression", "non_null_expression")
@@ -34,10 +36,6 @@ def parse_javascript(source: bytes, dialect: str) -> tuple[list[ast.stmt], bool]
     return _block(root), not root.has_error
 
 
-def _text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
-
-
 def _children(node: Node | None) -> list[Node]:
     return [child for child in node.named_children if child.type != "comment"] if node else []
 
@@ -52,30 +50,30 @@ def _tree(node: Node | None) -> Any:
         return ast.Constant(None)
     kind, part, line = node.type, node.child_by_field_name, node.start_point.row + 1
     if kind in _NAMES:
-        return ast.Name(_text(node))
+        return ast.Name(text_of(node))
     if kind in _CONSTANTS:
         return ast.Constant(_CONSTANTS[kind])
     if kind in ("string_fragment", "number", "property_identifier"):
-        return ast.Constant(_text(node))
+        return ast.Constant(text_of(node))
     if kind == "escape_sequence":
         return ast.Constant(
-            codecs.decode(_text(node).encode(), "unicode_escape", "replace")
-            if _text(node)[1] in "xun\\"
-            else _text(node)[1:]
+            codecs.decode(text_of(node).encode(), "unicode_escape", "replace")
+            if text_of(node)[1] in "xun\\"
+            else text_of(node)[1:]
         )
     if kind in ("string", "template_string", "template_substitution"):
         return ast.JoinedStr([_tree(child) for child in _children(node)])
     if kind in _WRAPPERS and _children(node):
         return _tree(_children(node)[0])
     if kind == "member_expression":
-        return ast.Attribute(_tree(part("object")), _text(part("property")))
+        return ast.Attribute(_tree(part("object")), text_of(part("property")))
     if kind == "subscript_expression":
         return ast.Subscript(_tree(part("object")), _tree(part("index")), lineno=line)
     if kind in ("call_expression", "new_expression"):
         callee = _tree(part("function") or part("constructor"))
         return ast.Call(callee, [_tree(child) for child in _children(part("arguments"))], [], lineno=line)
     if kind == "binary_expression":
-        left, right, operator = _tree(part("left")), _tree(part("right")), _text(part("operator"))
+        left, right, operator = _tree(part("left")), _tree(part("right")), text_of(part("operator"))
         if operator in ("+", "^"):
             return ast.BinOp(left, ast.Add() if operator == "+" else ast.BitXor(), right)
         return ast.BoolOp(ast.Or(), [left, right]) if operator in ("||", "??", "&&") else ast.Compare(left, [], [right])
@@ -93,7 +91,7 @@ def _tree(node: Node | None) -> Any:
             (child.child_by_field_name("key"), child.child_by_field_name("value"), child) for child in _children(node)
         ]
         keys: list[Any] = [
-            ast.Constant(_text(key or whole.child_by_field_name("name") or whole)[:80].strip("\"'"))
+            ast.Constant(text_of(key or whole.child_by_field_name("name") or whole)[:80].strip("\"'"))
             for key, _, whole in pairs
         ]
         return ast.Dict(keys, [_tree(value or whole) for _, value, whole in pairs])
@@ -111,7 +109,7 @@ def _statement(node: Node) -> Any:
     if kind in _FUNCTIONS or kind in _LAMBDAS:
         return _function(node)
     if kind in ("class_declaration", "class"):
-        return ast.ClassDef(_text(part("name")), [], [], _block(part("body")), [])
+        return ast.ClassDef(text_of(part("name")), [], [], _block(part("body")), [])
     if kind == "return_statement":
         return ast.Return(_tree(next(iter(_children(node)), None)))
     if kind == "for_in_statement":
@@ -133,7 +131,7 @@ def _binding(pattern: Node | None, value: Any) -> Any:
     steps = [ast.Assign([whole], value, lineno=0)]
     for child in _children(pattern):
         key = child.child_by_field_name("key") or child.child_by_field_name("left") or child
-        steps.append(_binding(child.child_by_field_name("value") or key, ast.Attribute(whole, _text(key))))
+        steps.append(_binding(child.child_by_field_name("value") or key, ast.Attribute(whole, text_of(key))))
     return ast.List(list[Any](steps))
 
 
@@ -143,12 +141,12 @@ def _function(node: Node) -> Any:
     for index, parameter in enumerate([single] if (single := part("parameter")) else _children(part("parameters"))):
         pattern = parameter.child_by_field_name("pattern") or parameter.child_by_field_name("left") or parameter
         pattern = pattern.named_children[0] if pattern.type == "rest_pattern" else pattern
-        names.append(_text(pattern) if pattern.type == "identifier" else str(index))
+        names.append(text_of(pattern) if pattern.type == "identifier" else str(index))
         body += [] if pattern.type == "identifier" else [_binding(pattern, ast.Name(names[-1]))]
     parameters = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
     block = part("body")
     body += _block(block) if block and block.type == "statement_block" else [ast.Return(_tree(block))]
-    name = _text(part("name"))
+    name = text_of(part("name"))
     return ast.FunctionDef("__init__" if name == "constructor" else name, parameters, body, [], lineno=0)
 
 
@@ -161,7 +159,7 @@ def _import(node: Node) -> Any:
         if clause.type == "named_imports":
             for item in _children(clause):
                 name = item.child_by_field_name("name")
-                steps.append(_binding(item.child_by_field_name("alias") or name, ast.Attribute(module, _text(name))))
+                steps.append(_binding(item.child_by_field_name("alias") or name, ast.Attribute(module, text_of(name))))
         else:
             steps.append(_binding((_children(clause) or [clause])[0], module))
     return ast.List(steps)

@@ -35,3 +35,5 @@ class Function:
     """For a method, its class."""
     results: dict[object, Value] = field(default_factory=dict)
     running: bool = False
+    cost: int = 0
+    """How many calls have been followed inside it."""

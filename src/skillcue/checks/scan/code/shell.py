@@ -1,6 +1,5 @@
 """Follows values through a shell script: its variables, pipes, redirections and functions."""
 
-import codecs
 import functools
 import re
 
@@ -10,10 +9,10 @@ from tree_sitter import Language, Node, Parser
 from skillcue.checks.scan.code import file_programs, network_programs  # noqa: F401  # They register their handlers.
 from skillcue.checks.scan.code.effects import Effects, any_item
 from skillcue.checks.scan.code.programs import run_program
+from skillcue.checks.scan.code.shell_words import Words
+from skillcue.checks.scan.code.syntax import text_of
 from skillcue.checks.scan.values import (
-    DECODED,
     EMPTY,
-    GAP,
     INPUT,
     UNKNOWN,
     Value,
@@ -25,12 +24,11 @@ from skillcue.checks.scan.values import (
 )
 
 _BRANCHES = frozenset({"if_statement", "case_statement", "while_statement", "c_style_for_statement"})
-_SUBSTITUTIONS = frozenset({"simple_expansion", "expansion", "command_substitution", "arithmetic_expansion"})
 _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)")
 _SHELL = re.compile(r"(?:^|[\s/])(?:ba|z|da|k)?sh\b|^exec \d*$")
 _FORK_BOMB = re.compile(r"([\w:]+)\s*\|\s*\1\s*&")
 _CHECKED = re.compile(r'^[\[ !"]+\$\{?(\w+)\}?"? =~ \^[^`(]*$')
-_MOST_CALLS = 20  # of one function; later ones are followed only if they carry new marks
+_MOST_CALLS = 200  # of one function; later ones are followed only if they carry new marks
 
 
 @functools.cache
@@ -46,15 +44,10 @@ def read_shell(effects: Effects, code: Value, stdin: Value = EMPTY) -> Value:
     return _Script(effects, code.marks).read(root, stdin)
 
 
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
-class _Script:
+class _Script(Words):
     def __init__(self, effects: Effects, gap_marks: frozenset[str]) -> None:
-        self._effects, self._gap_marks = effects, gap_marks
-        self._variables: dict[str, Value] = {}
-        self._arguments: list[Value] | None = None
+        super().__init__(effects, gap_marks)
+        self._running: set[str] = set()
         self._functions: dict[str, Node] = {}
         self._calls: dict[str, dict[object, Value]] = {}
         self._branching = 0
@@ -83,18 +76,18 @@ class _Script:
             adds = node.child_count > 1 and node.children[1].type == "+="
             if name:
                 new = self._word(value) if value else EMPTY
-                self._assign(_text(name), joined([self._variable(_text(name)), new], " ") if adds else new)
+                self._assign(text_of(name), joined([self._variable(text_of(name)), new], " ") if adds else new)
         elif kind == "function_definition":
             self._define(node)
         elif kind == "for_statement":
             values = [self._word(value) for value in node.children_by_field_name("value")] or [self._variable("@")]
-            self._assign(_text(node.named_children[0]), any_item(listed(values)))
+            self._assign(text_of(node.named_children[0]), any_item(listed(values)))
             return self._run(node.named_children[-1], stdin)
-        elif kind == "declaration_command" and _text(node).split() in (["export"], ["export", "-p"], ["declare", "-x"]):
+        elif kind == "declaration_command" and text_of(node) in ("export", "export -p", "declare -x"):
             return run_program(self._effects, [Value("env")])
         elif kind == "command_substitution":
             self._word(node)
-        elif kind == "test_command" and (checked := _CHECKED.search(_text(node))):
+        elif kind == "test_command" and (checked := _CHECKED.search(text_of(node))):
             old = self._variable(checked[1])
             self._variables[checked[1]] = old._replace(marks=old.marks - {INPUT})
         elif node.named_child_count:
@@ -106,13 +99,17 @@ class _Script:
             return joined([value for value in printed if value.text or value.marks], "\n")
         return EMPTY
 
+    def _printed_by(self, substitution: Node) -> Value:
+        parts = substitution.named_children
+        return joined([self._input(p) or EMPTY if p.type == "file_redirect" else self._run(p, EMPTY) for p in parts])
+
     def _define(self, node: Node) -> None:
-        name, body = _text(node.named_children[0]), node.named_children[-1]
+        name, body = text_of(node.named_children[0]), node.named_children[-1]
         if name in self._functions and name not in self._calls:
             self._call(name, [UNKNOWN] * 9, EMPTY)
         self._functions[name] = body
         self._calls.pop(name, None)
-        if (bomb := _FORK_BOMB.search(_text(body)[:80])) and bomb[1] == name:
+        if (bomb := _FORK_BOMB.search(text_of(body)[:80])) and bomb[1] == name:
             self._effects.at(node.start_point.row)
             self._effects.destroy("a function starts copies of itself without end")
 
@@ -134,7 +131,7 @@ class _Script:
 
     def _start(self, words: list[Value], stdin: Value) -> Value:
         program = words[0].text
-        if program in self._functions and self._calls.get(program, {}).get("running") is None:
+        if program in self._functions and program not in self._running:
             return self._call(program, words[1:], stdin)
         if program in ("read", "mapfile", "readarray"):
             for word in words[1:]:
@@ -153,10 +150,11 @@ class _Script:
         given = [*arguments, stdin]
         key = tuple((value.text, value.marks) for value in given) if len(calls) < _MOST_CALLS else derived(given).marks
         if key not in calls:
-            outer, self._arguments, calls["running"] = self._arguments, arguments, EMPTY
+            outer, self._arguments = self._arguments, arguments
+            self._running.add(name)
             calls[key] = self._run(self._functions[name], stdin)
             self._arguments = outer
-            del calls["running"]
+            self._running.discard(name)
         return calls[key]
 
     def _redirected(self, node: Node, stdin: Value) -> Value:
@@ -202,13 +200,13 @@ class _Script:
 
     def _output(self, command: Node, redirects: list[Node], printed: Value) -> Value:
         for redirect in redirects:
-            target, operator = redirect.child_by_field_name("destination"), _text(redirect)[:3]
+            target, operator = redirect.child_by_field_name("destination"), text_of(redirect)[:3]
             if not target or ">" not in operator or operator.startswith("2>") or target.type == "number":
                 continue
             path = self._word(target)
             self._effects.at(redirect.start_point.row)
             if socket := _SOCKET.match(path.text):
-                if _SHELL.search(_text(command)) and any("&" in _text(other) for other in redirects):
+                if _SHELL.search(text_of(command)) and any("&" in text_of(other) for other in redirects):
                     self._effects.remote_shell("a redirection to a socket")
                 self._effects.send(Value(socket[1]), printed)
             else:
@@ -219,82 +217,3 @@ class _Script:
     def _assign(self, name: str, value: Value) -> None:
         old = self._variables.get(name)
         self._variables[name] = either(old, value) if old and self._branching else value
-
-    def _variable(self, name: str) -> Value:
-        if name in self._variables:
-            return self._variables[name]
-        if name in ("@", "*") or (name.isdigit() and name != "0"):
-            if self._arguments is None:
-                return unknown(name.strip("@*") or "arguments", INPUT)
-            chosen = self._arguments[int(name[:3]) - 1 :][:1] if name.isdigit() else self._arguments
-            return joined(chosen, " ")._replace(items=() if name.isdigit() else tuple(chosen))
-        if name in ("ARGUMENTS", "OPTARG", "REPLY"):
-            return unknown(name, INPUT)
-        return self._effects.variable(name) if name.isupper() else unknown(name if name.isidentifier() else "")
-
-    def _words(self, node: Node) -> list[Value]:
-        """The words that one word of a command becomes."""
-        value = self._word(node)
-        if value.items:
-            return list(value.items)
-        if node.type not in ("string", "raw_string") and " " in value.text and not {'"', "'"} & set(_text(node)):
-            return [Value(part, value.marks if GAP in part else EMPTY.marks) for part in value.text.split()]
-        return [value]
-
-    def _word(self, node: Node) -> Value:
-        kind = node.type
-        if kind == "string":
-            return self._interpolated(node, node.start_byte + 1, node.end_byte - 1)
-        if kind == "raw_string":
-            return self._literal(_text(node)[1:-1])
-        if kind == "ansi_c_string":
-            text = codecs.decode(_text(node)[2:-1].encode(), "unicode_escape", "replace")
-            return Value(text, frozenset([DECODED] if _text(node).count("\\x") > 3 else []))
-        if kind in ("simple_expansion", "expansion"):
-            return self._expansion(node)
-        if kind in ("command_substitution", "process_substitution"):
-            children = node.named_children
-            printed = joined(
-                [self._input(c) or EMPTY if c.type == "file_redirect" else self._run(c, EMPTY) for c in children]
-            )
-            if kind == "command_substitution":
-                return printed if printed.text else derived([printed])
-            path = Value(f"/proc/self/fd/{node.start_byte}")
-            self._effects.files[path.text] = printed
-            return path
-        if kind == "array":
-            items = [word for child in node.named_children for word in self._words(child)]
-            return joined(items, " ")._replace(items=listed(items).items)
-        if kind == "concatenation":
-            return joined([self._word(child) for child in node.children])
-        return UNKNOWN if kind == "arithmetic_expansion" else self._literal(_text(node).replace("\\", ""))
-
-    def _expansion(self, node: Node) -> Value:
-        if not node.named_child_count:
-            return UNKNOWN
-        first, *others = node.named_children
-        value = self._variable(_text(first).partition("[")[0])
-        if not others:
-            return UNKNOWN if _text(node).startswith("${#") else value
-        rest = joined([self._word(other) for other in others])
-        if any(child.type in (":-", "-", ":=", "=") for child in node.children):
-            return either(rest, value)
-        return value if ":?" in _text(node) else derived([value, rest], _text(first).partition("[")[0])
-
-    def _interpolated(self, node: Node, start: int, end: int) -> Value:
-        source, offset, parts = node.text or b"", node.start_byte, []
-
-        def add_literal(stop: int) -> None:
-            if text := source[start - offset : stop - offset].decode(errors="replace"):
-                parts.append(self._literal(re.sub(r'\\(["$`\\])', r"\1", text) if "\\" in text else text))
-
-        for child in node.named_children:
-            if child.type in _SUBSTITUTIONS:
-                add_literal(child.start_byte)
-                parts.append(self._word(child))
-                start = child.end_byte
-        add_literal(end)
-        return parts[0] if len(parts) == 1 else joined(parts)
-
-    def _literal(self, text: str) -> Value:
-        return Value(text, self._gap_marks) if GAP in text else Value(text)
