@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from scripted import Call, Fail, ScriptedModel
 from serving import events_of, eventually, serving
+from sqlalchemy import Pool, event
 
 from skillcue import skill
 from skillcue.functions import function_entry
@@ -158,3 +159,22 @@ def test_a_bad_body_gets_a_message_that_names_the_fault():
         for content, (status, named) in faults.items():
             response = client.post("/chat", content=content)
             assert response.status_code == status and named in response.json()["error"]["message"], content[:80]
+
+
+def test_a_turn_that_a_full_disk_cannot_hold_is_not_acknowledged():
+    def no_room(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {1 if full else 100_000}")
+
+    full = False
+    event.listen(Pool, "checkout", no_room)
+    try:
+        with ScriptedModel(echo) as model, serving(get_tides, model=model) as client:
+            client.post("/chat", json={"message": "say-one", "conversation_id": "c"})
+            full = True
+            refused = client.post("/chat", json={"message": "say-lost " + "x " * 9000, "conversation_id": "c"})
+            full = False
+            reply = client.post("/chat", json={"message": "say-two", "conversation_id": "c"}).json()
+    finally:
+        event.remove(Pool, "checkout", no_room)
+    assert refused.status_code == 503 and "disk is full" in refused.json()["error"]["message"]
+    assert (reply["turn"], reply["response"]) == (2, "one+two")

@@ -13,7 +13,6 @@ from skillcue.serve.telemetry import describe_turn, turn_span
 from skillcue.serve.writer import Writer
 from skillcue.store import BusyError, Hold, Store
 from skillcue.store.records import new_id
-from skillcue.toolkit import Trace
 
 OnEvent = Callable[[Event], Awaitable[None]]
 
@@ -55,11 +54,12 @@ class Turns:
         self, conversation: Conversation, request: str | dict[str, Any], hold: Hold, on_event: OnEvent | None = None
     ) -> Reply:
         """Answer a request, or go on with the results of pending calls. Of a failure, only the trace is stored."""
+        earlier = conversation.trace
         with turn_span() as span:
             try:
                 reply = await _reply_to(conversation, request, on_event)
-            except BaseException as error:
-                if isinstance(trace := getattr(error, "trace", None), Trace):
+            except BaseException:
+                if (trace := conversation.trace) and trace is not earlier:
                     describe_turn(span, trace)
                     await self._writer.write(self._store.save_trace, trace, hold=hold)
                 raise
