@@ -3,6 +3,7 @@
 A schema is read once, into functions that visit only the parts of a value where there can be work to do.
 """
 
+import copy
 import functools
 import json
 from collections.abc import Callable, Iterator
@@ -54,16 +55,16 @@ def _steps(schema: Schema, root: Schema, followed: tuple[str, ...]) -> Iterator[
 
 def _of_fields(fields: Schema, root: Schema) -> Complete | None:
     inner = [(name, step) for name, field in fields.items() if (step := _plan(field, root))]
-    defaults = [(name, text) for name, field in fields.items() if (text := _default(field, root))]
+    defaults = [(name, default) for name, field in fields.items() for default in _default(field, root)]
 
     def of_fields(value: Any) -> Any:
         if isinstance(value, dict):
             for name, step in inner:
                 if name in value:
                     value[name] = step(value[name])
-            for name, text in defaults:
+            for name, default in defaults:
                 if name not in value:
-                    value[name] = msgspec.json.decode(text)  # A fresh one each time, since a skill may change it.
+                    value[name] = copy.deepcopy(default) if type(default) in (dict, list) else default
         return value
 
     return of_fields if inner or defaults else None
@@ -94,16 +95,16 @@ def _of_branches(branches: list[Any], root: Schema, followed: tuple[str, ...]) -
     return of_branches
 
 
-def _default(field: Any, root: Schema) -> bytes | None:
-    """Published schemas hold defaults such as "N/A" for a number. Those are left out; null is the usual "unset"."""
+def _default(field: Any, root: Schema) -> list[Any]:
+    """The default, or nothing. One such as "N/A" for a number is left out, but null is the usual way to say "unset"."""
     if not isinstance(field, dict) or "default" not in field:
-        return None
+        return []
     validator = validator_of(_standalone(field, root))
     default = mend(validator, field["default"])
     default = (
         int(default) if field.get("type") == "integer" and type(default) is float and default.is_integer() else default
     )
-    return msgspec.json.encode(default) if default is None or validator.is_valid(default) else None
+    return [default] if default is None or validator.is_valid(default) else []
 
 
 def _standalone(part: Any, root: Schema) -> Any:
