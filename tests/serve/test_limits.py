@@ -70,6 +70,16 @@ def test_requests_wait_in_a_bounded_queue_and_the_rest_get_429(gate):
         assert client.get("/skills").status_code == 200
 
 
+def test_callers_without_a_token_take_no_place_in_the_queue(gate):
+    secret, unfinished = "s" * 20, b"GET /openapi.json HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+    with serving(gate, tokens={"ana": secret}, limits=Limits(requests=1, queue=0)) as client:
+        with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as stranger:
+            stranger.sendall(unfinished)
+            assert stranger.recv(12) == b"HTTP/1.1 200"
+            assert client.get("/skills", headers={"authorization": f"Bearer {secret}"}).status_code == 200
+        assert client.get("/openapi.json").json()["security"] == [{"token": []}]
+
+
 def test_one_conversation_cannot_fill_the_queue(gate):
     with ScriptedModel(waits_if_asked) as model, serving(gate, model=model) as client, ThreadPoolExecutor(17) as pool:
         turns = [pool.submit(client.post, "/chat", json={"message": "wait", "conversation_id": "c"}) for _ in range(17)]

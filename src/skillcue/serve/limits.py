@@ -42,7 +42,8 @@ class Admission:
         self._admitted, self._slots = 0, asyncio.Semaphore(limits.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or route_path(scope) == "/health":  # A full server is still a healthy one.
+        # Callers without a token reach only pages that read no body, and must not be able to take users' places.
+        if scope["type"] != "http" or scope["user"] is None or route_path(scope) == "/health":
             return await self._app(scope, receive, send)
         if self._admitted >= self._limits.requests + self._limits.queue:
             message = "The server has as many requests as it can hold. Try again in a moment."

@@ -14,6 +14,7 @@ from skillcue.agent import Agent
 from skillcue.catalog import Catalog
 from skillcue.errors import UsageError
 from skillcue.functions import skill_registry
+from skillcue.routing import Router
 from skillcue.serve.app import create_app
 from skillcue.serve.guard import check_address, read_tokens
 from skillcue.serve.limits import Limits
@@ -51,6 +52,8 @@ class AgentServer:
         self.settings = settings or (load_settings() if catalog is None else catalog.settings)
         if (api_base or self.settings.base_url) and not (model or self.settings.model):
             raise UsageError("A server's address needs the name of a model on it. Pass one, or set SKILLCUE_MODEL.")
+        if isinstance(options.get("router"), Router):
+            raise UsageError("A server makes a new Router after each edit. Pass `router=` a SkillRouter or rules.")
         self.catalog, self._sources = catalog, list[Any]()
         self.url: str | None = None
         """The address, from the moment that requests are taken."""

@@ -10,7 +10,6 @@ import watchfiles
 
 from skillcue.catalog import Catalog
 from skillcue.catalog.live import LiveCatalog
-from skillcue.errors import SkillcueError
 from skillcue.routing import Router, SkillRouter
 from skillcue.settings import Rule
 
@@ -68,7 +67,7 @@ class Watcher:
                     if self._on_change:
                         self._on_change()
                 self._trouble = ""
-            except (SkillcueError, OSError) as error:
+            except Exception as error:  # Whatever went wrong, the next edit may mend it.
                 spent = time.thread_time() - started
                 if str(error) != self._trouble:
                     self._notify(f"The skills could not be read again, so the last good ones serve. {error}")
