@@ -43,5 +43,6 @@ def test_two_workers_with_one_killed_give_the_results_of_a_local_run(library, cl
         spread = cli(*words, "--cluster", address, env=ENVIRONMENT)
         local = cli(*words)
     assert killed == ["killed\n"]
+    assert spread.json, spread.stdout[:2000] + spread.stderr
     assert (local.json["passed"], local.json["failed"], spread.returncode) == (5, 2, 1), spread.stderr
     assert gist(spread.json) == gist(local.json)

@@ -84,7 +84,7 @@ def test_the_example_library_passes(run):
 
 def test_intervals_and_the_sign_test_match_the_tables():
     assert [round(end, 3) for end in Rate(8, 10).interval] == [0.49, 0.943]
-    assert Rate(80, 100, independent=10).interval == Rate(8, 10).interval
+    assert Rate(80, 100, by_case=(0.8,) * 10).interval == Rate(8, 10).interval
     assert (round(sign_test(9, 1), 4), sign_test(0, 0)) == (0.0215, 1)
 
 

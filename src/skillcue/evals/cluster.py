@@ -42,11 +42,11 @@ def connect(sides: Sequence[Side], subjects: Sequence[Subject], options: Options
         raise UnavailableError(
             f"The Ray cluster at {options.cluster} cannot be used: {one_line(str(error))}"
         ) from error
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # Ray prints the news of a lost node, where JSON is to go.
+    with contextlib.redirect_stdout(sys.stderr):  # Ray prints the news of a lost node, where JSON is to go.
+        try:
             yield Cluster(pack(sides, subjects, options))
-    finally:
-        ray.shutdown()
+        finally:
+            ray.shutdown()
 
 
 class Cluster:

@@ -102,4 +102,7 @@ def _rate(results: Sequence[Result], measure: Callable[[Attempt], bool | None]) 
 
 def _clustered(tries: Sequence[tuple[int, bool]]) -> Rate:
     """The rate of tries that are numbered by their case."""
-    return Rate.of((hit for _, hit in tries), len({number for number, _ in tries}))
+    cases: dict[int, list[bool]] = defaultdict(list)
+    for number, hit in tries:
+        cases[number].append(hit)
+    return Rate(sum(hit for _, hit in tries), len(tries), tuple(sum(hits) / len(hits) for hits in cases.values()))

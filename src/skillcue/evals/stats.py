@@ -13,13 +13,13 @@ class Rate:
 
     hits: int = 0
     tries: int = 0
-    independent: int | None = None
-    """How many independent observations the tries amount to. Repeats of one case count once."""
+    by_case: tuple[float, ...] = ()
+    """Each case's own rate, where the tries are repeats of fewer cases. A case then counts once, however often tried."""
 
     @staticmethod
-    def of(outcomes: Iterable[bool], independent: int | None = None) -> "Rate":
+    def of(outcomes: Iterable[bool]) -> "Rate":
         listed = list(outcomes)
-        return Rate(sum(listed), len(listed), independent)
+        return Rate(sum(listed), len(listed))
 
     @property
     def misses(self) -> int:
@@ -27,14 +27,16 @@ class Rate:
 
     @property
     def value(self) -> float | None:
+        if self.by_case:
+            return sum(self.by_case) / len(self.by_case)
         return self.hits / self.tries if self.tries else None
 
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's score interval."""
-        if not self.tries:
+        share, size = self.value, len(self.by_case) or self.tries
+        if share is None:
             return 0.0, 1.0
-        share, size = self.hits / self.tries, self.independent or self.tries
         middle, scale = share + _Z**2 / (2 * size), 1 + _Z**2 / size
         reach = _Z * math.sqrt(share * (1 - share) / size + _Z**2 / (4 * size**2))
         return max(0.0, (middle - reach) / scale), min(1.0, (middle + reach) / scale)

@@ -74,8 +74,11 @@ def _heat_map(evaluation: Evaluation, subject: str) -> HeatMap:
 
 def _skills(evaluation: Evaluation, catalog: Catalog) -> list[dict[str, Any]]:
     scores = [{score.skill: score for score in score_skills(evaluation.of(one))} for one in evaluation.subjects]
+    misses: Counter[str] = Counter()
+    for own in scores:
+        misses.update({id: score.recall.misses + score.precision.misses for id, score in own.items()})
     rows = []
-    for id in dict.fromkeys(id for own in scores for id in own):
+    for id, _ in misses.most_common():
         try:
             entry = catalog.get(id)
             tokens = [f"{index_tokens(entry):,}", f"{estimate_tokens(entry.read_body()):,}"]
