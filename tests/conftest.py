@@ -65,7 +65,7 @@ def cli():
 
 
 def pytest_sessionfinish(session):
-    """CI installs everything optional, so there a skip is a failure. Only a sandbox back end may be out of its reach."""
+    """CI installs everything optional, so there a skip is a failure, except for a sandbox back end."""
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped", [])
     if os.environ.get("SKILLCUE_TEST_NO_SKIPS") and any("tests/sandbox/" not in report.nodeid for report in skipped):
         print("\nTests were skipped that CI must run.")

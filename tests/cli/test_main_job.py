@@ -83,6 +83,8 @@ def test_chat_keeps_its_history_and_resumes(cli):
     ("words", "status", "message"),
     [
         (["lod"], 2, "Did you mean `load`?"),
+        (["route", "two", "words"], 2, "unrecognized arguments: words"),
+        (["load", "cycle", "--language", "zh", "text"], 1, "cycle → cycle"),
         (["load"], 2, "skillcue load --help"),
         (["load", "bakin"], 2, "Did you mean `baking`?"),
         (["list", "--skills", "nowhere"], 2, "not a folder"),

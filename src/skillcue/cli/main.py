@@ -75,7 +75,7 @@ def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
         module = import_module(f"skillcue.cli.commands.{name}")
         module.add_arguments(command)
         _add_shared_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, command=name, parser=command)
     return parser
 
 
@@ -109,7 +109,12 @@ def _dispatch(words: list[str]) -> int:
             f"`{words[0]}` is not a command. " + (f"Did you mean `{close[0]}`?" if close else "See --help.")
         )
     parser = build_parser(name for name in words[:1] if name in COMMANDS)
-    args = parser.parse_args(words)
+    args, extra = parser.parse_known_args(words)
+    if extra:
+        try:  # An option may stand between two arguments, which only this slower way of parsing allows.
+            args = getattr(args, "parser", parser).parse_intermixed_args(words[1:])
+        except TypeError:
+            getattr(args, "parser", parser).error(f"unrecognized arguments: {' '.join(extra)}")
     if not args.command:
         parser.print_help()
         return 0

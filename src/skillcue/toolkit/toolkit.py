@@ -29,6 +29,7 @@ from skillcue.toolkit.workspace import Done, Workspace
 Delegate = Callable[[Entry, str], Awaitable[str | None]]
 """Runs a skill as a sub-task and returns its result, or None if the skill is to be loaded as usual."""
 
+_NOT_RUN = Refusal("not_run", "It has no code here.", "Tell the user that it is theirs to run, with these arguments.")
 _STEP_KINDS: dict[str, Any] = {
     "load_skill": "load",
     "search_skills": "search",
@@ -201,24 +202,15 @@ class Toolkit:
         entry = self._permitted(id, by)
         if entry.kind != "function":
             raise Refusal("not_a_function", f"`{id}` is instructions, not a function.", f'Call load_skill("{id}").')
-        if not can_run(entry):
-            checked = check_arguments(entry.parameters or {}, arguments)
-            message = f"`{entry.id}` has no code here, so it has not been run."
-            output = Refusal(
-                "not_run", message, "Tell the user that it is theirs to run, with these arguments."
-            ).output()
-            done = (Output(output.text, pending=True), entry, {"arguments": checked, "result": None, "pending": True})
-            return self._finish("call", done, by, started)
         result = await self._caller.acall(entry, arguments)
-        detail: dict[str, Any] = {
-            "arguments": self._masked(result.arguments or arguments),
-            "result": result.as_json(),
-        }
-        detail |= {"traceback": result.traceback} if result.traceback else {}
-        detail |= {"cached": True} if result.cached else {}
-        return self._finish(
-            "call", (Output(self._workspace.result_text(result), result.ok), entry, detail), by, started
-        )
+        if result.arguments is not None and not can_run(entry):
+            pending = Output(_NOT_RUN.output().text, pending=True)
+            detail: dict[str, Any] = {"arguments": result.arguments, "result": None, "pending": True}
+            return self._finish("call", (pending, entry, detail), by, started)
+        detail = {"arguments": self._masked(result.arguments or arguments), "result": result.as_json()}
+        detail |= {key: value for key in ("traceback", "cached") if (value := getattr(result, key))}
+        output = Output(self._workspace.result_text(result), result.ok)
+        return self._finish("call", (output, entry, detail), by, started)
 
     def _search(self, query: str, within: str | None = None) -> Done:
         entry = self._permitted(within, "model") if within else None
