@@ -23,7 +23,7 @@ from skillcue.text import one_line
 
 _NEIGHBOURS = 3
 _FROM_EACH = 2
-_FUNCTION_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
+_FUNCTION_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _function_files(draft: Draft) -> dict[str, str]:
     hint = f"# {TO_DO} take the arguments that manifest.json describes, and return plain data."
     return {
         "manifest.json": json.dumps(manifest, indent=2, ensure_ascii=False) + "\n",
-        "skill.py": f"def {draft.name}() -> dict:\n    {hint}\n    raise NotImplementedError\n",
+        "skill.py": f"def {draft.name.replace('-', '_')}() -> dict:\n    {hint}\n    raise NotImplementedError\n",
     }
 
 

@@ -13,6 +13,7 @@ from skillcue.cli.output import print_findings, print_json, short_path
 from skillcue.errors import UsageError
 from skillcue.text import printable
 
+_SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 
 
@@ -44,7 +45,8 @@ def print_report(findings: Sequence[Finding], format: str, reasons: Mapping[str,
 def sarif(findings: Sequence[Finding], reasons: Mapping[str, str]) -> dict[str, Any]:
     """A SARIF 2.1.0 log. Paths inside the working folder are relative to it, as code scanning needs them."""
     codes = sorted({finding.code for finding in findings})
-    rules = [{"id": code, "shortDescription": {"text": reasons.get(code, code)}} for code in codes]
+    texts = ("shortDescription", "fullDescription", "help")
+    rules = [{"id": code, **{key: {"text": reasons.get(code, code)} for key in texts}} for code in codes]
     results = [
         {
             "ruleId": finding.code,
@@ -63,7 +65,7 @@ def sarif(findings: Sequence[Finding], reasons: Mapping[str, str]) -> dict[str, 
         for finding in findings
     ]
     driver = {"name": "skillcue", "version": __version__, "rules": rules}
-    return {"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]}
+    return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]}
 
 
 def annotation(finding: Finding) -> str:

@@ -14,7 +14,8 @@ from skillcue.cli.context import router_of
 from skillcue.cli.output import confirm, count, note, print_findings, print_json, say
 from skillcue.errors import SkillcueError, UsageError
 from skillcue.pool import Plan, Review, apply, review
-from skillcue.pool.review import FileChange, Newcomer, Take
+from skillcue.pool.review import FileChange, Newcomer
+from skillcue.pool.takes import Take
 from skillcue.settings import Settings
 from skillcue.text import one_line, shorten
 
@@ -34,7 +35,7 @@ def add_review_arguments(parser: argparse.ArgumentParser) -> None:
 def carry_out(args: argparse.Namespace, settings: Settings, plan: Plan) -> int:
     """Review a plan and apply it. A plan that brings in nothing new needs no consent."""
     catalog = Catalog(settings=settings)
-    reviewed = review(catalog, plan, getattr(args, "accept", ()), router_of)
+    reviewed = review(catalog, plan, router_of, getattr(args, "accept", ()))
     if not args.json:
         _print_review(reviewed, most=None if getattr(args, "full", False) else _MOST_LINES)
     blocked, dry = any(newcomer.blocked for newcomer in reviewed.newcomers), getattr(args, "dry_run", False)

@@ -22,8 +22,8 @@ from skillcue.settings import Settings
 @dataclass(frozen=True)
 class Added:
     pins: list[Pin]
-    refused: list[Finding]
-    """The skills that could not be read or copied. Paths are inside the source."""
+    findings: list[Finding]
+    """An error for each skill that could not be read or copied. Paths are inside the source."""
 
 
 def add(settings: Settings, source: Source) -> Added:
@@ -31,7 +31,7 @@ def add(settings: Settings, source: Source) -> Added:
     with exclusive(settings) as scratch:
         read_holdings(settings)  # If it is damaged, say so before the download.
         added = copy_skills(settings, source, scratch)
-        if not added.pins and not added.refused:
+        if not added.pins and not added.findings:
             raise UsageError(f"{source} holds no SKILL.md, and no manifest.json with `parameters`.")
         hold(settings, added.pins)
     return added
@@ -59,8 +59,10 @@ def copy_skills(settings: Settings, source: Source, scratch: Path, names: Collec
                 pins.setdefault(pin.content, pin)
             except (SkillError, UsageError) as error:
                 refused.append(Finding(entry.path, 1, "error", "refused", f"`{entry.name}` was left out: {error}."))
-    inside = [dataclasses.replace(finding, path=os.path.relpath(finding.path, fetched.folder)) for finding in refused]
-    return Added(sorted(pins.values(), key=lambda pin: pin.origin), inside)
+    message = "the link leads out of the source, and was left out. Any skill behind it is missing."
+    refused += [Finding(str(link), 1, "warning", "broken-link", message) for link in fetched.escaping_links]
+    inside = [_inside(finding, fetched.folder) for finding in refused]
+    return Added(sorted(pins.values(), key=lambda pin: pin.origin), sorted(inside, key=lambda f: f.severity != "error"))
 
 
 def skills_in(folder: Path) -> tuple[list[Entry], list[Finding]]:
@@ -71,6 +73,13 @@ def skills_in(folder: Path) -> tuple[list[Entry], list[Finding]]:
     entries = [e for e in entries if not os.path.islink(e.path) or os.path.realpath(e.path) not in originals]
     findings = [*found.findings, *(finding for reading in found.readings.values() for finding in reading.findings)]
     return identify(str(folder), entries, {})[0], [finding for finding in findings if finding.severity == "error"]
+
+
+def _inside(finding: Finding, folder: Path) -> Finding:
+    path = os.path.relpath(finding.path, folder)
+    if os.path.islink(finding.path) and not os.path.exists(finding.path):  # Libraries keep stale ones for other hosts.
+        return Finding(path, 1, "warning", "broken-link", "the link leads nowhere, so there is no skill to add.")
+    return dataclasses.replace(finding, path=path)
 
 
 def _pin(settings: Settings, source: Source, fetched: Fetched, entry: Entry, scratch: Path) -> Pin:

@@ -86,7 +86,7 @@ def plan_update(settings: Settings, words: Sequence[str] = (), ref: str | None =
                 found = [pin for pin in added.pins if pin.name == old.name]
                 found = [pin for pin in found if pin.origin == old.origin] or found
                 if len(found) != 1:
-                    cause = next((f" {r.path}: {r.message}" for r in added.refused if old.name in r.path), "")
+                    cause = next((f" {r.path}: {r.message}" for r in added.findings if old.name in r.path), "")
                     raise SkillError(
                         f"{source} no longer has `{old.name}`.{cause} Update the others by name, or remove it."
                     )

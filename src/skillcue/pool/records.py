@@ -1,5 +1,6 @@
 """The pool's list of what it holds, and a project's lock file."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -86,7 +87,7 @@ def write_holdings(settings: Settings, holdings: Holdings) -> None:
 
 def read_lock(settings: Settings) -> dict[str, Pin]:
     """What the project asks for. Anyone may have written it, so it enables and accepts nothing by itself."""
-    lock = _read(settings.project / LOCK_FILE, _Lock, "Mend it, or take it back from version control.")
+    lock = _read(settings.project / LOCK_FILE, _Lock, "Version control may hold a sound copy.")
     anchored = (msgspec.structs.replace(pin, source=pin.source.anchored_at(settings.project)) for pin in lock.skills)
     return {pin.name: pin for pin in anchored}
 
@@ -107,7 +108,7 @@ def write_link_folders(settings: Settings, folders: tuple[str, ...]) -> None:
 
 
 def _read(path: Path, kind: type[R], next_step: str) -> R:
-    if not path.exists():
+    if not os.path.lexists(path):
         return kind()
     try:
         value = parse_json(str(path), read_text(path))[0]
@@ -115,7 +116,7 @@ def _read(path: Path, kind: type[R], next_step: str) -> R:
             raise UsageError(f"{path} was written by a later skillcue. Upgrade this one.")
         return msgspec.convert(value, kind)
     except Unreadable as error:
-        raise UsageError(f"{path}:{error.line}: {error} Is a merge unfinished?") from error
+        raise UsageError(f"{path}:{error.line}: {error} {next_step}") from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {error}. {next_step}") from error
 

@@ -16,6 +16,7 @@ from skillcue.pool.adding import skills_in
 from skillcue.pool.choices import builtin_skills
 from skillcue.pool.plans import Plan, as_recorded
 from skillcue.pool.records import SHORT_HASH, Pin, read_holdings
+from skillcue.pool.takes import Take, takes_of
 
 if TYPE_CHECKING:
     from skillcue.routing import Router
@@ -26,17 +27,6 @@ class FileChange:
     path: str
     change: Literal["added", "removed", "changed"]
     diff: str
-
-
-@dataclass(frozen=True)
-class Take:
-    """A request that another skill serves today. A probe is drawn from that skill's text, not from a case."""
-
-    request: str
-    victim: str
-    probe: bool
-    intended: bool
-    """A case says that the newcomer should have it."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +56,7 @@ class Review:
 
 
 def review(
-    catalog: Catalog, plan: Plan, accept: Collection[str] = (), router_of: "Callable[[Catalog], Router] | None" = None
+    catalog: Catalog, plan: Plan, router_of: Callable[[Catalog], "Router"], accept: Collection[str] = ()
 ) -> Review:
     """Scan and weigh what a plan brings into a project's catalog. `accept` holds content hashes, or their starts."""
     entries = {pin.name: _entry(catalog, pin) for pin in plan.arriving}
@@ -76,7 +66,8 @@ def review(
     staying = [e for e in staying if not (catalog.only_builtin and entries)]
     shadowing = {entry.name: entry for entry in staying if entry.name in entries}
     after = catalog.with_skills([*staying, *(entry for name, entry in entries.items() if name not in shadowing)])
-    takes = _takes(catalog, after, router_of) if entries and staying else {}
+    listed = {entry.id for name, entry in entries.items() if name not in shadowing and not entry.manual_only}
+    takes = takes_of(listed, router_of(catalog), router_of(after)) if listed and staying else {}
     newcomers = []
     for pin in plan.arriving:
         entry, other = entries[pin.name], shadowing.get(pin.name)
@@ -120,10 +111,8 @@ def _newcomer(
     from skillcue.toolkit.index import index_tokens
 
     settings, report = catalog.settings, _scan(entry)
-    try:
-        asked = access_of(settings, entry).missing.describe()
-    except UsageError as error:
-        asked, warnings = [], [*warnings, f"What it asks for cannot be read. {error}"]
+    access = access_of(settings, entry)
+    asked, warnings = access.missing.describe(), [*warnings, *access.faults]
     changes, new = None, Capabilities()
     now = read_enabled(settings).get(pin.name)
     if now and now.folder and now.content_hash != pin.content and not pin.builtin:
@@ -136,20 +125,6 @@ def _newcomer(
 
 def _scan(entry: Entry) -> Report:
     return scan_folder(Path(entry.path).parent, entry)
-
-
-def _takes(before: Catalog, after: Catalog, router_of: "Callable[[Catalog], Router] | None") -> dict[str, list[Take]]:
-    from skillcue.evals.diff import diff_routing
-    from skillcue.routing import Router
-
-    make = router_of or Router
-    difference = diff_routing(make(before), make(after))
-    takes: dict[str, list[Take]] = {}
-    for change in (*difference.regressions, *difference.moves, *difference.fixes):
-        if change.taker and change.victim:
-            take = Take(change.case.request, change.victim, change.case.probe, change.taker in change.case.expect)
-            takes.setdefault(change.taker, []).append(take)
-    return takes
 
 
 def _broken_dependencies(catalog: Catalog) -> Iterator[str]:

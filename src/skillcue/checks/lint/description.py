@@ -18,11 +18,12 @@ _TRIGGER = re.compile(
     r"|[适適][用合]|用[于於]|触发|觸發|使用场景|如果|用[户戶].{0,4}(?:提到|询问|问|想|要|希望|说|请求)"
 )
 _OTHER_SCRIPT = re.compile("[\u0370-\u0eff\u3040-\u30ff\uac00-\ud7af]")
-_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|“[^”]*”|「[^」]*」|(?<!\w)'[^']*'(?!\w)""")
+_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|“[^“”]*”|「[^「」]*」|(?<!\w)'[^']*'(?!\w)""")
 _WORKFLOW = re.compile(
     r"(?<![\w-])first [^.]{3,150}\bthen\b|(?:[,;.]| and) then \w+|\bstep 1\b|(?:^|\s)\(?1[.)] [^.]{3,80}[.]? \(?2[.)] "
     r"|(?<![优優事预原])先[^。]{2,60}(?:再|然后|然後|接着|最后)|[，,]然[后後]|第一步"
 )
+_ASIDE = re.compile(r"\([^()]{3,}\)")
 _ARROWS = re.compile(r"(?:(?:→|->)[^→>.,。]{2,40}){3}")
 _REQUESTS = r"(?:task|request|question|conversation|message|prompt|response|interaction|quer(?:y|ie))s?"
 _CLAUSE_END = r"(?=\s*(?:$|[.;:!—(，。]|[,-] | (?:and|or|no matter|regardless|at all|whatsoever|the user|you)\b))"
@@ -54,7 +55,7 @@ def check_description(entry: Entry, line: int) -> Iterator[Finding]:
         message = f"the description has about {words} words. Keep the trigger, within {DESCRIPTION_WORDS}"
         yield found(entry.path, line, "description-wordy", f"{message}, and move the rest to the body.")
     # After the trigger starts, a chain of arrows names what the user is doing.
-    if steps := _WORKFLOW.search(own_words) or _ARROWS.search(
+    if steps := _WORKFLOW.search(_ASIDE.sub("", own_words)) or _ARROWS.search(
         own_words, 0, trigger.start() if trigger else len(own_words)
     ):
         message = f'the description tells steps ("{steps[0].strip(",;.， ")[:60]}"). Move them to the body.'

@@ -4,6 +4,7 @@ A repair touches only its own lines, and is dropped unless the skill then reads 
 """
 
 import dataclasses
+import json
 import os
 import re
 import textwrap
@@ -23,6 +24,8 @@ from skillcue.files import read_bytes, write_atomically
 from skillcue.text import encoding_of, unix_lines
 
 _MOST_REPAIRS = 200
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f：—–]\\*")
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 Lines = list[str]
@@ -57,8 +60,10 @@ def repaired(path: str, data: bytes, codes: Iterable[str] = FIXABLE) -> bytes:
     meaning = _meaning(path, lines)
     wanted = set(codes) - set(_switched_off(lines) if meaning else ())
     for _ in range(_MOST_REPAIRS if meaning else 0):
-        safe = (new for new in _attempts(path, lines, wanted) if new != lines and _meaning(path, new) == meaning)
-        if (better := next(safe, None)) is None:
+        attempts = (
+            new for new in _attempts(path, lines, wanted) if new != lines and _keeps_bytes(lines, new, encoding)
+        )
+        if (better := next((new for new in attempts if _meaning(path, new) == meaning), None)) is None:
             break
         lines = better
     return (mark + "".join(lines)).encode(encoding)
@@ -74,8 +79,23 @@ def _meaning(path: str, lines: Lines) -> object:
         entry, document = read_skill(path, text)[0], frontmatter.parse(text)
     except Unreadable:
         return None
-    fields = document.fields | {"name": entry.name}
+    fields = _trimmed(document.fields | {"name": entry.name})
     return dataclasses.replace(entry, digest="", depends_line=0), fields, document.body.strip()
+
+
+def _trimmed(value: Any) -> Any:
+    """Beside a fault, a block of text is read without its last line end."""
+    if isinstance(value, dict):
+        return {key: _trimmed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_trimmed(item) for item in value]
+    return value.rstrip("\n")
+
+
+def _keeps_bytes(old: Lines, new: Lines, encoding: str) -> bool:
+    """An older encoding is only ever guessed, so what looks like a space or a backslash may be half a character."""
+    before, after = (_BEYOND_ASCII.findall("".join(lines)) for lines in (old, new))
+    return encoding.lower().startswith("utf") or before == after
 
 
 def _attempts(path: str, lines: Lines, codes: set[str]) -> Iterator[Lines]:
@@ -155,7 +175,8 @@ def _starts_key(line: str, indent: str) -> bool:
 
 
 def _quoted(text: str) -> str:
-    return yaml.dump(text, default_style='"', allow_unicode=True, width=limits.FILE_BYTES).rstrip("\n")
+    """JSON's strings are YAML's too, and leave emoji as they are."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
 def _with_spaces(line: str) -> str:

@@ -1,5 +1,6 @@
 """Finds the descriptions that have changed since a git revision while their cases have not."""
 
+import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -19,10 +20,10 @@ def changed_without_cases(catalog: Catalog, skills: Sequence[Entry], base: str |
     for root in catalog.roots:
         inside = [entry for entry in skills if entry.path.startswith(root + os.sep)]
         if inside and (revision := _revision(root, base or "HEAD")):
-            compared = True
-            then = {os.path.join(root, os.path.normpath(blob.path)): blob for blob in blobs(root, revision)}
-            with blob_reader(root) as read:
+            with contextlib.suppress(GitError), blob_reader(root) as read:  # A partial clone may lack the past.
+                then = {os.path.join(root, os.path.normpath(blob.path)): blob for blob in blobs(root, revision)}
                 yield from _Past(then, read).changed(catalog, inside, root)
+                compared = True
     if base and not compared:
         raise UsageError(f"`{base}` is no revision of the repository that holds the skills. Fetch it, or name another.")
 
@@ -43,10 +44,10 @@ class _Past:
 
     def changed(self, catalog: Catalog, skills: list[Entry], root: str) -> Iterator[Entry]:
         shared = [path for path in catalog.case_files if path.startswith(root + os.sep)]
-        new_in_library = "".join(map(self._new_lines, shared))
-        for entry in skills:
-            reworded = self._trigger(entry) not in (None, one_line(entry.trigger))
-            if reworded and entry.name not in new_in_library and not any(map(self._new_lines, entry.case_files)):
+        reworded = [entry for entry in skills if self._trigger(entry) not in (None, one_line(entry.trigger))]
+        new_in_library = "".join(map(self._new_lines, shared)) if reworded else ""
+        for entry in reworded:
+            if entry.name not in new_in_library and not any(map(self._new_lines, entry.case_files)):
                 yield entry
 
     def _trigger(self, entry: Entry) -> str | None:

@@ -9,7 +9,7 @@ from skillcue.catalog.entry import digest_of
 from skillcue.checks.lint.coverage import Coverage, coverage_of
 from skillcue.checks.lint.history import changed_without_cases
 from skillcue.checks.lint.inspection import Inspection, Standards, standards_of
-from skillcue.checks.lint.rules import RULES, as_lint, found
+from skillcue.checks.lint.rules import RULES, TO_DO, as_lint, found
 from skillcue.checks.memory import Memory, Watched
 from skillcue.errors import UsageError
 
@@ -95,7 +95,7 @@ def _cases_stamp(catalog: Catalog) -> str:
 
 
 def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", memory: Memory) -> dict[str, str]:
-    skills = [entry for entry in catalog if not entry.manual_only]
+    skills = [entry for entry in catalog if not entry.manual_only and TO_DO not in entry.description]
 
     def work(_: Watched) -> dict[str, str]:
         from skillcue.checks.lint import overlap

@@ -11,11 +11,14 @@ from skillcue.checks.lint.markdown import Lines, prose_of
 from skillcue.checks.lint.rules import found
 
 LOCAL_LINK = r"\]\((?!https?:|#)"
-_LINK = re.compile(rf"""{LOCAL_LINK}\s*+(?:<([^<>\n]++)>|((?:[^()\s]++|\([^()\s]*+\))++))(?:\s++["'][^\n)]*+)?\s*+\)""")
+_LINK = re.compile(
+    rf"""{LOCAL_LINK}\s*+(?:<([^<>\n]++)>|((?:[^()\s]++|\([^()\s]*+\))++))(?:\s++["'][^\n)]{0, 300}+)?\s*+\)"""
+)
 _DEFINITION = re.compile(r"\n\[[^\]^\n]++\]: ++<?([^\s<>]++)>?(?= *+(?:[\"'\n]|$))")
 _MENTION = re.compile(r"`(?:\./)?((?:references?|scripts|assets)/[\w./-]++)`")
 _OWN_FOLDER = re.compile(r"(?:\$?\{(?:this_skill_dir|baseDir|skill_dir|(?:CLAUDE_)?SKILL_DIR)\}|\$SKILL_DIR)/")
-_OWN_FILE = re.compile(r"(?:_dir\}|baseDir\}|SKILL_DIR\}?)/([\w./-]++)(?![*<{$\[])")
+_OWN_FILE = re.compile(rf"{_OWN_FOLDER.pattern}([\w./-]++)(?![*<{{$\[])")
+_EXAMPLE = re.compile(r"example|e\.g\.|such as|例如|比如|示例", re.IGNORECASE)
 _NOT_A_FILE = re.compile(r"^(?:[a-zA-Z][\w+.-]*:|[/#~@]|www\.)|[{}<>$*|\[\]…]|\.\.\.|^(?:\./)?path/to/")
 _FILE_LIKE = re.compile(r"/|\.[A-Za-z]\w{0,7}$")
 _MOST_SUGGESTIONS = 20
@@ -40,7 +43,7 @@ class Links:
             elif not f"{place}{os.sep}".startswith(self._top + os.sep):
                 outside += [] if any(name in place.split(os.sep) for name in self._entry.depends) else [(line, target)]
             elif is_private(place[len(self._top) + 1 :].replace(os.sep, "/")):
-                yield found(path, line, "broken-link", f"{target} is never shown to the model. Remove the link to it.")
+                yield found(path, line, "missing-file", f"{target} is never shown to the model. Remove the link to it.")
         if outside:
             line, target = outside[0]
             step = "List a skill that is needed in `depends`, and copy any other file in."
@@ -119,7 +122,8 @@ def _mentions(document: frontmatter.Document, prose: str) -> dict[str, int]:
     for text, pattern in ((prose, _MENTION), (document.body if placeholders else "", _OWN_FILE)):
         lines = Lines(text, document.body_line)
         for match in pattern.finditer(text):
-            mentions.setdefault(match[1].rstrip("."), lines.number(match.start()))
+            if not _EXAMPLE.search(lines.before(match.start())[-80:]):
+                mentions.setdefault(match[1].rstrip("."), lines.number(match.start()))
     return mentions
 
 

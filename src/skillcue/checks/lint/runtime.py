@@ -22,12 +22,18 @@ def check_access(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:
         from skillcue.sandbox.first_use import declared_settings
         from skillcue.sandbox.grants import declared_grant
 
-        for path, read in ((entry.path, declared_grant), (config, declared_settings)):
-            try:
-                read(entry)
-            except UsageError as error:
-                line, _, message = str(error).removeprefix(path).removeprefix(":").partition(" ")
-                yield found(path, int(line.rstrip(":") or 1), "access-invalid", message)
+        for fault in declared_grant(entry)[1]:
+            yield _access_fault(entry.path, fault)
+        try:
+            declared_settings(entry)
+        except UsageError as error:
+            yield _access_fault(config, str(error))
+
+
+def _access_fault(path: str, message: str) -> Finding:
+    """The sandbox's messages start with the path, and some with the line."""
+    line, _, cause = message.removeprefix(path).partition(" ")
+    return found(path, int(line.strip(":") or 1), "access-invalid", cause)
 
 
 def check_function(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:

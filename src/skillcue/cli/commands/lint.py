@@ -13,6 +13,7 @@ from skillcue.cli.output import console, count, note, print_json, say, short_pat
 from skillcue.errors import UsageError
 
 _LEVELS = ("error", "warning", "note")
+_PROMISE, _NOT_SAFE = "Fix: skillcue lint --fix", "No repair was safe here, so mend it by hand."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
         if fixed := fix(findings, catalog):
             catalog = catalog.reread()
             findings = _findings(args, catalog, within)
+        findings = [dataclasses.replace(f, message=f.message.replace(_PROMISE, _NOT_SAFE)) for f in findings]
     checked = len(skills_within(catalog, within))
     if not checked and not findings:
         raise UsageError("There is no skill of yours to check there. Name a folder that holds some, or: skillcue new")

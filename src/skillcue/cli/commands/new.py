@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     library = library or next(filter(Path.is_dir, settings.standard_folders[:3]), settings.project / "skills")
     existing = tuple(folder for folder in settings.skills if os.path.exists(os.path.expanduser(folder)))
     catalog = Catalog(*existing, settings=settings, standard=not settings.skills)
-    name = args.name.replace("-", "_") if args.function else args.name
+    name = args.name
     draft = Draft(name, args.description, _tidy(args.request), args.function)
     check_draft(draft, catalog, library)
     if not draft.requests and sys.stdin.isatty() and not args.json:
