@@ -1,6 +1,5 @@
 """What the router answers."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -39,7 +38,8 @@ class Route:
     """Ranked without an encoder, because it could not be had or the index is still being built."""
 
     def as_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        lists = {key: list(value) for key, value in vars(self).items() if isinstance(value, tuple)}
+        return vars(self) | lists | {"candidates": [dict(vars(candidate)) for candidate in self.candidates]}
 
 
 @dataclass(frozen=True)

@@ -1,117 +1,169 @@
-"""The router: ranks a catalog's skills for a request."""
+"""The router: ranks a catalog's skills for a request. NumPy and the encoder load only when a ranking is needed."""
 
 import copy
-import math
-import re
+import dataclasses
 import threading
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from skillcue.catalog import Catalog
-from skillcue.catalog.entry import digest_of
-from skillcue.files import read_cached, write_cached
-from skillcue.routing.encoder import ENGLISH, load_encoder
+from skillcue.errors import UnavailableError, UsageError
+from skillcue.routing.intents import with_context
+from skillcue.routing.naming import commanded
 from skillcue.routing.route import Candidate, Evidence, Route
-from skillcue.routing.rules import SkillRouter, apply_rules
-from skillcue.routing.words import terms, words
+from skillcue.routing.rules import SkillRouter, apply_rules, ids_of, name_of
 from skillcue.settings import Rule
+from skillcue.text import printable
 
 if TYPE_CHECKING:
     from skillcue.catalog.cases import Case
+    from skillcue.routing.opening import Opener
+    from skillcue.routing.reading import Reading
+
+REQUEST_CHARACTERS = 500_000
+"""The longest request: more than most models' whole context."""
 
 
 class Router:
+    """Cheap to make, and safe to share among threads. The index is opened or built on first use, or by `prepare`.
+
+    `rules` come before those in the settings. `cases` teach it; None means the catalog's own. With `background`, it
+    answers by words while a thread finishes the index or fetches a model.
+    """
+
     def __init__(
         self,
         catalog: Catalog,
         *,
         rules: SkillRouter | Sequence[Rule | SkillRouter] = (),
-        cases: "Sequence[Case] | None" = None,
+        cases: Sequence["Case"] | None = None,
         progress: Callable[[str, int, int], None] | None = None,
         notify: Callable[[str], None] | None = None,
         background: bool = False,
     ) -> None:
         self.catalog = catalog
-        self._rules = (*([rules] if isinstance(rules, SkillRouter) else rules), *catalog.settings.rules)
-        self._cases, self._lock = cases, threading.Lock()
+        self._rules = (*([rules] if isinstance(rules, SkillRouter | Rule) else rules), *catalog.settings.rules)
         self._skills = [entry for entry in catalog if not entry.manual_only]
-        self._vectors: Any = None
-
-    def _embed(self, text: str) -> Any:
-        file = self.catalog.settings.cache / "vectors" / digest_of(text)
-        if (data := read_cached(file, bytes)) is None:
-            write_cached(file, data := self._encoder.encode(text).tobytes())
-        return np.frombuffer(data, np.float32)
+        self._cases, self._background = cases, background
+        self._progress, self._notify = progress or (lambda label, done, total: None), notify or _log
+        self._opened: Opener | None = None
+        self._lock = threading.Lock()
 
     def prepare(self) -> "Router":
-        with self._lock:
-            if self._vectors is None:
-                self._encoder = load_encoder(ENGLISH, self.catalog.settings.cache)
-                if self._cases is None:
-                    from skillcue.catalog.cases import read_cases
-
-                    self._cases = read_cases(self.catalog)[0]
-                texts = {e.id: [" ".join(f"{v.name}: {v.trigger}" for v in (e, *e.variants))] for e in self._skills}
-                for case in self._cases:
-                    for id in case.expect:
-                        texts.get(id, []).append(case.request)
-                self._terms = [set(terms(" ".join(own))) for own in texts.values()]
-                self._counts = Counter(term for own in self._terms for term in own)
-                sums = [sum(self._embed(text) for text in own[:4]) for own in texts.values()]
-                self._vectors = np.array([row / np.linalg.norm(row) for row in sums]).reshape(-1, 384)
+        """Fetch the models and open the index now, so that no request has to."""
+        if self._skills:
+            self._opener.fetch_models()
+            self._opener.engine()
         return self
 
-    def taught(self, cases: "Sequence[Case]") -> "Router":
+    def taught(self, cases: Sequence["Case"]) -> "Router":
+        """A router on the same index that is taught by these cases instead."""
         other = copy.copy(self)
-        other._cases, other._vectors = cases, None
+        other._opened = self._opener.taught(cases)
         return other
 
     def route(self, request: str, *, history: Sequence[str] = (), top: int = 10) -> Route:
-        self.prepare()
-        slash = re.match(r"\s*/(\S+)\s*(.*)", request, re.DOTALL)
-        if slash and (entry := self.catalog.find(slash[1])) and entry.user_invocable:
-            ids = (entry.id,)
-            return Route(request, (Candidate(entry.id, entry.name, 1, 1),), ids, ids, ids, "user", arguments=slash[2])
-        verdict = apply_rules(self._rules, request, self.catalog)
-        text = " ".join([*history[-1:], request]) if len(terms(request)) < 3 else request
-        asked = {term: math.log(1 + len(self._skills) / (self._counts[term] or 1)) for term in terms(text)}
-        shared = np.array([sum(asked[t] for t in asked.keys() & own) for own in self._terms]) / (
-            sum(asked.values()) or 1
-        )
-        scores = self._vectors @ self._encoder.encode(text) + 0.3 * shared
-        odds = np.exp(20 * (scores - 0.3))
-        ranked = [
-            Candidate(e.id, e.name, float(score), float(odd / (1 + odds.sum())))
-            for score, odd, e in sorted(zip(scores, odds, self._skills, strict=True), key=lambda row: -row[0])[
-                : top + 20
-            ]
-            if e.id not in verdict.forbidden and e.id not in verdict.forced
-        ]
-        ranked[:0] = [Candidate(id, self.catalog.get(id).name, 2, 1, rule) for id, rule in verdict.forced.items()]
-        selected = tuple(c.id for c in ranked[:1] if c.score > 0.27)
-        shortlist = tuple(c.id for c in ranked[:10] if ranked[0].score > 0.2)
-        ahead = selected if selected and ranked[0].confidence > 0.97 and self.catalog.settings.load_ahead else ()
-        rule = next(iter(verdict.forced.values()), None)
-        by: Any = "rule" if rule else "router"
-        return Route(request, tuple(ranked[:top]), selected, shortlist, ahead, by, rule, verdict.forbidden)
+        """Rank the skills for a request. `history` holds the user's earlier turns, oldest first."""
+        return self._route(request, history, top, {})
 
     def route_many(
         self, requests: Sequence[str], histories: Sequence[Sequence[str]] | None = None, top: int = 10
     ) -> list[Route]:
+        """The same routes as from `route`, but on every core, and with the requests' vectors kept for next time."""
+        texts = [_checked(request) for request in requests]
+        readings = self._opener.read_all(self._opener.engine(), texts) if self._skills and texts else {}
         pairs = zip(requests, histories or [()] * len(requests), strict=True)
-        return [self.route(request, history=history, top=top) for request, history in pairs]
+        return [self._route(request, history, top, readings) for request, history in pairs]
 
     def explain(self, request: str, id: str) -> Evidence:
-        entry = self.catalog.get(id)
-        own = set(terms(f"{entry.name} {entry.trigger}"))
-        return Evidence(tuple(dict.fromkeys(word for word in words(request) if own & set(terms(word)))), entry.trigger)
+        """The words, the passage and the signals that tie a skill to a request."""
+        return self.explain_many(request, [id])[0]
+
+    def explain_many(self, request: str, ids: Sequence[str], *, history: Sequence[str] = ()) -> list[Evidence]:
+        """Like `explain`, reading the request only once. A follow-up is explained with the turns that it leans on."""
+        entries, text = [self.catalog.get(id) for id in ids], printable(with_context(_checked(request), history))
+        if not self._skills:
+            return [Evidence((), entry.trigger) for entry in entries]
+        from skillcue.routing.evidence import evidence_for
+
+        reading = self._opener.read(engine := self._opener.engine(), text)
+        return [evidence_for(engine, text, reading, entry) for entry in entries]
 
     def similar(self, id: str, top: int = 5) -> list[tuple[str, float]]:
-        self.prepare()
+        """The skills whose descriptions lie closest to this one's, with their cosines."""
         entry = self.catalog.get(id)
-        cosines = self._vectors @ self._embed(f"{entry.name}: {entry.trigger}")
-        pairs = [(e.id, float(cosine)) for e, cosine in zip(self._skills, cosines, strict=True) if e.id != entry.id]
-        return sorted(pairs, key=lambda pair: -pair[1])[:top]
+        if entry.manual_only or entry.parent:
+            return []
+        engine = self._opener.engine()
+        cosines = engine.index.meanings @ engine.index.meanings[engine.rows[entry.id]]
+        rows = (-cosines).argsort(kind="stable")[: top + 1].tolist()
+        return [(self._skills[row].id, float(cosines[row])) for row in rows if row != engine.rows[entry.id]][:top]
+
+    def closeness(self, request: str, texts: Sequence[str]) -> list[float] | None:
+        """Each text's cosine to the request, or None without an encoder. The catalog is not indexed for this."""
+        from skillcue.routing.vectors import kept_meanings
+
+        encoder = self._opener.encoders[0]
+        try:
+            asked = encoder.meanings([_checked(request)])[0]
+            meanings = kept_meanings(encoder, [printable(text) for text in texts], self.catalog.settings.cache)
+        except UnavailableError as error:
+            self._notify(f"{error}. Whatever needs it is ranked by words alone.")
+            return None
+        return None if encoder.words_only else [float(meaning @ asked) for meaning in meanings]
+
+    def _route(self, request: str, history: Sequence[str], top: int, readings: dict[str, "Reading"]) -> Route:
+        text = _checked(request)
+        if top < 1:
+            raise UsageError(f"`top` is {top}, but must be 1 or more.")
+        verdict = apply_rules(self._rules, text, self.catalog)
+        if (command := commanded(request, self.catalog)) and command[0].id not in verdict.forbidden:
+            return self._outright(request, command[0].id, by="user", arguments=command[1])
+        if not self._skills:
+            forced = (self._outright(request, id, by="rule", rule=rule) for id, rule in verdict.forced.items())
+            return next(forced, Route(request))
+        from skillcue.routing.choice import choose
+
+        opener, engine = self._opener, self._opener.engine()
+
+        def read(text: str, *, words_alone: bool = False) -> "Reading":
+            return (not words_alone and readings.get(text)) or opener.read(engine, text, words_alone=words_alone)
+
+        turns = [printable(turn[:REQUEST_CHARACTERS]) for turn in ([history] if isinstance(history, str) else history)]
+        route = choose(engine, read, text, turns, verdict, top)
+        return route if text == request else dataclasses.replace(route, request=request)
+
+    def _outright(self, request: str, id: str, **fields: Any) -> Route:
+        candidate = Candidate(id, self.catalog.get(id).name, 0, 1, fields.get("rule"))
+        return Route(request, (candidate,), selected=(id,), shortlist=(id,), load_ahead=(id,), **fields)
+
+    @property
+    def _opener(self) -> "Opener":
+        with self._lock:
+            if self._opened is None:
+                from skillcue.routing.opening import Opener
+
+                self._report_unknown_skills()
+                opener = Opener(self.catalog, self._skills, self._progress, self._notify, self._background)
+                self._opened = opener.taught(self._cases)
+            return self._opened
+
+    def _report_unknown_skills(self) -> None:
+        named = {f"The rule `{name_of(rule)}`": rule.skill for rule in self._rules if isinstance(rule, Rule)}
+        named |= {f"The priority of `{name}`": name for name in self.catalog.settings.priorities}
+        for setting, name in named.items():
+            if not ids_of(name, self.catalog):
+                self._notify(f"{setting} does nothing, since no skill is named `{name}`. See: skillcue list")
+
+
+def _checked(request: str) -> str:
+    if len(request) > REQUEST_CHARACTERS:
+        size = f"{len(request):,} characters, past the limit of {REQUEST_CHARACTERS:,}"
+        raise UsageError(f"The request holds {size}. Put the long part in a file, and name the file.")
+    return printable(request.replace("\r", "\n"))
+
+
+def _log(line: str) -> None:
+    import logging
+
+    logging.getLogger("skillcue").warning(line)

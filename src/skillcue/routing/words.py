@@ -44,6 +44,8 @@ def terms_of_word(word: str) -> tuple[str, ...]:
         return ()
     if not word.isascii():
         word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
+    if word[-1:] == "s" and word[:-1].isupper() and len(word) > 2:
+        word = word[:-1]  # The stemmer leaves the plural of `PDF` as it is.
     parts = _PART.findall(word) if word.isascii() else []
     forms = [word.casefold(), *(part.lower() for part in parts if len(parts) > 1 and len(part) > 1)]
-    return tuple(_stemmer.stemWord(form) for form in forms if form not in _STOP_WORDS)
+    return tuple(_stemmer.stemWord(form) for form in forms if form and form not in _STOP_WORDS)

@@ -1,0 +1,152 @@
+"""A local sentence encoder. It is converted once, and loaded once a process."""
+
+import functools
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skillcue.catalog.entry import digest_of
+from skillcue.errors import UnavailableError
+from skillcue.files import read_cached, write_cached
+
+Vectors = NDArray[np.float32]
+
+FORMAT = 2
+"""Raise this when a change here or in `convert` gives other vectors."""
+_MOST_WINDOWS = 6
+_WINDOW_CHARACTERS = 2500  # More than a window's tokens can cover.
+_RETRY_SECONDS = 300
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_loaded: dict[str, "Model"] = {}
+_failed: dict[str, tuple[float, str]] = {}
+_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+@dataclass(frozen=True)
+class Converted:
+    graph: bytes
+    tokenizer: str
+    table: bytes
+    scales: bytes
+    window: int
+    first_token_only: bool
+
+
+class Model:
+    """Texts run one at a time, never in a padded batch: int8 scales are shared within a run, so a vector would depend
+    on its neighbours."""
+
+    def __init__(self, converted: Converted) -> None:
+        from tokenizers import Tokenizer
+
+        self._graph, self._window, self._first_only = converted.graph, converted.window, converted.first_token_only
+        self._scales = np.frombuffer(converted.scales, np.float32)[:, None]
+        self._table = np.frombuffer(converted.table, np.int8).reshape(len(self._scales), -1)
+        self.tokenizer = Tokenizer.from_str(converted.tokenizer)
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
+
+    def encode(self, texts: Sequence[str]) -> Vectors:
+        """A unit vector for each text. One text gets several cores; of many, each core takes its own."""
+        if len(texts) == 1:
+            return self._encode(texts[0], self._shared_cores)[None]
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_CORES) as pool:
+            return np.array(list(pool.map(functools.partial(self._encode, session=self._one_core), texts)))
+
+    def token_ids(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def token_vectors(self, ids: Any) -> Vectors:
+        """The tokens' own vectors, before any context."""
+        vectors: Vectors = self._table[ids] * self._scales[ids]
+        return vectors
+
+    def _encode(self, text: str, session: Any) -> Vectors:
+        """A text past one window is the mean of its windows, and a very long one of its first and last few."""
+        reach = _MOST_WINDOWS // 2 * _WINDOW_CHARACTERS
+        first, *ids, last = self.tokenizer.encode(text if len(text) < 2 * reach else text[:reach] + text[-reach:]).ids
+        step = self._window - 2
+        starts = list(range(0, max(len(ids), 1), step))
+        del starts[_MOST_WINDOWS // 2 : -_MOST_WINDOWS // 2]
+        total = np.zeros(self._table.shape[1], np.float32)
+        for start in starts:
+            tokens = self.token_vectors([first, *ids[start : start + step], last])
+            states = session.run(None, {"tokens": tokens[None]})[0][0]
+            total += len(tokens) * unit(states[0] if self._first_only else states.sum(axis=0))
+        return unit(total)
+
+    @functools.cached_property
+    def _one_core(self) -> Any:
+        return self._session(1)
+
+    @functools.cached_property
+    def _shared_cores(self) -> Any:
+        return self._session(min(_CORES, 4))
+
+    def _session(self, threads: int) -> Any:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # It is built fused.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        return onnxruntime.InferenceSession(self._graph, options, providers=["CPUExecutionProvider"])
+
+
+def unit(vectors: NDArray[np.floating]) -> Vectors:
+    """Each vector at length one. A zero vector stays as it is."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[..., None]
+    return (vectors / np.maximum(lengths, 1e-9)).astype(np.float32, copy=False)
+
+
+def load_model(name: str, cache: Path, notify: Callable[[str], None]) -> Model:
+    """The model of that name. After an UnavailableError the network is left alone for some minutes."""
+    with _locks[name]:
+        if name not in _loaded:
+            _loaded[name] = Model(read_cached(_file(name, cache), Converted) or _fetch(name, cache, notify))
+        return _loaded[name]
+
+
+def is_loaded(name: str) -> bool:
+    return name in _loaded
+
+
+def is_fetched(name: str, cache: Path) -> bool:
+    return os.path.exists(_file(name, cache))
+
+
+def version_of(name: str) -> str:
+    """Changes with the conversion, and with the files of a model that is a folder."""
+    stamps = sorted(file.stat().st_mtime_ns for file in Path(name).iterdir()) if os.path.isdir(name) else ""
+    return f"{FORMAT} {name} {stamps}"
+
+
+def _file(name: str, cache: Path) -> Path:
+    return cache / "models" / digest_of(version_of(name))
+
+
+def _fetch(name: str, cache: Path, notify: Callable[[str], None]) -> Converted:
+    if name in _failed and time.monotonic() < _failed[name][0]:
+        raise UnavailableError(_failed[name][1])
+    from skillcue.routing.download import fetch_model
+
+    notify(f"Fetching the encoder {name}. This happens once.")
+    try:
+        converted = fetch_model(name)
+    except UnavailableError as error:
+        _failed[name] = time.monotonic() + _RETRY_SECONDS, str(error)
+        raise
+    write_cached(_file(name, cache), converted)
+    return converted
