@@ -56,9 +56,14 @@ def test_a_server_at_a_url_joins_the_catalog_and_may_restart():
         assert not caller.call("sea_get_tides", {"port": "Brest"}).ok
 
 
-@pytest.mark.parametrize("command", [["no-such-program"], [sys.executable, "-c", "pass"]])
-def test_a_server_that_does_not_start_is_named(command):
-    with pytest.raises(UnavailableError, match=r"`sea` could not be reached: .* Check that its `command` runs"):
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [(["no-such-program"], "No such file"), ([sys.executable, "-c", "import absent"], "No module named")],
+)
+def test_a_server_that_does_not_start_is_named_with_the_cause(command, cause):
+    with pytest.raises(
+        UnavailableError, match=rf"`sea` could not be reached: .*{cause}.* Check that its `command` runs"
+    ):
         mcp_skills("sea", command)
 
 

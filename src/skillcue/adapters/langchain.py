@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
 from skillcue.adapters.context import forget_missing
@@ -53,7 +53,7 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
     def before_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
         key, messages = os.urandom(16).hex(), state["messages"]
         toolkit = self._keep(key, self._earlier_state(state))
-        forget_missing(toolkit, _text_of(messages))
+        forget_missing(toolkit, [message.content for message in messages])
         added: list[AnyMessage] = []
         if messages and isinstance(request := messages[-1], HumanMessage):
             added = [request.model_copy(update={"response_metadata": {**request.response_metadata, _RUN: key}})]
@@ -110,7 +110,7 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
             return self._runs.setdefault(key, toolkit)
 
     def _briefed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        forget_missing(self._toolkit(request.state), _text_of(request.messages))
+        forget_missing(self._toolkit(request.state), [message.content for message in request.messages])
         if not (prompt := self._prefix.prompt):
             return request
         own = request.system_message.content if request.system_message else ""
@@ -145,7 +145,3 @@ def _text_or_error(output: Output) -> str:
 
 def _outside_an_agent(**_: Any) -> str:
     raise ToolException("This tool works only in an agent that has the Skills middleware.")
-
-
-def _text_of(messages: Sequence[AnyMessage]) -> str:
-    return "\n".join(message.text for message in messages)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+from skillcue.adapters.context import forget_missing
 from skillcue.catalog import Catalog
 from skillcue.functions import export_tools
 from skillcue.functions.definitions import Provider
@@ -55,6 +56,7 @@ class Loop(ABC):
 
     def ask(self, request: str) -> None:
         """Start a turn: route the request, and add it with its shortlist."""
+        forget_missing(self.toolkit, self.messages)
         content = "\n\n".join(filter(None, [request, self.toolkit.begin_turn(request)]))
         self.messages.append({"role": "user", "content": content})
         self.answer, self._steps = "", 0

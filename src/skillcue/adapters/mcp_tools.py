@@ -4,15 +4,16 @@ import asyncio
 import atexit
 import contextlib
 import functools
-import json
 import logging
 import os
 import re
 import shlex
+import tempfile
 import threading
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 
@@ -21,8 +22,9 @@ from skillcue.catalog.entry import digest_of
 from skillcue.catalog.requirements import user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError, missing_extra
 from skillcue.functions import Result, function_entry
+from skillcue.functions.masking import mask_secrets
 from skillcue.settings import McpServer, Settings
-from skillcue.text import one_line
+from skillcue.text import one_line, shorten
 
 try:
     import anyio
@@ -30,7 +32,10 @@ try:
     from anyio.abc import TaskStatus
     from anyio.from_thread import BlockingPortal, start_blocking_portal
     from mcp import Client, MCPError, StdioServerParameters, types
+    from mcp.client.stdio import stdio_client
     from mcp.client.streamable_http import streamable_http_client
+
+    from skillcue.adapters.mcp_results import as_result
 except ImportError as error:
     raise missing_extra("Using an MCP server's tools", "mcp") from error
 
@@ -81,6 +86,8 @@ class _Connection:
         self._name, self._server = name, server
         self._held: tuple[Future[None], Client] | None = None
         self._lock = threading.Lock()
+        self._last_words = ""
+        """The end of what the server's program wrote on standard error, once it has ended."""
 
     def skills(self) -> list[Entry]:
         client = self._client()
@@ -115,7 +122,7 @@ class _Connection:
         except UnavailableError as error:
             return Result.failure("unavailable", str(error))
         try:
-            return _as_result(await asyncio.wrap_future(_portal().start_task_soon(client.call_tool, tool, arguments)))
+            return as_result(await asyncio.wrap_future(_portal().start_task_soon(client.call_tool, tool, arguments)))
         except MCPError as error:
             if error.code != types.CONNECTION_CLOSED and "session" not in error.message.lower():
                 return Result.failure("skill_error", error.message)
@@ -154,13 +161,26 @@ class _Connection:
                 client = Client(streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True))
             else:
                 env = server.env | {_STARTED_BY: f"{os.environ.get(_STARTED_BY, '')} {digest_of(self._name)}"}
-                client = Client(StdioServerParameters(command=server.command[0], args=[*server.command[1:]], env=env))
+                program = StdioServerParameters(command=server.command[0], args=[*server.command[1:]], env=env)
+                client = Client(stdio_client(program, errlog=stack.enter_context(self._log_file())))
             yield await stack.enter_async_context(client)
+
+    @contextlib.contextmanager
+    def _log_file(self) -> Iterator[TextIO]:
+        """Servers log freely, and older ones print a page at the handshake. That would bury a command's own output."""
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            try:
+                yield log
+            finally:
+                log.seek(0)
+                lines = deque(filter(str.strip, log), maxlen=1)
+                self._last_words = mask_secrets(one_line("".join(lines)), self._server.env)
 
     def _unavailable(self, what: str, error: BaseException) -> UnavailableError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = one_line(str(error)).rstrip(".") or type(error).__name__
+        cause += f" (its last line: {shorten(self._last_words, 100)})" if self._last_words else ""
         advice = "Check its `url` and `headers`." if self._server.url else "Check that its `command` runs by itself."
         return UnavailableError(f"The MCP server `{self._name}` {what}: {cause}. {advice}")
 
@@ -202,26 +222,3 @@ def _filled(name: str, server: McpServer, variables: Mapping[str, str]) -> McpSe
         return {key: _VARIABLE.sub(value_of, text) for key, text in values.items()}
 
     return msgspec.structs.replace(server, env=fill(server.env), headers=fill(server.headers))
-
-
-def _as_result(result: types.CallToolResult) -> Result:
-    texts = [_as_text(block) for block in result.content]
-    if result.is_error:
-        return Result.failure("skill_error", "\n".join(texts) or "The tool reported a failure.")
-    if (data := result.structured_content) is not None:
-        return Result.success(data["result"] if isinstance(data, dict) and [*data] == ["result"] else data)
-    text = "\n".join(texts)
-    with contextlib.suppress(ValueError, RecursionError):
-        if text.startswith(("{", "[")):
-            return Result.success(json.loads(text))
-    return Result.success(text)
-
-
-def _as_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.ResourceLink):
-        return f"{block.name}: {block.uri}"
-    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
-        return block.resource.text
-    return f"[The tool also returned {block.type} data, which cannot be shown as text.]"

@@ -58,7 +58,7 @@ class _Briefing:
         items: list[Any] = call.model_data.input
         fresh = bool(items) and items[-1].get("role") == "user"
         briefed = self._with_notes(items[:-1] if fresh else items)
-        forget_missing(self.toolkit, "\n".join(map(_text_of, briefed)))
+        forget_missing(self.toolkit, briefed)
         if fresh:
             request = _text_of(items[-1])
             note = await asyncio.to_thread(self.toolkit.begin_turn, request)
@@ -88,7 +88,7 @@ def _as_items(note: str) -> list[dict[str, str]]:
 
 
 def _text_of(item: Any) -> str:
-    content = item.get("content") or item.get("output") or ""
+    content = item.get("content") or ""
     if isinstance(content, list):
         return "\n".join(part.get("text") or "" for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""

@@ -41,6 +41,10 @@ class Ranking(BaseModel):
     request: str = Field(min_length=1)
 
 
+class Why(Ranking):
+    id: str
+
+
 class Rewording(BaseModel):
     id: str
     description: str = Field(pattern=r"\S", max_length=8 * MAX_DESCRIPTION)
@@ -136,8 +140,15 @@ def skill(id: str, visit: Visiting) -> Response:
 @routes.post("/console/api/ranking")
 def ranking(body: Ranking, visit: Visiting) -> Response:
     route = visit.router.route(body.request, top=_EXPLAINED)
-    evidence = [visit.router.explain(body.request, candidate.id) for candidate in route.candidates]
+    evidence = visit.router.explain_many(body.request, [candidate.id for candidate in route.candidates])
     return Json({**route.as_json(), "evidence": evidence})
+
+
+@routes.post("/console/api/why")
+def why_not(body: Why, visit: Visiting) -> Response:
+    from skillcue.evals.why import why
+
+    return Json(why(visit.router, body.id, body.request))
 
 
 @routes.post("/console/api/rewording")

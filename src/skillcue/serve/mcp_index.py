@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.functions import ToolDefinition
-from skillcue.routing.words import terms_of_word, words
+from skillcue.routing.words import terms, terms_of_word, words
 from skillcue.text import estimate_tokens
 from skillcue.toolkit.index import fit
 from skillcue.toolkit.prefix import Prefix, prefix_of
@@ -18,7 +18,7 @@ from skillcue.toolkit.tools import SEARCH_SKILLS
 
 # Claude Code cuts a server's instructions, and each tool's description, at 2 KB. That is 538 estimated tokens.
 _MOST_TOKENS = 520
-_GLIMPSE_TOKENS = 70  # Of topics in the instructions, for a host that shows a tool only once its model asks for it.
+_GLIMPSE_TOKENS = 120  # Of topics in the instructions, for a host that shows a tool only once its model asks for it.
 _INSTRUCTIONS = (
     "The user's skill library: their own instructions and tools for particular tasks. Before you start on a task, "
     "call search_skills, then load_skill on any that fits, and follow it."
@@ -27,9 +27,11 @@ _FILES = " Reach a skill's files and scripts with this server's read_file and ex
 _PINNED = "\nLoad these without a search:\n"
 _SEARCH = "Find the user's skills for a task: call this first, with the task in a sentence. Or search `within` a skill."
 _SAYS_NOTHING = frozenset(
-    term
-    for word in ["advanced", "assistant", "basic", "best", "builder", "common", "complete", "core", "create", "expert", "general", "get", "guide", "guidelines", "helper", "kit", "list", "make", "manager", "master", "new", "overview", "patterns", "practices", "pro", "quick", "reference", "run", "set", "simple", "skill", "specialist", "system", "tool", "toolkit", "use", "using", "utils", "workflow"]
-    for term in terms_of_word(word)
+    terms(
+        "advanced assistant basic best builder common complete core create expert general get guide guidelines helper "
+        "kit list make manager master new overview patterns practices pro quick reference run set simple skill "
+        "specialist system tool toolkit use using utils workflow"
+    )
 )
 
 
@@ -59,7 +61,7 @@ def host_index(catalog: Catalog) -> HostIndex:
 
 def overview(entries: Sequence[Entry], tokens: int) -> str:
     """As much as fits: every description, else every name, else the words that cover the most names."""
-    head = "\nThese need no search, only load_skill:\n"
+    head = "\nThe skills:\n"
     if entries and len(entries) * 10 < tokens:
         fitted = fit(entries, tokens - estimate_tokens(head))
         if not fitted.dropped:
@@ -74,7 +76,7 @@ def topics(entries: Sequence[Entry]) -> Iterator[str]:
     for number, entry in enumerate(entries):
         for word in words(entry.name):
             for term in terms_of_word(word)[:1] if word.isascii() else (word,):
-                if len(word) > 1 and not word.isdigit() and term not in _SAYS_NOTHING:
+                if len(word.encode()) > 2 and not word.isdigit() and term not in _SAYS_NOTHING:
                     holders[term].add(number)
                     spelled.setdefault(term, word.lower())
     waiting = [(-len(skills), len(term), term) for term, skills in holders.items()]

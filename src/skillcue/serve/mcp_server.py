@@ -131,7 +131,8 @@ class SkillServer(Server[None]):
     def _client(self, ctx: Context) -> Client:
         """Standard input is one client. Over HTTP each session is one, or each user where there are no sessions."""
         key = (ctx.request.scope["user"], ctx.request.headers.get("mcp-session-id", "")) if ctx.request else ("", "")
-        client = self._clients[key] = self._clients.pop(key, None) or Client(self._sandbox_for(key[0]))
+        client = self._clients[key] = self._clients.get(key) or Client(self._sandbox_for(key[0]))
+        self._clients.move_to_end(key)
         if len(self._clients) > _CLIENTS_KEPT:
             self._clients.popitem(last=False)[1].sandbox.close()
         if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:

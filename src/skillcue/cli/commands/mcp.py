@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     import asyncio
+    import logging
     from pathlib import Path
 
     from skillcue.sandbox import Sandbox
@@ -35,6 +36,8 @@ def run(args: argparse.Namespace) -> int:
     except ModuleNotFoundError as error:
         raise missing_extra("Serving MCP", "mcp") from error
 
+    # At every listing it would remark on each nested SKILL.md that it serves as a plain file.
+    logging.getLogger("mcp.extensions.skills.catalog").setLevel(logging.ERROR)
     with contextlib.redirect_stdout(sys.stderr):  # What a --tools module prints would be taken for the protocol.
         catalog = catalog_of(args)
 

@@ -12,6 +12,13 @@ export async function call(path, body, options = {}) {
   return response.status === 204 ? null : response.json();
 }
 
+/** A link cannot carry the token, so the file is fetched first. */
+export async function download(path, name) {
+  const href = URL.createObjectURL(await (await send(path)).blob());
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 /** The name and the data of each server-sent event. */
 export async function* stream(path, body, signal) {
   const reader = (await send(path, body, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();

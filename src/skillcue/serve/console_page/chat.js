@@ -1,6 +1,6 @@
 // Chat beside the trace, and look back at stored turns.
 
-import { call, library, stream } from "./api.js";
+import { call, download, library, stream } from "./api.js";
 import { caseDialog } from "./case.js";
 import { address, badge, button, dialog, empty, failure, fill, h, prose, toast } from "./dom.js";
 import { t } from "./strings.js";
@@ -53,7 +53,7 @@ export function chatView() {
       if (name === "error") throw new Error(data.error.message);
       if (name === "reply") {
         opened = `c:${data.conversation_id}`;
-        return Object.assign(turn, { response: data.response, trace: data.trace });
+        return Object.assign(turn, { response: data.response, trace: data.trace, files: data.files });
       }
       if (name === "text") turn.response += data.text;
       if (name === "step") turn.trace.steps.push(data);
@@ -116,8 +116,15 @@ export function chatView() {
       h("p.asked", turn.request),
       turn.response ? h(".answered", prose(turn.response)) : silence,
       turn.error && failure(turn.error),
+      turn.files?.length > 0 && h(".line", turn.files.map(fileButton)),
       h(".line", used.map((id) => badge(id, "good")), turn.trace.unused?.map((id) => badge(t("{0} went unused", id), "warn")), inspect),
     );
+  }
+
+  function fileButton(path) {
+    const name = path.split("/").pop();
+    const source = `conversations/${encodeURIComponent(opened.slice(2))}/file?path=${encodeURIComponent(path)}`;
+    return button(t("Download {0}", name), () => download(source, name).catch((error) => toast(error.message)));
   }
 
   function drawTrace() {

@@ -12,9 +12,9 @@ export function rewordView() {
   let skill;
   const changes = h(".card.changes", { "aria-live": "polite" });
   const measures = h("p.muted");
-  const remark = h("div");
+  const remark = h(".part");
   const picker = skillField((id) => (location.hash = address("reword", id)));
-  const field = h("textarea", { rows: 9, "data-first": true, oninput: edited, onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && save.click() });
+  const field = h("textarea", { rows: 6, "data-first": true, oninput: edited, onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && save.click() });
   const save = button(t("Save to file"), write, "primary");
   const revert = button(t("Revert"), () => (drafts.delete(skill.id), open(skill.id), field.focus()));
   const editor = h(".card.editor", h("label", t("Skill"), picker), h("label", t("Description"), field), measures, remark, h(".actions", revert, save));
@@ -49,7 +49,7 @@ export function rewordView() {
     save.disabled = !trying || Boolean(barred);
     changes.ariaBusy = String(trying);
     fill(measures, t("{0} of 1,024 characters", number([...description].length)));
-    fill(remark, barred && h("p.notice", barred));
+    fill(remark, drafts.has(skill.id) && section(t("In the file now"), h("blockquote.muted", skill.description)), barred && h("p.notice", barred));
     if (!trying) fill(changes, empty(t("Edit the description to see which cases change hands"), t("Every skill's cases are routed again. Nothing is written until you save.")));
     compare();
   }

@@ -2,7 +2,8 @@
 
 import { call, library } from "./api.js";
 import { caseDialog } from "./case.js";
-import { address, badge, bar, button, chooser, downTo, empty, failure, fill, h, section, settling, skillLink, skillLinks } from "./dom.js";
+import { address, badge, bar, button, chooser, downTo, empty, failure, fill, h, prose, section, settling, skillLink, skillLinks } from "./dom.js";
+import { skillField } from "./skill_field.js";
 import { t } from "./strings.js";
 
 export const percent = (share) => (share > 0.995 ? ">99%" : share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
@@ -43,17 +44,27 @@ function ranking(route) {
     h(".verdict", h("p", { role: "status" }, verdict(route)), button(t("Make a case"), teach)),
     route.words_only && h("p.notice.warn", t("Ranked by words alone: the encoder or its index is not ready.")),
     Object.entries(route.forbidden).map(([id, rule]) => h("p.notice.warn", t("The rule {0} forbids {1}.", rule, id))),
-    rows.length > 0 && h(".split", h(".card", chooser(t("Ranking"), rows, 0, explain)), reasons),
+    rows.length > 0 && h(".split", h(".card", chooser(t("Ranking"), rows, 0, explain)), h(".results", reasons, whyNot(route.request))),
   ];
+}
+
+function whyNot(request) {
+  const answer = h(".part", { "aria-live": "polite" });
+  const cause = ({ reason, detail, remedy }) => [h("p", badge(reason, reason === "selected" ? "good" : "warn"), " ", prose(detail)), remedy && h("p.muted", prose(remedy))];
+  const ask = async (id) => fill(answer, await call("console/api/why", { request, id }).then(cause, failure));
+  const field = skillField(ask);
+  // A skill that is disabled or could not be read is not among the ids, and is the likeliest to be asked about.
+  field.addEventListener("change", () => field.value && !library.byId.has(field.value) && ask(field.value));
+  return h("aside.card.why", h("label", t("Why not another skill?"), field), answer);
 }
 
 function verdict(route) {
   if (!route.selected.length) {
     return route.shortlist.length ? t("The router picks no skill. A model still gets the shortlist.") : t("No skill fits.");
   }
-  const chooser = { router: t("The router picks"), rule: t("The rule {0} forces", route.rule), user: t("The user asks for") };
+  const who = { router: t("The router picks"), rule: t("The rule {0} forces", route.rule), user: t("The user asks for") };
   const next = route.load_ahead.length ? t("It is loaded before the model's first call.") : t("The model decides whether to use it.");
-  return [chooser[route.by], " ", skillLinks(route.selected), h("span.muted", " · ", next)];
+  return [who[route.by], " ", skillLinks(route.selected), h("span.muted", " · ", next)];
 }
 
 function row(route, candidate, at) {

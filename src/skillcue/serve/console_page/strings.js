@@ -61,11 +61,13 @@ const CHINESE = {
   "None. It ranks by meaning alone.": "没有，排名只依据语义。",
   "Closest passage": "最接近的段落",
   "Steers this request away": "排除此请求的语句",
+  "Why not another skill?": "为什么不是别的技能？",
   "Score {0}": "得分 {0}",
 
   // Reword
   "Description": "描述",
   "Save to file": "保存到文件",
+  "In the file now": "文件中现有的描述",
   "Revert": "还原",
   "{0} of 1,024 characters": "{0} / 1,024 个字符",
   "This skill is built in, locked or written in Python. Edit it at its source.": "此技能是内置的、已锁定的或用 Python 编写的，请到源头修改。",
@@ -100,6 +102,7 @@ const CHINESE = {
   "No model is set, so requests are only routed and loaded. Start the server with --model.": "未设置模型，请求只会被路由和加载。启动服务器时请加上 --model。",
   "No model answered. The request was routed and loaded.": "没有模型作答，请求已完成路由和加载。",
   "{0} went unused": "未使用 {0}",
+  "Download {0}": "下载 {0}",
   "Trace": "轨迹",
   "The trace appears here": "轨迹会显示在这里",
   "It shows what was offered, who loaded each skill, and what that cost.": "可以看到提供了哪些技能、由谁加载，以及各自的开销。",
