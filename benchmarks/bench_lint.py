@@ -33,7 +33,7 @@ def _lint(bench: Bench, name: str, library: Path, rounds: int) -> Iterator[Row]:
         peaks[state] = run_process(command, ok=(0, 1), env=os.environ | {"SKILLCUE_HOME": str(home)})[1]
 
     def cold() -> None:
-        (home / "cache").rename(tempfile.mkdtemp(dir=home)) if (home / "cache").exists() else None
+        shutil.rmtree(home / "cache", ignore_errors=True)
         ours("cold")
 
     def after_an_edit() -> None:

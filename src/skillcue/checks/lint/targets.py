@@ -27,8 +27,8 @@ def libraries_of(targets: Sequence[str], settings: Settings) -> tuple[str, ...]:
 def places_of(targets: Sequence[str], catalog: Catalog) -> list[str] | None:
     """The folders to report on. By default, all but the pool and the built-in skills, which are not the user's."""
     if not targets:
-        installed = {entry.locked_folder or entry.path for entry in catalog if entry.locked_folder or entry.builtin}
-        if not installed or catalog.settings.skills:
+        entries = (*catalog, *(left.entry for left in catalog.left_out))
+        if catalog.settings.skills or not any(entry.locked_folder or entry.builtin for entry in entries):
             return None
         own = [root for root in catalog.roots if Path(root) in catalog.settings.standard_folders]
         return [*own, *catalog.settings.cases, *(entry.id for entry in catalog if not entry.path)]
