@@ -55,7 +55,7 @@ def _short_lines(text: str) -> Iterator[tuple[int, str]]:
     """Numbered lines, with a long one in pieces that each fill most of a passage."""
     for number, line in enumerate(text.split("\n"), 1):
         start = 0
-        while len(line) - start > PASSAGE_TOKENS:
+        while len(line) - start > PASSAGE_TOKENS // 2:
             window = line[start : start + 4 * PASSAGE_TOKENS]
             length = fitting_length(window, PASSAGE_TOKENS)
             if start + length == len(line):
