@@ -12,6 +12,13 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
 # times the counts of the cl100k and o200k tokenizers: the estimate leans high, so that a budget holds.
 _ASCII_PER_TOKEN = 3.7
 _OTHER_PER_TOKEN = 0.9
+_ASCII_RUN = re.compile(rb"[\x01-\x7f]{14,}")
+# Unicode, and what Windows saves as "ANSI". Of its Latin code pages only the Western one is here: among several,
+# chardet takes a lone "naïve" for Czech.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "gb18030", "big5", "cp932", "cp949"),
+)
 _CONTROL = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -19,7 +26,9 @@ def encoding_of(data: bytes) -> str:
     """The encoding of a file's bytes. Binary data is a UsageError."""
     import chardet
 
-    encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
+    # ASCII says nothing of the encoding, and pages of it outvote a Chinese description. Cuts are even, for UTF-16.
+    telling = _ASCII_RUN.sub(lambda run: run[0][: 6 + len(run[0]) % 2] + run[0][-6:], data)
+    encoding = chardet.detect(telling, max_bytes=len(telling) or 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise UsageError("it holds binary data, not text")
     return encoding

@@ -67,7 +67,11 @@ def test_it_reads_the_same_however_it_was_saved_or_typed(read, content):
 
 @pytest.mark.parametrize("encoding", ["gbk", "gb18030", "utf-16"])
 def test_chinese_reads_in_the_encodings_of_windows(read, encoding):
-    assert read(CLEAN.replace(TEXT, CHINESE).encode(encoding))[0].description == CHINESE
+    english_body = "Read the whole draft aloud, and mark each place where you stumble.\n" * 100
+    for body in ("", english_body):
+        entry, diagnostics = read((CLEAN.replace(TEXT, CHINESE) + body).encode(encoding))
+        assert entry.description == CHINESE
+        assert [found.code for found in diagnostics] == ["encoding-guessed"] * (encoding != "utf-16")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from skillcue.catalog.manifest import read_manifest
 from skillcue.catalog.skill_file import read_skill
 from skillcue.errors import UsageError
 from skillcue.files import read_bytes
-from skillcue.text import decode, unix_lines
+from skillcue.text import encoding_of, unix_lines
 
 CASE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 
@@ -40,13 +40,17 @@ def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
     path = os.path.join(folder, main)
     watched: dict[str, int] = {}
     watch.note(folder, watched)
+    is_manifest, text = main.lower() == "manifest.json", None
     try:
-        if main.lower() == "manifest.json":
-            read = _read_manifest(path, names, watched)
+        text, encoding = _text(path, watched)
+        if is_manifest:
+            read = _read_manifest(path, text, names)
         else:
-            read = read_skill(path, _text(path, watched), _policy(folder, names, watched))
+            read = read_skill(path, text, _policy(folder, names, watched))
     except Unreadable as error:
-        return Reading(None, (error.finding(path),), watched)
+        # Many tools keep a manifest.json. One that cannot even be opened is ours only with a skill.py beside it.
+        foreign = is_manifest and text is None and "skill.py" not in names
+        return Reading(None, () if foreign else (error.finding(path),), watched)
     if read is None:
         return Reading(None, (), watched)
     entry, findings = read
@@ -54,6 +58,9 @@ def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
         usual = "SKILL.md" if entry.kind == "folder" else "manifest.json"
         message = f"it was read, but other hosts look only for {usual}. Rename it."
         findings.append(Finding(path, 1, "warning", "file-name-case", message))
+    if not encoding.lower().startswith(("utf", "ascii")):
+        message = f"it is not Unicode, so its encoding had to be guessed, as {encoding}. Save it as UTF-8."
+        findings.append(Finding(path, 1, "warning", "encoding-guessed", message))
     if cases := _case_files(folder, names, watched):
         entry = dataclasses.replace(entry, case_files=cases, cases_digest=digest_files(cases, watched))
     return Reading(entry, tuple(findings), watched)
@@ -71,22 +78,17 @@ def digest_files(paths: Collection[str], watched: dict[str, int]) -> str:
     return digest_of("".join(digests))
 
 
-def _text(path: str, watched: dict[str, int]) -> str:
+def _text(path: str, watched: dict[str, int]) -> tuple[str, str]:
+    """A file's text, and its encoding."""
     watch.note(path, watched)
     try:
-        return unix_lines(decode(read_bytes(path, limits.FILE_BYTES)))
+        encoding = encoding_of(data := read_bytes(path, limits.FILE_BYTES))
+        return unix_lines(data.decode(encoding, errors="replace")), encoding
     except UsageError as error:
         raise Unreadable("unreadable-file", f"{error}. Put a text file of a usual size in its place.") from error
 
 
-def _read_manifest(path: str, names: Collection[str], watched: dict[str, int]) -> tuple[Entry, list[Finding]] | None:
-    """Many tools keep a manifest.json. One that cannot even be opened is ours only if a skill.py stands beside it."""
-    try:
-        text = _text(path, watched)
-    except Unreadable:
-        if "skill.py" in names:
-            raise
-        return None
+def _read_manifest(path: str, text: str, names: Collection[str]) -> tuple[Entry, list[Finding]] | None:
     read = read_manifest(path, text)
     if read is None and "skill.py" in names:
         message = 'it has no `parameters`, so skill.py is not offered. Add "parameters": {"type": "object"}'
@@ -99,7 +101,7 @@ def _policy(folder: str, names: Collection[str], watched: dict[str, int]) -> str
     if "agents" not in names or not watch.note(path, watched):
         return ""
     try:
-        return _text(path, watched)
+        return _text(path, watched)[0]
     except Unreadable as error:
         raise Unreadable(error.code, f"agents/openai.yaml may say that this skill is manual, but {error}") from error
 

@@ -44,7 +44,8 @@ def test_a_misspelt_key_gets_a_suggestion(write_skill, findings):
 def test_another_encoding_is_linted_and_named(write_skill, findings, encoding):
     file = write_skill("invoices", "发票核对助手，校验金额、生成报告并且整理差旅费用", "见[说明](说明.md)") / "SKILL.md"
     file.write_bytes(file.read_text("utf-8").replace("\n", "\r\n").encode(encoding))
-    assert [(f.code, f.line) for f in findings()] == [("not-utf8", 1), ("description-summary", 3), ("broken-link", 6)]
+    code = "encoding-guessed" if encoding == "gbk" else "not-utf8"
+    assert [(f.code, f.line) for f in findings()] == [(code, 1), ("description-summary", 3), ("broken-link", 6)]
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,7 @@ _ERRORS = {
 _WARNINGS = {
     "not-text": "Other hosts skip a skill whose description is a list or a mapping.",
     "unquoted-hash": "YAML takes `#` for the start of a comment, so other hosts lose the rest.",
+    "encoding-guessed": "An older encoding can only be guessed, and a wrong guess garbles the text.",
     "not-utf8": "Most hosts read only UTF-8, without a byte order mark.",
     "name-numeric": "Other hosts read an unquoted number as a number, and refuse it as a name.",
     "name-reserved": "Anthropic's upload paths refuse a name that holds `anthropic` or `claude`.",

@@ -23,7 +23,7 @@ from skillcue.checks.lint.rules import FLAT_FILES, TO_DO, as_lint, found
 from skillcue.checks.lint.runtime import check_access, check_function
 from skillcue.errors import UsageError
 from skillcue.files import read_bytes
-from skillcue.text import decode, unix_lines
+from skillcue.text import decode, encoding_of, unix_lines
 
 _DOCUMENTS = (".md", ".txt", ".rst", ".html", ".pdf")
 _HAS_LINK = re.compile(LOCAL_LINK.encode())
@@ -80,7 +80,8 @@ def _read(path: str, data: bytes) -> tuple[str, list[Finding]]:
         if not data.startswith(codecs.BOM_UTF8) and b"\0" not in data:
             return unix_lines(data.decode()), []
     message = "it was read, but most hosts take only plain UTF-8. Save it as UTF-8, without a byte order mark."
-    return unix_lines(decode(data)), [found(path, 1, "not-utf8", message)]
+    guessed = not encoding_of(data).lower().startswith("utf")  # The catalog has reported that.
+    return unix_lines(decode(data)), [] if guessed else [found(path, 1, "not-utf8", message)]
 
 
 def _check_document(
