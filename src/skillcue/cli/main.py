@@ -51,7 +51,7 @@ GROUPS = {
     },
 }
 COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
-INTERRUPTED = 130
+INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
 def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
@@ -93,7 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return READER_LEFT
     except SkillcueError as error:
         return _fail(error, words)
     except OSError as error:

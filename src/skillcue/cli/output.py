@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from skillcue.catalog import Finding
 
 _SEVERITY_STYLES = {"critical": "bold red", "high": "red", "error": "red", "medium": "yellow", "warning": "yellow"}
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS, _LOG_SECONDS = 1.0, 5.0
 _bars: dict[str, "tqdm[Any] | float"] = {}
 
 
@@ -92,13 +92,20 @@ def count(number: int, noun: str) -> str:
 
 
 def progress(label: str, done: int, total: int) -> None:
-    """Show how far some work has come. Work that ends within a second shows nothing."""
-    bar = _bars.setdefault(label, time.monotonic())
-    if isinstance(bar, float) and done < total and time.monotonic() - bar > _QUIET_SECONDS:
-        from tqdm import tqdm
+    """Show how far some work has come: as a bar at a terminal, and in a log as a line now and then.
 
-        interval = 0.1 if sys.stderr.isatty() else 10
-        bar = _bars[label] = tqdm(desc=label, total=total, initial=done, leave=False, mininterval=interval)
+    Work that ends within a second shows nothing.
+    """
+    now, terminal = time.monotonic(), sys.stderr.isatty()
+    bar = _bars.setdefault(label, now)
+    if isinstance(bar, float) and done < total and now - bar > (_QUIET_SECONDS if terminal else _LOG_SECONDS):
+        if terminal:
+            from tqdm import tqdm
+
+            bar = _bars[label] = tqdm(desc=label, total=total, initial=done, leave=False)
+        else:
+            _bars[label] = now
+            note(f"{label}: {done:,} of {total:,}")
     if not isinstance(bar, float):
         bar.update(done - bar.n)
         if done >= total:
