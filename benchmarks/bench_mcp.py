@@ -3,6 +3,7 @@
 import asyncio
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -10,9 +11,11 @@ from pathlib import Path
 
 from harness import SKILLCUE, Bench, Row
 from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.extensions.skills.client import SkillsClientExtension
 
 from skillcue import Catalog, Router
+from skillcue.functions import module_skills
 from skillcue.text import estimate_tokens
 from skillcue.toolkit.index import index_tokens
 
@@ -43,7 +46,7 @@ def measure(bench: Bench) -> Iterator[Row]:
 
 async def _rows(library: Path, tools: Path, requests: list[str]) -> list[Row]:
     catalog = Catalog(library)
-    Router(catalog).prepare().route("Build the index, and fetch the encoder.")
+    Router(Catalog(library, module_skills(str(tools)))).prepare().route("Build the index, and fetch the encoder.")
     ids, size = [entry.id for entry in catalog if not entry.manual_only][:CALLS], f"{len(catalog):,} skills"
     ours, peer = [SKILLCUE, "mcp", "--skills", library, "--tools", tools], _peer(catalog, tools.with_name("accepted"))
     starts = [[await _start(command) for command in (ours, peer)] for _ in range(3)]
@@ -91,7 +94,7 @@ def _peer(catalog: Catalog, list_file: Path) -> list[object]:
 def _client(command: list[object]) -> Client:
     program, *words = map(str, command)
     server = StdioServerParameters(command=program, args=words, env=dict(os.environ))
-    return Client(server, mode="legacy", extensions=[SkillsClientExtension()])
+    return Client(stdio_client(server, errlog=subprocess.DEVNULL), mode="legacy", extensions=[SkillsClientExtension()])
 
 
 async def _start(command: list[object]) -> float:

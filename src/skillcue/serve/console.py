@@ -35,6 +35,7 @@ _HEADERS = {
 }
 _EXPLAINED = 8
 _EXAMPLES = 4
+_ROUTED_IN_FULL = 50  # Skills. Past that, a rewording routes only the cases within its reach, to keep up with typing.
 
 
 class Ranking(BaseModel):
@@ -157,7 +158,7 @@ def try_rewording(body: Rewording, visit: Visiting) -> Response:
     from skillcue.evals.diff import diff_routing, reworded
 
     entry, new = visit.catalog.get(body.id), reworded(visit.catalog, body.id, body.description.strip())
-    diff = diff_routing(_plain_router(visit.catalog), Router(new))
+    diff = diff_routing(_plain_router(visit.catalog), Router(new), quick=len(new) > _ROUTED_IN_FULL)
     return Json({**diff.as_json(), "index": [index_tokens(entry), index_tokens(new.get(entry.id))]})
 
 
@@ -203,9 +204,10 @@ def _examples(catalog: Catalog) -> list[str]:
     from skillcue.catalog.cases import read_cases
 
     tested = [entry for entry in catalog if entry.case_files]
-    some = catalog.with_skills(tested[:: len(tested) // _EXAMPLES + 1])
-    requests = {case.expect: case.request for case in read_cases(some)[0] if case.expect and not case.history}
-    return [request for request in requests.values() if len(request) < 100][:_EXAMPLES]
+    some = catalog.with_skills(tested[:: len(tested) // _EXAMPLES or 1])
+    cases = [case for case in read_cases(some)[0] if case.expect and not case.history and len(case.request) < 100]
+    first_of_each = {case.expect: case.request for case in reversed(cases)}
+    return [*reversed(first_of_each.values())][:_EXAMPLES]
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,6 +1,7 @@
 """What an MCP server keeps for each client, and how it asks that client's user before a skill that needs approval."""
 
 import contextvars
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from skillcue.adapters.context import forget_missing
 from skillcue.catalog import Entry
 from skillcue.catalog.entry import digest_of
+from skillcue.errors import SkillError
 from skillcue.routing import Router
 from skillcue.sandbox import Sandbox
 from skillcue.toolkit import Output, Toolkit
@@ -36,15 +38,19 @@ class Client:
     def toolkit(self, router: Router, prefix: Prefix) -> Toolkit:
         """The toolkit for one call. Only the host knows what is in its context, so nothing counts as shown."""
         if self._toolkit is None or self._toolkit.router is not router:
-            self._toolkit = Toolkit(
+            make = functools.partial(
+                Toolkit,
                 router.catalog,
                 router=router,
                 sandbox=self.sandbox,
                 user=self.sandbox.user,
                 approve=lambda *_: _approved.get(),
                 prefix=prefix,
-                state=self._toolkit.state() if self._toolkit else None,
             )
+            try:
+                self._toolkit = make(state=self._toolkit.state() if self._toolkit else None)
+            except SkillError:  # A loaded pool skill no longer has its locked content. Loading it again will say so.
+                self._toolkit = make()
         self._toolkit.start_trace("")
         forget_missing(self._toolkit, "")
         return self._toolkit

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import threading
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
@@ -19,7 +18,8 @@ from skillcue import __version__
 from skillcue.catalog import Catalog
 from skillcue.errors import SkillcueError
 from skillcue.functions import ToolDefinition
-from skillcue.sandbox import Sandbox
+from skillcue.functions.threads import in_thread
+from skillcue.sandbox import Sandbox, expire_workspaces
 from skillcue.serve.guard import Guard
 from skillcue.serve.mcp_clients import Client, Context, use_tool
 from skillcue.serve.mcp_index import host_index
@@ -40,8 +40,9 @@ class SkillServer(Server[None]):
     def __init__(
         self, catalog: Catalog, *, notify: Callable[[str], None], sandbox_for: Callable[[str], Sandbox] | None = None
     ) -> None:
-        self._watcher = Watcher(catalog, notify=notify, on_change=self._on_edit)
-        self._index = host_index(self._watcher.catalog)
+        self._catalog, self._index, self._notify = catalog, host_index(catalog), notify
+        self._watcher: Watcher | None = None
+        self._started = asyncio.Event()
         self._sandbox_for = sandbox_for or (lambda user: Sandbox(catalog.settings, user=user))
         self._clients: OrderedDict[tuple[str, str], Client] = OrderedDict()
         self._events = InMemorySubscriptionBus()
@@ -57,7 +58,7 @@ class SkillServer(Server[None]):
             on_get_prompt=self._get_prompt,
             on_subscriptions_listen=ListenHandler(self._events),
         )
-        apply_extensions(self, [SkillFiles(lambda: self._watcher.catalog)])
+        apply_extensions(self, [SkillFiles(lambda: self._catalog)])
 
     async def serve_stdio(self) -> None:
         """Serve until the host closes standard input."""
@@ -75,14 +76,30 @@ class SkillServer(Server[None]):
     @contextlib.asynccontextmanager
     async def _running(self, _: Server[None]) -> AsyncIterator[None]:
         self._loop = asyncio.get_running_loop()
-        # Hosts allow the handshake a few seconds, and a first start fetches the encoder.
-        threading.Thread(target=self._watcher.start, name="skillcue-start", daemon=True).start()
+        starting = asyncio.create_task(self._start())
         try:
             yield
         finally:
-            self._watcher.stop()
+            starting.cancel()
+            if self._watcher:
+                self._watcher.stop()
             for client in self._clients.values():
                 client.sandbox.close()
+
+    async def _start(self) -> None:
+        """A host allows the handshake a few seconds. Reading every body or fetching the encoder can take longer."""
+        try:
+            self._watcher = await in_thread(
+                lambda: Watcher(self._catalog, notify=self._notify, on_change=self._on_edit)
+            )
+            self._catalog = self._watcher.catalog
+        finally:
+            self._started.set()
+        try:
+            await in_thread(self._watcher.start)
+            await in_thread(lambda: expire_workspaces(self._catalog.settings))
+        except (SkillcueError, OSError) as error:
+            self._notify(str(error))
 
     async def _list_tools(self, ctx: Context, params: Any) -> types.ListToolsResult:
         self._client(ctx)
@@ -93,7 +110,7 @@ class SkillServer(Server[None]):
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name not in (names := [tool.name for tool in self._index.prefix.tools]):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool `{params.name}`. The tools: {', '.join(names)}")
-        output = await use_tool(self._toolkit(ctx), ctx, params)
+        output = await use_tool(await self._toolkit(ctx), ctx, params)
         if not isinstance(output, Output):
             return output
         return types.CallToolResult(content=[_as_content(output.text)], is_error=not output.ok)
@@ -106,13 +123,13 @@ class SkillServer(Server[None]):
                 description=entry.description,
                 arguments=[types.PromptArgument(name="arguments", description=entry.argument_hint or None)],
             )
-            for entry in self._watcher.catalog
+            for entry in self._catalog
             if entry.manual_only and entry.user_invocable
         ]
         return types.ListPromptsResult(prompts=prompts)
 
     async def _get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        toolkit, arguments = self._toolkit(ctx), (params.arguments or {}).get("arguments", "")
+        toolkit, arguments = await self._toolkit(ctx), (params.arguments or {}).get("arguments", "")
         try:
             entry = toolkit.catalog.get(params.name)
             if not entry.user_invocable:
@@ -125,7 +142,9 @@ class SkillServer(Server[None]):
         content = _as_content(f"{text}\n\nUse this skill now. {arguments}".rstrip())
         return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=content)])
 
-    def _toolkit(self, ctx: Context) -> Toolkit:
+    async def _toolkit(self, ctx: Context) -> Toolkit:
+        await self._started.wait()
+        assert self._watcher, "the start failed"
         return self._client(ctx).toolkit(self._watcher.router, self._index.prefix)
 
     def _client(self, ctx: Context) -> Client:
@@ -140,7 +159,9 @@ class SkillServer(Server[None]):
         return client
 
     def _on_edit(self) -> None:
-        old, self._index = self._index, host_index(self._watcher.catalog)
+        assert self._watcher
+        self._catalog = self._watcher.catalog
+        old, self._index = self._index, host_index(self._catalog)
         self.instructions = self._index.instructions
         with contextlib.suppress(RuntimeError):  # The server has just stopped.
             asyncio.run_coroutine_threadsafe(self._announce(old.prefix.tools != self._index.prefix.tools), self._loop)

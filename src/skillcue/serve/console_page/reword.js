@@ -34,7 +34,8 @@ export function rewordView() {
     editor.hidden = !skill;
     if (!skill) return fill(changes, empty(t("There are no skills")));
     const text = drafts.get(skill.id)?.description ?? skill.description;
-    picker.value = skill.id;
+    if (changes.dataset.skill !== skill.id) fill(changes);
+    picker.value = changes.dataset.skill = skill.id;
     if (field.value.trim() !== text) field.value = text;
     edited();
   }
@@ -50,7 +51,8 @@ export function rewordView() {
     changes.ariaBusy = String(trying);
     fill(measures, t("{0} of 1,024 characters", number([...description].length)));
     fill(remark, drafts.has(skill.id) && section(t("In the file now"), h("blockquote.muted", skill.description)), barred && h("p.notice", barred));
-    if (!trying) fill(changes, empty(t("Edit the description to see which cases change hands"), t("Every skill's cases are routed again. Nothing is written until you save.")));
+    if (!trying) fill(changes, empty(t("Edit the description to see which cases change hands"), t("Other skills' cases count too. Nothing is written until you save.")));
+    else if (!changes.querySelector(".tiles")) fill(changes, empty(t("Routing the cases…"), t("A large library takes a while the first time.")));
     compare();
   }
 
@@ -76,14 +78,14 @@ function report(diff) {
     [t("Moved"), diff.moves, "warn"],
   ];
   const tile = ([title, list, tone]) => h(`.tile.${list.length ? tone : "plain"}`, h("b", number(list.length)), title);
-  const basis = [t("Cases routed, cross-validated: {0}.", number(diff.cases)), diff.probes > 0 && t("Probes from skills with no cases: {0}.", number(diff.probes)), t("Index tokens: {0} → {1}.", ...diff.index)];
+  const basis = [t("Cases compared, cross-validated: {0}.", number(diff.cases)), diff.probes > 0 && t("Probes from skills with no cases: {0}.", number(diff.probes)), t("Index tokens: {0} → {1}.", ...diff.index)];
   const changed = groups.filter(([, list]) => list.length);
   const group = ([title, list, tone]) =>
     section(title, h("ul.moves", list.slice(0, MOST_SHOWN).map((one) => change(one, tone))), list.length > MOST_SHOWN && h("p.muted", t("And {0} more.", number(list.length - MOST_SHOWN))));
   return [
     h(".tiles", groups.map(tile)),
     h("p.muted", basis.filter(Boolean).join(" ")),
-    diff.notes.map((note) => h("p.notice.warn", note)),
+    diff.notes.map((note) => h("p.notice", note)),
     changed.map(group),
     !changed.length && diff.cases + diff.probes > 0 && empty(t("No case changes hands")),
   ];

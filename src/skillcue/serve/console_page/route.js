@@ -6,6 +6,18 @@ import { address, badge, bar, button, chooser, downTo, empty, failure, fill, h, 
 import { skillField } from "./skill_field.js";
 import { t } from "./strings.js";
 
+// The router's signals, under the names that an author can act on. One that is not here shows its own name.
+const SIGNALS = [
+  [t("Meaning"), "meaning"],
+  [t("Topic"), "topic"],
+  [t("Shared words"), "words", "pairs", "fragments"],
+  [t("Its name"), "name"],
+  [t("Its length"), "length"],
+  [t("Cases"), "pull", "topic pull", "examples", "taught", "echo"],
+  [t("Steered away"), "away"],
+  [t("Sent by another skill"), "toward"],
+];
+
 export const percent = (share) => (share > 0.995 ? ">99%" : share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`);
 
 export function routeView() {
@@ -63,7 +75,7 @@ function verdict(route) {
     return route.shortlist.length ? t("The router picks no skill. A model still gets the shortlist.") : t("No skill fits.");
   }
   const who = { router: t("The router picks"), rule: t("The rule {0} forces", route.rule), user: t("The user asks for") };
-  const next = route.load_ahead.length ? t("It is loaded before the model's first call.") : t("The model decides whether to use it.");
+  const next = route.load_ahead.length ? t("Loaded before the model's first call: {0}", route.load_ahead.join(", ")) : t("The model decides what to load.");
   return [who[route.by], " ", skillLinks(route.selected), h("span.muted", " · ", next)];
 }
 
@@ -83,20 +95,25 @@ function row(route, candidate, at) {
 }
 
 function reasonsFor(candidate, evidence) {
-  const signals = Object.entries(evidence.signals).sort((one, other) => other[1] - one[1]);
+  const sums = new Map();
+  for (const [name, value] of Object.entries(evidence.signals)) {
+    const title = SIGNALS.find((names) => names.includes(name))?.[0] ?? name;
+    sums.set(title, (sums.get(title) ?? 0) + value);
+  }
+  const signals = [...sums].sort((one, other) => other[1] - one[1]);
   const most = Math.max(...signals.map(([, value]) => Math.abs(value))) || 1;
-  const signal = ([name, value]) => [h("span", t(name.replaceAll("_", " "))), bar(Math.abs(value) / most, value < 0 ? "bad" : "good"), h("span.figure", value.toFixed(2))];
+  const signal = ([name, value]) => [h("span", name), bar(Math.abs(value) / most, value < 0 ? "bad" : "good"), h("span.figure", value.toFixed(2))];
   return [
     h(".heading", h("h2", skillLink(candidate.id)), h("a.button", { href: address("reword", candidate.id) }, t("Reword"))),
     section(t("Shared words"), evidence.words.length ? h(".chips", evidence.words.map((word) => h("mark", word))) : h("p.muted", t("None. It ranks by meaning alone."))),
     section(t("Closest passage"), h("blockquote", marked(evidence.passage, evidence.words))),
     evidence.boundary && section(t("Steers this request away"), h("blockquote.bad", evidence.boundary)),
-    section(t("Score {0}", candidate.score.toFixed(2)), h(".signals", signals.map(signal))),
+    signals.length > 0 && section(t("Score {0}", candidate.score.toFixed(2)), h(".signals", signals.map(signal))),
   ];
 }
 
 function marked(text, words) {
   if (!words.length) return text;
-  const patterns = words.map((word) => (/^\w/.test(word) ? "\\b" : "") + word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const patterns = words.map((word) => (/^\w+$/.test(word) ? `\\b${word}[a-z]*` : word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")));
   return text.split(new RegExp(`(${patterns.join("|")})`, "i")).map((part, at) => (at % 2 ? h("mark", part) : part));
 }

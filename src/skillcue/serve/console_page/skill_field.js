@@ -2,6 +2,7 @@
 
 import { library, libraryEvents } from "./api.js";
 import { fill, h } from "./dom.js";
+import { t } from "./strings.js";
 
 const ids = h("datalist", { id: "skill-ids" });
 libraryEvents.addEventListener("change", () => {
@@ -14,6 +15,6 @@ libraryEvents.addEventListener("change", () => {
 export function skillField(onPick) {
   const pick = () => library.byId.has(field.value) && onPick(field.value);
   const oninput = (event) => [undefined, "insertReplacementText"].includes(event.inputType) && pick();
-  const field = h("input.name", { list: ids.id, spellcheck: "false", autocomplete: "off", oninput, onchange: pick, onfocus: () => field.select() });
+  const field = h("input.name", { list: ids.id, placeholder: t("A skill's name"), spellcheck: "false", autocomplete: "off", oninput, onchange: pick, onfocus: () => field.select() });
   return field;
 }
