@@ -170,9 +170,15 @@ def test_a_file_that_gives_no_cases_says_why(read, name, text, severity, code):
     assert (cases, finding.severity, finding.code) == ([], severity, code)
 
 
-def test_an_edit_to_a_case_file_is_never_missed(read):
-    assert gist(read("evals/cases.yaml", "- Rain?")[0]) == [YES]
+def test_cases_are_cached_and_a_change_is_never_missed(read, write_skill, project):
+    for number in range(20):
+        write_skill(f"z{number}", files={"evals/cases.yaml": "- request: Sleet?\n  expect: sleet\n"})
+    first = read("evals/cases.yaml", FORMAT_1)
+    assert len(first[1]) == 20 and list((project.parent / "skillcue-home/cache/cases").iterdir())
+    assert read_cases(Catalog("skills")) == first
     assert read("evals/cases.yaml", "- Snow?")[0][0].request == "Snow?"
+    write_skill("sleet")
+    assert read_cases(Catalog("skills"))[1] == []
 
 
 KEYS = ["request", "prompt", "expect", "forbid", "none", "history", "arguments", "answer", "makes", "files", "cases"]

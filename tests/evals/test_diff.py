@@ -1,3 +1,4 @@
+import random
 import shutil
 import subprocess
 
@@ -97,6 +98,21 @@ def test_a_wording_is_tried_without_touching_the_file(library, write_skill, run)
     assert (status, out["redescribed"], out["untested"]) == (1, ["dover"], ["dover"])
     assert "dover" in [change["taker"] for change in out["regressions"]]
     assert (library / "dover/SKILL.md").read_bytes() == before
+
+
+def test_in_a_large_library_only_an_edits_reach_is_routed_again_with_the_same_result(write_skill, project, run):
+    draws = random.Random(0)
+    (project / "skillcue.toml").write_text('encoder = "words"\n')
+    topics = [["".join(draws.choices("bcdfgklmnprtvz", k=7)) for _ in range(12)] for _ in range(50)]
+    for number, words in enumerate(topics):
+        cases = "".join(f"- {' '.join(draws.sample(words, 3))}\n" for _ in range(12))
+        write_skill(f"s{number}", " ".join(words), files={"evals/cases.yaml": cases})
+    base = shutil.copytree(project / "skills", project.parent / "base")
+    taken = (base / "s7/evals/cases.yaml").read_text().split("\n")[0].removeprefix("- ")
+    write_skill(taken.replace(" ", "-"), taken)
+    quick, whole = run("diff", base)[1], run("diff", base, "--fresh")[1]
+    assert any("within the edit's reach" in note for note in quick["notes"])
+    assert quick["regressions"] == whole["regressions"] and whole["regressions"][0]["victim"] == "s7"
 
 
 def test_only_errors_that_are_new_fail_it(library, project, run):

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillcue import Catalog, Router
+from skillcue.catalog.case import Case
 from skillcue.evals.folds import NEAR, assign_folds
 from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.stats import Rate, sign_test
@@ -46,11 +47,11 @@ def test_neither_a_case_nor_its_near_duplicates_teach_the_router_that_grades_it(
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.lists(st.sampled_from([f"w{letter}x" for letter in "abcdefghij"]), min_size=1).map(" ".join)))
 def test_every_pair_of_near_duplicates_shares_a_fold(requests):
-    folds = assign_folds(requests)
+    folds = assign_folds(map(Case, requests))
     for first, second in itertools.combinations(requests, 2):
         one, other = set(terms(first)), set(terms(second))
         assert len(one & other) < NEAR * len(one | other) or folds[first] == folds[second]
-    assert folds == assign_folds(reversed(requests))
+    assert folds == assign_folds(map(Case, reversed(requests)))
 
 
 def test_one_skills_cases_still_run_against_the_whole_catalog(library, run):

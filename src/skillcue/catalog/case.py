@@ -35,7 +35,7 @@ class Case:
     reads: tuple[str, ...] = ()
     """Files of a skill that must be read, from the skill's folder."""
     files: tuple[str, ...] = ()
-    """The absolute paths of files to hand over with the request."""
+    """The absolute paths of files to hand over with the request, counted from the case file's folder."""
     checks: tuple[Check, ...] = ()
     rubric: tuple[str, ...] = ()
 

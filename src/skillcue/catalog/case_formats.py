@@ -44,7 +44,7 @@ def read_case(raw: Any, owner: str, folder: str) -> Case:
     case = Case(
         request,
         name=str(raw.get("name") or raw.get("id") or ""),
-        files=tuple(_input_path(name, folder) for name in _texts(raw, "files")),
+        files=tuple(os.path.normpath(os.path.join(folder, name)) for name in _texts(raw, "files")),
     )
     case = _own_case(case, raw, owner) if ours else _other_case(case, raw, owner)
     if not (case.expect or case.forbid or case.none):
@@ -139,12 +139,6 @@ def _check(kind: CheckKind, value: str, file: str) -> Check:
         except (re.error, OverflowError) as error:
             raise BadCase(f"`{value}` is no regular expression: {error}. Mend it, or use `contains`.") from error
     return Check(kind, value, file)
-
-
-def _input_path(name: str, folder: str) -> str:
-    """Some tools count from the case file's folder and some from the skill's."""
-    beside, above = (os.path.normpath(os.path.join(base, name)) for base in (folder, os.path.dirname(folder)))
-    return above if os.path.exists(above) and not os.path.exists(beside) else beside
 
 
 def _refuse_unknown(raw: Mapping[str, Any], known: Collection[str]) -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from skillcue.catalog.case import Case, Check
@@ -11,10 +12,10 @@ from skillcue.catalog.case_formats import REQUEST_KEYS, BadCase, read_case, usua
 from skillcue.catalog.case_syntax import Located, parse_values
 from skillcue.catalog.catalog import Catalog, UnknownSkillError
 from skillcue.catalog.contents import TRIGGER_TESTS
-from skillcue.catalog.entry import Entry
+from skillcue.catalog.entry import Entry, digest_of
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_bytes
+from skillcue.files import MEGABYTE, read_bytes, read_cached, write_cached
 from skillcue.text import decode, unix_lines
 
 __all__ = ["CASES_FILE", "Case", "Check", "read_case_file", "read_cases"]
@@ -22,6 +23,7 @@ __all__ = ["CASES_FILE", "Case", "Check", "read_case_file", "read_cases"]
 CASES_FILE = "evals/cases.yaml"
 FORMAT_VERSION = 1
 FILE_BYTES = 16 * MEGABYTE
+_CACHED_FROM = 20  # files; fewer are read about as fast as the cache is
 _CASE_FILE_NAMES = ("cases.yaml", "cases.yml", "evals.json", "queries.json", TRIGGER_TESTS)
 _LIST_KEYS = ("cases", "evals", "queries")
 _TRIGGER_KEYS = {"should_trigger_prompts": True, "should_not_trigger_prompts": False}
@@ -33,12 +35,31 @@ def read_cases(catalog: Catalog) -> tuple[list[Case], list[Finding]]:
     owners: dict[str, Entry | None] = {
         path: entry for entry in catalog for version in (entry, *entry.variants) for path in version.case_files
     }
+    paths = list(dict.fromkeys([*owners, *catalog.case_files]))
+    file, version = catalog.settings.cache / "cases" / digest_of(ascii(catalog.roots)), _version(catalog)
+    kept = read_cached(file, tuple[str, list[Case], list[Finding]]) if len(paths) >= _CACHED_FROM else None
+    if kept and kept[0] == version:
+        return kept[1:]
     cases, findings = [], []
-    for path in dict.fromkeys([*owners, *catalog.case_files]):
+    for path in paths:
         found, problems = read_case_file(path, catalog, owners.get(path))
         cases += found
         findings += problems
+    # The version does not cover sub-skills, so cases that name one are read afresh each time.
+    named = {id for case in cases for id in (*case.expect, *case.forbid, *case.acceptable)}
+    lost = any(finding.code == "unknown-skill" and "/" in finding.message for finding in findings)
+    if len(paths) >= _CACHED_FROM and not lost and all(id in catalog for id in named):
+        write_cached(file, (version, cases, findings))
     return cases, findings
+
+
+def _version(catalog: Catalog) -> str:
+    """Changes with the case files and the skills' names, but not with a skill's text."""
+    versions = [version for entry in catalog for version in (entry, *entry.variants)]
+    skills = [(one.id, one.name, one.path, one.case_files, one.cases_digest, one.manual_only) for one in versions]
+    left_out = [(left.entry.id, left.reason) for left in catalog.left_out]
+    reader = [os.stat(path).st_mtime_ns for path in sorted(Path(__file__).parent.glob("case*.py"))]
+    return digest_of(ascii((reader, skills, left_out, catalog.case_files, catalog.with_skills(()).fingerprint)))
 
 
 def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> tuple[list[Case], list[Finding]]:

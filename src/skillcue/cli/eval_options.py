@@ -28,6 +28,7 @@ def add_eval_arguments(parser: argparse.ArgumentParser) -> None:
     report = "also write a report: .json, .xml (JUnit), .md or .html (repeatable)"
     parser.add_argument("--report", action="append", default=[], metavar="FILE", help=report)
     parser.add_argument("--all", action="store_true", help="show every row of every table")
+    parser.add_argument("--fresh", action="store_true", help="use nothing from earlier runs, and route every case")
     add = parser.add_argument_group("model options").add_argument
     add("--model", action="append", default=[], help="test this model instead of the router (repeatable)")
     add("--base-url", metavar="URL", help="the OpenAI-compatible server of the models; its key is SKILLCUE_API_KEY")
@@ -45,7 +46,6 @@ def add_eval_arguments(parser: argparse.ArgumentParser) -> None:
     add("--concurrency", type=positive, default=4, metavar="N", help="attempts under way at once (4)")
     add("--rate", type=_amount, metavar="N", help="the most model calls a minute")
     add("--timeout", type=_amount, default=300, metavar="S", help="seconds after which an attempt is unmeasured (300)")
-    add("--fresh", action="store_true", help="ignore the attempts that earlier runs have kept")
     add("--cluster", metavar="ADDRESS", help="make the attempts on this Ray cluster")
 
 

@@ -8,8 +8,10 @@ from typing import Any
 
 from skillcue.catalog import Catalog, Entry, Finding
 from skillcue.catalog.cases import Case, read_cases
-from skillcue.evals.folds import assign_folds, route_held_out
+from skillcue.evals.folds import assign_folds
+from skillcue.evals.held_out import HeldOut
 from skillcue.evals.probes import probes_of
+from skillcue.evals.reach import route_again
 from skillcue.evals.results import ROUTER, Attempt
 from skillcue.evals.router_eval import WORDS_ONLY, grade_route
 from skillcue.evals.stats import Rate
@@ -131,18 +133,26 @@ class Comparison:
     """The result if no request changes hands."""
 
 
-def diff_routing(base: Router, new: Router, *, base_read: Read | None = None) -> Diff:
+def diff_routing(base: Router, new: Router, *, base_read: Read | None = None, quick: bool = False) -> Diff:
     """Compare two routers' picks, cross-validated. Skills with no cases are probed with their own text.
 
-    `base_read` is what `read_cases` gave for the base, if its files have been edited since.
+    `base_read` is what `read_cases` gave for the base, if its files have been edited since. `quick` keeps routes and
+    redoes only those within an edit's reach; it is for routers with no rules beyond the settings'.
     """
     comparison = compare(base.catalog, new.catalog, probe=True, base_read=base_read)
     graded = comparison.graded
-    sides, notes = [], set()
-    for router, teaching in ((base, comparison.base_cases), (new, comparison.new_cases)):
-        routes = route_held_out(router, teaching, graded, comparison.folds)
-        sides.append([grade_route(router.catalog, *pair) for pair in zip(graded, routes, strict=True)])
-        notes |= {WORDS_ONLY for route in routes if route.words_only}
+    then = HeldOut(base, comparison.base_cases, comparison.folds, keep=quick)
+    since = HeldOut(new, comparison.new_cases, comparison.folds, keep=quick)
+    earlier = then.routes(graded)
+    redone = route_again(then, since, graded, earlier) if quick else dict(enumerate(since.routes(graded)))
+    later = [redone.get(place, route) for place, route in enumerate(earlier)]
+    sides = [
+        [grade_route(router.catalog, *pair) for pair in zip(graded, routes, strict=True)]
+        for router, routes in ((base, earlier), (new, later))
+    ]
+    notes = [WORDS_ONLY] if any(route.words_only for route in (*earlier, *later)) else []
+    if len(redone) < len(graded):
+        notes.append(f"Requests within the edit's reach were routed again: {len(redone):,}. --fresh routes them all.")
     changes: dict[str, list[Change]] = {"failed": [], "passed": [], "same": []}
     for case, before, now in zip(graded, *sides, strict=True):
         if set(before.loaded) != set(now.loaded):
@@ -167,7 +177,7 @@ def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: Read | None 
     covered = {id for case in cases for id in case.expect}
     bare = [entry for entry in base if probe and entry.id not in covered and entry.id in new and not entry.manual_only]
     probes = [case for entry in bare for case in probes_of(entry)]
-    folds = assign_folds(case.request for case in (*base_cases, *new_cases))
+    folds = assign_folds([*base_cases, *new_cases])
     findings = _new_errors([*base.diagnostics, *base_findings], [*new.diagnostics, *new_findings])
     notes = () if cases or probes else ("Nothing was measured, since there are no cases. Add one with: skillcue learn",)
     blank = Diff(_edits(base, new, new_cases), len(cases), len(probes), findings=findings, notes=notes)
@@ -215,7 +225,7 @@ def _new_errors(before: Sequence[Finding], now: Sequence[Finding]) -> tuple[Find
 def _overlaps(router: Router, graded: Sequence[Case], attempts: Sequence[Attempt]) -> tuple[Overlap, ...]:
     probed = [(case.owner, attempt) for case, attempt in zip(graded, attempts, strict=True) if case.probe]
     taken = Counter(_pair(id, other) for id, attempt in probed if id not in attempt.loaded for other in attempt.loaded)
-    untaught = router.taught(())
+    untaught = router.taught(()) if probed else router
     cosines = {_pair(id, other): cosine for id in dict(probed) for other, cosine in untaught.similar(id, 3)}
     pairs = {*taken, *(pair for pair, cosine in cosines.items() if cosine >= _OVERLAPPING_COSINE)}
     overlaps = [Overlap(*pair, taken[pair], cosines.get(pair)) for pair in pairs]

@@ -3,10 +3,11 @@
 import math
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from skillcue.catalog.case import Case
-from skillcue.routing import Route, Router
+from skillcue.routing import Router
+from skillcue.routing.intents import with_context
 from skillcue.routing.words import terms
 
 FOLDS = 5
@@ -14,28 +15,16 @@ NEAR = 0.6
 """Two requests are near-duplicates if they share this much of their terms (Jaccard's index)."""
 
 
-def assign_folds(requests: Iterable[str]) -> dict[str, int]:
+def assign_folds(cases: Iterable[Case]) -> dict[str, int]:
     """Each request's fold. It follows from the request's words, so adding a case does not reshuffle the others."""
-    spelled = {request: frozenset(terms(request) or request.casefold().split()) for request in requests}
+    texts = {case.request: with_context(case.request, case.history) for case in cases}  # As the router learns them.
+    spelled = {request: frozenset(terms(text) or text.casefold().split()) for request, text in texts.items()}
     leaders = _leaders(set(spelled.values()))
     return {request: zlib.crc32(" ".join(sorted(leaders[own])).encode()) % FOLDS for request, own in spelled.items()}
 
 
 def without_fold(router: Router, cases: Iterable[Case], folds: Mapping[str, int], fold: int) -> Router:
     return router.taught([case for case in cases if folds[case.request] != fold])
-
-
-def route_held_out(
-    router: Router, teaching: Sequence[Case], graded: Sequence[Case], folds: Mapping[str, int]
-) -> list[Route]:
-    """Route each graded case with a router that the other folds have taught."""
-    routes: dict[int, Route] = {}
-    for fold in sorted({folds[case.request] for case in graded}):
-        held = {place: case for place, case in enumerate(graded) if folds[case.request] == fold}
-        requests, histories = [case.request for case in held.values()], [case.history for case in held.values()]
-        found = without_fold(router, teaching, folds, fold).route_many(requests, histories)
-        routes |= dict(zip(held, found, strict=True))
-    return [routes[place] for place in range(len(graded))]
 
 
 def _leaders(requests: set[frozenset[str]]) -> dict[frozenset[str], frozenset[str]]:

@@ -1,9 +1,22 @@
 """The files that a case hands over with its request."""
 
+import dataclasses
+import os
 from pathlib import Path
 
 from skillcue.catalog.case import Case
 from skillcue.catalog.contents import CASE_FOLDERS
+
+
+def with_inputs_found(case: Case) -> Case:
+    """Some tools count a case's files from the skill's folder, and not from the case file's."""
+    folder = os.path.dirname(case.path)
+
+    def found(file: str) -> str:
+        above = os.path.normpath(os.path.join(folder, "..", os.path.relpath(file, folder or ".")))
+        return above if not os.path.exists(file) and os.path.exists(above) else file
+
+    return dataclasses.replace(case, files=tuple(map(found, case.files))) if case.files else case
 
 
 def input_problem(case: Case) -> str:

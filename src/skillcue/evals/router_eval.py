@@ -4,8 +4,8 @@ import dataclasses
 
 from skillcue.catalog import Catalog
 from skillcue.catalog.case import Case
-from skillcue.evals.folds import route_held_out
 from skillcue.evals.grading import loading_problems
+from skillcue.evals.held_out import HeldOut
 from skillcue.evals.results import ROUTER, Attempt, Evaluation, Result
 from skillcue.evals.suite import Suite, read_suite
 from skillcue.routing import Route, Router
@@ -13,10 +13,10 @@ from skillcue.routing import Route, Router
 WORDS_ONLY = "The encoder was not at hand, so skills were ranked by words alone. With it, results may differ."
 
 
-def evaluate_router(router: Router, suite: Suite | None = None) -> Evaluation:
-    """Route the cases against the whole catalog, cross-validated."""
+def evaluate_router(router: Router, suite: Suite | None = None, *, keep: bool = False) -> Evaluation:
+    """Route the cases against the whole catalog, cross-validated. For `keep`, see HeldOut."""
     suite = suite or read_suite(router.catalog)
-    routes = route_held_out(router, suite.cases, suite.graded, suite.folds)
+    routes = HeldOut(router, suite.cases, suite.folds, keep=keep).routes(suite.graded)
     attempts = [grade_route(router.catalog, *pair) for pair in zip(suite.graded, routes, strict=True)]
     results = [Result(case, ROUTER, one.outcome, (one,)) for case, one in zip(suite.graded, attempts, strict=True)]
     notes = [WORDS_ONLY] if any(route.words_only for route in routes) else []

@@ -14,7 +14,7 @@ class Rate:
     hits: int = 0
     tries: int = 0
     by_case: tuple[float, ...] = ()
-    """Each case's own rate, where the tries are repeats of fewer cases. A case then counts once, however often tried."""
+    """Each case's own rate, where the tries are repeats of fewer cases. A case then counts only once."""
 
     @staticmethod
     def of(outcomes: Iterable[bool]) -> "Rate":

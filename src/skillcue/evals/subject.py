@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillcue.catalog.case import Case
+from skillcue.evals.inputs import with_inputs_found
 from skillcue.routing import Router
 
 
@@ -66,8 +67,10 @@ class Options:
     cluster: str | None = None
 
     def trimmed(self, case: Case) -> Case:
-        """The case without the parts that this run leaves out."""
-        return dataclasses.replace(case, reads=(), files=(), checks=(), rubric=()) if self.loading_only else case
+        """The case as this run tries it."""
+        if self.loading_only:
+            return dataclasses.replace(case, reads=(), files=(), checks=(), rubric=())
+        return with_inputs_found(case)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def read_suite(catalog: Catalog, skills: Sequence[str] = (), match: str = "") ->
     if not graded:
         advice = "No case matches the selection." if cases else "There are no cases. Add one with: skillcue learn"
         notes.append(f"Nothing was measured. {advice}")
-    folds = assign_folds(case.request for case in cases)
+    folds = assign_folds(cases)
     return Suite(tuple(cases), tuple(graded), folds, tuple(findings), tuple(notes))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from skillcue.catalog import Catalog, DependencyError
 from skillcue.catalog.case import Case
 from skillcue.evals.estimate import Estimate
+from skillcue.evals.inputs import with_inputs_found
 from skillcue.evals.model_eval import Planned
 from skillcue.evals.results import Attempt, Evaluation, Result, Worth, rate_of
 from skillcue.evals.runner import Progress, Runner
@@ -96,7 +97,7 @@ def _without(catalog: Catalog, id: str) -> Catalog:
 
 
 def _task_of(case: Case) -> Case:
-    return dataclasses.replace(case, expect=(), forbid=(), acceptable=(), arguments={}, reads=())
+    return dataclasses.replace(with_inputs_found(case), expect=(), forbid=(), acceptable=(), arguments={}, reads=())
 
 
 def _result(case: Case, label: str, attempts: list[Attempt]) -> Result:

@@ -27,7 +27,9 @@ def run(args: argparse.Namespace) -> int:
     if args.worth and (not subjects or args.loading_only):
         raise UsageError("--worth compares finished tasks, so it needs --model or --agent, and not --loading-only.")
     if not subjects:
-        return show(evaluate_router(router, read_suite(catalog, args.ids, args.match)), catalog, args)
+        return show(
+            evaluate_router(router, read_suite(catalog, args.ids, args.match), keep=not args.fresh), catalog, args
+        )
 
     from skillcue.evals.model_eval import ModelEval
     from skillcue.evals.worth import WorthEval
