@@ -17,7 +17,7 @@ from http_load import MODEL_SECONDS, USE_A_TOOL, Connection, Server, converse, s
 
 from skillcue import Catalog
 
-CONVERSATIONS, TURNS, ROUNDS = 200, 3, 3
+CONVERSATIONS, TURNS, ROUNDS = 200, 2, 3
 GOAL = 1 / 1.2
 PEER = "bare pydantic-ai"
 HERE = Path(__file__).parent
