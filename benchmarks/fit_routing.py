@@ -16,6 +16,7 @@ from routing_sets import (
     ENGLISH,
     OWN_REQUESTS,
     Trial,
+    mixed_trials,
     other_languages,
     read_requests,
     read_trial,
@@ -27,18 +28,21 @@ from scipy.special import expit
 
 from skillcue.routing import weights as tuned
 from skillcue.routing.encoder import Encoder, NamedEncoder, encoders_for
-from skillcue.routing.engine import open_engine
+from skillcue.routing.engine import Engine
 from skillcue.routing.ranker import FINALISTS, Ranking, confidences, log_odds, weighted
 from skillcue.routing.reading import read_all
 from skillcue.routing.vectors import kept_meanings
 
 LEXICAL = ["words", "pairs", "fragments", "length", "name"]
-RANK = {"ENGLISH": ["meaning", "topic", *LEXICAL], "TRANSLATED": ["meaning", "topic", "both translated", *LEXICAL[:-1]]}
+RANK = {
+    "ENGLISH": ["meaning", "topic", *LEXICAL],
+    "TRANSLATED": ["meaning", "topic", "both translated", "characters", *LEXICAL[:-2]],
+}
 RANK |= {"NAMED": ["meaning", *LEXICAL], "WORDS": LEXICAL}
 COVERAGE = ["covered", "fragments", "known", "size", "constant"]
 GATE = {"ENGLISH": ["nearness", "topic", *COVERAGE], "NAMED": ["nearness", *COVERAGE], "WORDS": COVERAGE}
 GATE["TRANSLATED"] = ["nearness", "both translated", "covered", "size", "constant"]
-MOST_REQUESTS = 600
+MOST_REQUESTS = 1000
 Ranked = list[tuple[Ranking, np.ndarray]]
 """For each request, its ranking and which of the finalists are right."""
 
@@ -53,7 +57,7 @@ def ranked(trial: Trial, mode: str) -> Ranked:
         encoder = NamedEncoder("the standard one, named", lambda texts: kept_meanings(standard, texts, settings.cache))
     elif mode == "WORDS":
         encoder = Encoder()
-    engine = open_engine(trial.catalog, trial.catalog.skills, encoder, quietly).taught(trial.examples, quietly)
+    engine = Engine(trial.catalog, trial.catalog.skills, encoder, trial.examples)
     cases = trial.requests[:MOST_REQUESTS]
     readings = read_all([case.request for case in cases], encoder, settings.cache, quietly)
     rankings = [engine.rank(reading, {}) for reading in readings]
@@ -182,18 +186,23 @@ def main(data_folder: str, corpus: str, *steps: str) -> None:
     english = {name: read_trial(data, name) for name in ENGLISH}
     chinese = [read_trial(data, "addy-zh"), read_trial(data, "acebench-zh"), spoken_chinese(Path(corpus))]
     foreign = [*chinese, read_trial(data, "addy-zh", "addy"), other_languages(data)]
-    mixed = english["addy"].catalog.with_skills([*english["addy"].catalog, *chinese[1].catalog.skills[:100]])
-    foreign.append(Trial("addy-zh on a mix", mixed, chinese[0].requests))
+    foreign += mixed_trials(data, Path(corpus))
     modes = [mode for mode in RANK if mode in steps] or list(RANK)
     trials = {mode: foreign if mode == "TRANSLATED" else list(english.values()) for mode in modes}
     if "rank" in steps:
         for mode in modes:
-            fit_ranking(mode, trials[mode], mode, RANK[mode], {})
+            # Only the right skills have bodies in the mixed sets, so they would teach a false weight for length.
+            fixed = {"length": tuned.ENGLISH.rank["length"]} if mode == "TRANSLATED" else {}
+            fit_ranking(mode, trials[mode], mode, RANK[mode], fixed)
     if "teach" in steps:
         names = ("toole", "clinc", "nvidia", "magnus", "bfcl-live")
-        taught = [taught_trial(data, name, half=half) for name in names for half in (False, True)]
-        fixed = tuned.ENGLISH.rank | tuned.STEERING | dict.fromkeys(tuned.TEACHING, 0)
-        fit_ranking("TEACHING", taught, "ENGLISH", [name for name in tuned.TEACHING if name != "taught"], fixed)
+        fixed, slopes = (
+            tuned.ENGLISH.rank | tuned.STEERING,
+            [n for n in tuned.TEACHING if n not in ("examples", "taught")],
+        )
+        whole, halves = ([taught_trial(data, name, half=half) for name in names] for half in (False, True))
+        fit_ranking("TEACHING", whole, "ENGLISH", slopes, fixed | dict.fromkeys(slopes, 0))
+        fit_ranking("and in it", halves, "ENGLISH", ["examples"], fixed | {"examples": 0, "taught": 0})
     if "gate" in steps:
         off_topic = read_requests(data / "routing" / "off-topic.jsonl")
         strays = [strays_for(english[name], off_topic) for name in ("nvidia", "magnus", "addy", "skillsbench")]

@@ -85,3 +85,12 @@ def other_languages(data: Path) -> Trial:
     """Requests in fifteen languages for a library in English."""
     requests = read_requests(OWN_REQUESTS / "other-languages.jsonl")
     return Trial("addy-others", read_trial(data, "addy").catalog, requests)
+
+
+def mixed_trials(data: Path, corpus: Path) -> list[Trial]:
+    """Chinese requests for English skills among Chinese ones, and for Chinese skills among English ones."""
+    trials = []
+    for trial, others in ((read_trial(data, "addy-zh", "addy"), "acebench-zh"), (spoken_chinese(corpus), "bfcl")):
+        skills = [*trial.catalog, *read_entries(data / "routing" / others / "catalog.jsonl")[:100]]
+        trials.append(Trial(f"{trial.name} and {others}", trial.catalog.with_skills(skills), trial.requests))
+    return trials

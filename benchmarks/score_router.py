@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/score_router.py DATA CORPUS [PART ...]
 
-The parts are english, languages, teaching, words, sizes and distractors; the default is all of them. Any other PART
-names a further set under DATA/routing. CORPUS is the unpacked corpus.tar.xz.
+The parts are english, languages, teaching, words, sizes, intents and distractors; the default is all. Any other
+PART names a further set under DATA/routing. CORPUS is the unpacked corpus.tar.xz.
 """
 
 import dataclasses
@@ -13,7 +13,17 @@ import sys
 from pathlib import Path
 from statistics import mean
 
-from routing_sets import ENGLISH, Trial, other_languages, read_requests, read_trial, spoken_chinese, taught_trial
+from routing_sets import (
+    ENGLISH,
+    OWN_REQUESTS,
+    Trial,
+    mixed_trials,
+    other_languages,
+    read_requests,
+    read_trial,
+    spoken_chinese,
+    taught_trial,
+)
 
 from skillcue import Catalog, Router, Settings
 from skillcue.catalog.cases import Case
@@ -59,8 +69,8 @@ def show_with_mean(results: dict[str, dict[str, float]]) -> None:
     show("mean", {key: mean(row[key] for row in rows) for key in rows[0]})
 
 
-def refusals(data: Path, trial: Trial) -> dict[str, float]:
-    pairs = routes_of(dataclasses.replace(trial, requests=read_requests(data / "routing" / "off-topic.jsonl")))
+def refusals(trial: Trial, requests: list[Case]) -> dict[str, float]:
+    pairs = routes_of(dataclasses.replace(trial, requests=requests))
     shares = {"refused": "selected", "nothing offered": "shortlist", "nothing ahead": "load_ahead"}
     return {key: 100 * mean(not getattr(route, field) for _, route in pairs) for key, field in shares.items()}
 
@@ -69,7 +79,8 @@ def english(data: Path, corpus: Path, settings: Settings | None = None) -> None:
     trials = [read_trial(data, name) for name in ENGLISH]
     trials = [dataclasses.replace(one, catalog=Catalog(one.catalog.skills, settings=settings)) for one in trials]
     show_with_mean({trial.name: figures(routes_of(trial)) for trial in trials})
-    show_with_mean({f"off-topic, {trial.name}": refusals(data, trial) for trial in trials[:4]})
+    off_topic = read_requests(data / "routing" / "off-topic.jsonl")
+    show_with_mean({f"off-topic, {trial.name}": refusals(trial, off_topic) for trial in trials[:4]})
 
 
 def words(data: Path, corpus: Path) -> None:
@@ -79,8 +90,11 @@ def words(data: Path, corpus: Path) -> None:
 def languages(data: Path, corpus: Path) -> None:
     trials = [read_trial(data, "addy-zh"), read_trial(data, "acebench-zh"), spoken_chinese(corpus)]
     trials += [read_trial(data, "addy-zh", "addy"), read_trial(data, "addy", "addy-zh"), other_languages(data)]
-    for trial in trials:
+    for trial in (*trials, *mixed_trials(data, corpus)):
         show(trial.name, figures(routes_of(trial)))
+    off_topic = read_requests(OWN_REQUESTS / "off-topic-zh.jsonl")
+    for trial in trials[:4:3]:
+        show(f"off-topic, {trial.name}", refusals(trial, off_topic))
 
 
 def teaching(data: Path, corpus: Path) -> None:
@@ -111,12 +125,24 @@ def sizes(data: Path, corpus: Path) -> None:
         show(f"{size} skills", figures(pairs))
 
 
+def intents(data: Path, corpus: Path) -> None:
+    """Two requests for different skills, joined by "Also:"."""
+    for trial in (read_trial(data, name) for name in ("nvidia", "bfcl-live")):
+        pairs = zip(trial.requests[:60], trial.requests[60:120], strict=True)
+        joined = [
+            Case(f"{a.request} Also: {b.request}", expect=a.expect + b.expect) for a, b in pairs if a.expect != b.expect
+        ]
+        routes = routes_of(dataclasses.replace(trial, requests=joined))
+        picked = 100 * mean(set(case.expect) <= set(route.selected) for case, route in routes)
+        show(f"two of {trial.name}", {"both offered": figures(routes)["all offered"], "both picked": picked})
+
+
 def distractors(data: Path, corpus: Path) -> None:
     catalog = Catalog(corpus)
     show(f"nvidia among {len(catalog)}", figures(routes_of(Trial("", catalog, read_trial(data, "nvidia").requests))))
 
 
-PARTS = {part.__name__: part for part in (english, languages, teaching, words, sizes, distractors)}
+PARTS = {part.__name__: part for part in (english, languages, teaching, words, sizes, intents, distractors)}
 
 
 def main(data: str, corpus: str, *parts: str) -> None:

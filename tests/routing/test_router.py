@@ -75,6 +75,11 @@ def test_each_intent_gets_its_skill(router_for):
     assert set(route.selected) == {"weather", "currency"}
 
 
+def test_a_sentence_of_background_is_no_intent(router_for):
+    route = router_for().route("The weather forecast was for rain. Find and book me a flight between Oslo and Rome.")
+    assert route.selected == ("flights",)
+
+
 @pytest.mark.parametrize("place", [0, 150, 300])
 def test_a_long_request_is_read_whole(router_for, place):
     lines = [f"The committee met on day {number} to discuss the minutes." for number in range(300)]

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillcue.routing.profile import Profile, spaced
-from skillcue.routing.words import terms_of_word, words
+from skillcue.routing.words import is_unspaced, terms_of_word, words
 
-KINDS = WORD, PAIR, FRAGMENT, NAME = range(4)
-KIND_SHIFT = 30
+KINDS = WORD, CHARACTERS, PAIR, FRAGMENT, NAME = range(5)
+"""`CHARACTERS` are the words of scripts without spaces. They match so much more often that they are weighed apart."""
+KIND_SHIFT = 29
 """A key holds its term's kind above this bit, and the term's hash below it."""
 
 _HASH = (1 << KIND_SHIFT) - 1
@@ -33,27 +34,28 @@ class Bag:
     counts: NDArray[np.float32]
 
     def words_alone(self) -> "Bag":
-        end = self.keys.searchsorted(np.uint32(WORD + 1 << KIND_SHIFT))
+        end = self.keys.searchsorted(np.uint32(PAIR << KIND_SHIFT))
         return Bag(self.keys[:end], self.counts[:end])
 
 
 def request_bag(text: str, gloss: Gloss) -> Bag:
     written = words(text)
     stems = _word_keys(written)
-    names = [key | NAME << KIND_SHIFT for key in set(stems)]
+    names = [key & _HASH | NAME << KIND_SHIFT for key in set(stems)]
     return _bag(chain(stems, _pair_keys(written), _fragment_keys(text), names), gloss)
 
 
 def skill_bag(profile: Profile, gloss: Gloss) -> Bag:
     head, body = " ".join(profile.heads), words(profile.body)
     in_head = [*_word_keys(words(head)), *_pair_keys(words(head))] * _HEAD_REPEATS
-    names = [key | NAME << KIND_SHIFT for key in set(_word_keys(words(profile.name)))]
+    names = [key & _HASH | NAME << KIND_SHIFT for key in set(_word_keys(words(profile.name)))]
     return _bag(chain(in_head, _word_keys(body), _pair_keys(body[:_PAIRED_WORDS]), _fragment_keys(head), names), gloss)
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def keys_of_word(word: str) -> tuple[int, ...]:
-    return tuple(_hash(term) for term in terms_of_word(word))
+    kind = CHARACTERS if is_unspaced(word) else WORD
+    return tuple(_hash(term) | kind << KIND_SHIFT for term in terms_of_word(word))
 
 
 def _bag(keys: Iterable[int], gloss: Gloss) -> Bag:

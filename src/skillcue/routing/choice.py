@@ -7,7 +7,7 @@ from typing import Literal
 
 from skillcue.routing import weights as tuned
 from skillcue.routing.engine import Engine
-from skillcue.routing.intents import is_pleasantry, parts_of, with_context
+from skillcue.routing.intents import asks_for_more, is_background, is_pleasantry, parts_of, with_context
 from skillcue.routing.naming import Mentions, mentions
 from skillcue.routing.ranker import Ranking
 from skillcue.routing.reading import Reading
@@ -77,20 +77,22 @@ def _further_intents(
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The skills that win a part of the request: those sure enough to be picked, and those only to be shortlisted.
 
-    Parts are ranked by their words, which is quick. The encoder reads one only to confirm a pick.
+    The encoder reads only parts that the best skill leaves open, and of those only the ones whose words point to
+    another skill, unless the request says outright that it asks for more.
     """
-    main = whole.rows[0] if _fits(whole, tuned.SELECT_FIT) else -1
-    quick = {part: engine.rank(read(part, words_alone=True), bonuses) for part in parts_of(request)}
-    parts = [part for part, ranking in quick.items() if _fits(ranking, tuned.SELECT_FIT) and ranking.rows[0] != main]
+    parts, main = parts_of(request), whole.rows[0] if _fits(whole, tuned.SELECT_FIT) else -1
+    shares = engine.ranker.matcher.left_open(parts, main) if parts else []
+    parts = [part for part, share in zip(parts, shares, strict=True) if share >= tuned.LEFT_OPEN]
+    quick = {part: engine.rank(read(part, words_alone=True), bonuses) for part in parts}
+    promise = {part: one.confidences[0] for part, one in quick.items() if len(one.rows) and one.rows[0] != main}
+    least = 0 if asks_for_more(request) else tuned.WORTH_READING
     picks, others = [], []
-    for part in sorted(parts, key=lambda part: -quick[part].confidences[0])[:_MOST_PROMOTED]:
-        others += _best(engine, quick[part])
-        if _is_sure(quick[part], tuned.WORTH_READING):
-            ranking = engine.rank(read(part), bonuses)
+    for part in sorted(promise, key=lambda part: -promise[part])[:_MOST_PROMOTED]:
+        if promise[part] >= least and _is_sure(ranking := engine.rank(read(part), bonuses), tuned.WORTH_OFFERING):
             lead = ranking.fits[0] - ranking.fits[ranking.rows == main].max(initial=-math.inf)
-            picks += (
-                _best(engine, ranking) if lead > tuned.INTENTS_APART and _is_sure(ranking, tuned.SECOND_INTENT) else []
-            )
+            others += _best(engine, ranking)
+            if lead > tuned.INTENTS_APART and _is_sure(ranking, tuned.SECOND_INTENT) and not is_background(part):
+                picks += _best(engine, ranking)
     return picks, others
 
 

@@ -97,7 +97,7 @@ class StandardEncoder(Encoder):
             for id in _topical_tokens(model, word):
                 counts[id] = counts.get(id, 0) + count
         vectors = model.token_vectors(list(counts)) - _mean_token(model)
-        return unit(np.sqrt(np.array(list(counts.values()), np.float32)) @ vectors)
+        return unit(np.einsum("t,tw->w", np.sqrt(np.array(list(counts.values()), np.float32)), vectors))
 
     def gloss(self, text: str) -> Gloss:
         return self.translator().gloss(text) if self.multilingual and is_foreign(text) else {}

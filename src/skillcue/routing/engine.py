@@ -1,8 +1,6 @@
-"""An index with its encoder and its lessons: all that ranking needs, opened together."""
+"""An index with its encoder and its lessons: all that ranking needs."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog, Entry
@@ -18,26 +16,25 @@ if TYPE_CHECKING:
     from skillcue.catalog.cases import Case
 
 
-@dataclass(frozen=True)
 class Engine:
-    catalog: Catalog
-    skills: Sequence[Entry]
-    rows: dict[str, int]
-    """Each skill's place in `skills` and in the index, by its id."""
-    encoder: Encoder
-    index: Index
-    ranker: Ranker | None = None
+    """With None for `cases`, the catalog's own teach it. Passing an `index` spares opening it again."""
 
-    def taught(self, cases: Sequence["Case"] | None, progress: Progress) -> "Engine":
-        """With the lessons of these cases, or with None of the catalog's own."""
-        if cases is None:
-            lessons = self._own_lessons(progress)
-        else:
-            lessons = learn(self.catalog, self.rows, self.index, cases, self.encoder, progress)
-        return dataclasses.replace(self, ranker=Ranker(self.index, lessons))
+    def __init__(
+        self,
+        catalog: Catalog,
+        skills: Sequence[Entry],
+        encoder: Encoder,
+        cases: Sequence["Case"] | None,
+        progress: Progress = lambda label, done, total: None,
+        index: Index | None = None,
+    ) -> None:
+        self.catalog, self.skills, self.encoder = catalog, skills, encoder
+        self.rows = {entry.id: row for row, entry in enumerate(skills)}
+        self.index = index or open_index(catalog, skills, encoder, progress)
+        lessons = self._own_lessons(progress) if cases is None else self._learn(cases, progress)
+        self.ranker = Ranker(self.index, lessons)
 
     def rank(self, reading: Reading, bonuses: Mapping[int, float], least: int = 0) -> Ranking:
-        assert self.ranker, "an engine ranks only once it is taught"
         return self.ranker.rank(reading, self.weights_for(reading), bonuses, least)
 
     def weights_for(self, reading: Reading) -> weights.Weights:
@@ -47,6 +44,9 @@ class Engine:
             return weights.NAMED
         return weights.TRANSLATED if reading.translated else weights.ENGLISH
 
+    def _learn(self, cases: Sequence["Case"], progress: Progress) -> Lessons:
+        return learn(self.catalog, self.rows, self.index, cases, self.encoder, progress)
+
     def _own_lessons(self, progress: Progress) -> Lessons:
         folder = self.catalog.settings.cache / "lessons"
         name = ascii((self.encoder.name, self.catalog.fingerprint, "".join(self.index.keys)))
@@ -54,11 +54,5 @@ class Engine:
         if lessons is None:
             from skillcue.catalog.cases import read_cases
 
-            lessons = learn(self.catalog, self.rows, self.index, read_cases(self.catalog)[0], self.encoder, progress)
-            write_snapshot(folder, name, lessons)
+            write_snapshot(folder, name, lessons := self._learn(read_cases(self.catalog)[0], progress))
         return lessons
-
-
-def open_engine(catalog: Catalog, skills: Sequence[Entry], encoder: Encoder, progress: Progress) -> Engine:
-    rows = {entry.id: row for row, entry in enumerate(skills)}
-    return Engine(catalog, skills, rows, encoder, open_index(catalog, skills, encoder, progress))

@@ -4,20 +4,20 @@ import math
 import re
 from collections.abc import Sequence
 
-from skillcue.routing.words import terms_of_word, words
-from skillcue.text import CJK
+from skillcue.routing.words import is_unspaced, terms_of_word, words
 
 MOST_PARTS = 128
 _TURNS = 3
 _TURN_CHARACTERS = 1000
 _SHORT_FOLLOW_UP, _LONG_FOLLOW_UP = 2, 7  # In content words.
 
-_BREAK = re.compile(
-    r"(?<=[.!?;])\s+|[\n。！？；]+"
-    r"|\b(?:and(?: also| then)?|then|also|as well as|plus|after that|additionally|y luego|et puis|und dann)\b"
-    r"|另外|此外|然后|顺便|并且|同时|还有|接着|以及|[，,]\s*(?:再|并|还|也)",
-    re.IGNORECASE,
+_MORE = (
+    r"\b(?:also|and then|then|as well as|plus|after that|additionally|también|y luego|et puis|und dann|außerdem)\b"
+    r"|另外|此外|然后|顺便|并且|同时|还有|接着|以及|[，,]\s*(?:再|并|还|也)"
 )
+_BREAK = re.compile(rf"(?<=[.!?;])\s+|[\n。！？；]+|{_MORE}|\band\b", re.IGNORECASE)
+_STATEMENT = re.compile(r"\b(?:am|is|are|was|were|has|have|had|been)\b|^(?:I|we|my|our|the|it|this)\b", re.IGNORECASE)
+_WISH = re.compile(r"\?|\b(?:want|need|like|please|help|what|how|which|where|when|who|can|could)\b", re.IGNORECASE)
 _LEANS_BACK = re.compile(
     r"^\W*(?:and|but|or|now|also|then|ok|okay|yes|no|actually|(?:what|how) about|what if|y|et|und|e)\b"
     r"|\b(?:it|that|those|them|there|same|again|instead|too|another|one|ones)\b"
@@ -29,7 +29,6 @@ _PLEASANTRY = re.compile(
     r"|谢谢|多谢|好的|你好|再见|你|啦|了)*+",
     re.IGNORECASE,
 )
-_IS_CJK = re.compile(f"[{CJK}]")
 
 
 def parts_of(request: str) -> list[str]:
@@ -43,6 +42,16 @@ def parts_of(request: str) -> list[str]:
         step = math.ceil(len(middle) / (MOST_PARTS - 2 * ends))
         pieces[ends:-ends] = [". ".join(middle[start : start + step]) for start in range(0, len(middle), step)]
     return list(dict.fromkeys(pieces))
+
+
+def asks_for_more(request: str) -> bool:
+    """Whether a word such as "also" announces a further task."""
+    return bool(re.search(_MORE, request, re.IGNORECASE))
+
+
+def is_background(part: str) -> bool:
+    """Whether the part only says how things stand, as "Checkout was down." does."""
+    return bool(_STATEMENT.search(part)) and not _WISH.search(part)
 
 
 def is_follow_up(request: str) -> bool:
@@ -68,4 +77,4 @@ def with_context(request: str, history: Sequence[str]) -> str:
 
 
 def _content_words(text: str) -> float:
-    return sum(len(word) / 2 if _IS_CJK.match(word) else bool(terms_of_word(word)) for word in words(text))
+    return sum(len(word) / 2 if is_unspaced(word) else bool(terms_of_word(word)) for word in words(text))

@@ -51,14 +51,20 @@ class Model:
         self._graph, self._window, self._first_only = converted.graph, converted.window, converted.first_token_only
         self._scales = np.frombuffer(converted.scales, np.float32)[:, None]
         self._table = np.frombuffer(converted.table, np.int8).reshape(len(self._scales), -1)
+        self._cores_in_use = threading.Lock()
         self.tokenizer = Tokenizer.from_str(converted.tokenizer)
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        """A unit vector for each text. One text gets several cores; of many, each core takes its own."""
+        """A unit vector for each text. A lone text gets several cores; of many, each core takes its own."""
         if len(texts) == 1:
-            return self._encode(texts[0], self._shared_cores)[None]
+            alone = self._cores_in_use.acquire(blocking=False)
+            try:
+                return self._encode(texts[0], self._shared_cores if alone else self._one_core)[None]
+            finally:
+                if alone:
+                    self._cores_in_use.release()
         from concurrent.futures import ThreadPoolExecutor
 
         with ThreadPoolExecutor(_CORES) as pool:
@@ -101,7 +107,7 @@ class Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # It is built fused.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # It doubles a busy server's work.
         return onnxruntime.InferenceSession(self._graph, options, providers=["CPUExecutionProvider"])
 
 

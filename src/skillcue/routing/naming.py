@@ -11,14 +11,16 @@ _MENTION = re.compile(rf"(?<![A-Za-z0-9_./-])(?P<sign>[/$@]?)(?P<name>{_NAME})(?
 _QUOTES = "`'\"“”‘’「」* "
 _BEFORE_SKILL = re.compile(r"(?:\bskill|技能):?$", re.IGNORECASE)
 _AFTER_SKILL = re.compile(r"skill\b|(?:这个)?技能", re.IGNORECASE)
-_VERB = re.compile(r"(?:\b(?:use|using|run|load|call|invoke|with|via|try|apply)(?: the)?|用|调用|运行)$", re.IGNORECASE)
+_VERB = re.compile(r"(?:\b(?:use|using|run|load|call|invoke|with|via|try|ask)(?: the)?|用|调用|运行)$", re.IGNORECASE)
+_DONE = re.compile(r"\b(?:finished|used|ran|after|already|(?:I|we) just)\b[^.!?]*$|(?:已经|刚)[^。，]*$", re.IGNORECASE)
+_STATEMENT = re.compile(r"(?:skill )?(?:is|was|has|had|keeps|says|said)\b", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"(?:\b(?:not|never|without|instead of|rather than|except|avoid|skip|no)|n['’]t|不要?|别|勿)"
     r"\W*(?:(?:use|using|run|load|call|invoke|with|the|skill)\W*|使用|调用|用)*$",
     re.IGNORECASE,
 )
 _COINED = re.compile("[A-Za-z0-9][-_.:][A-Za-z0-9]|[a-z][A-Z]")
-_CONTEXT = 40
+_CONTEXT = 60
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Mentions:
     asked: list[str]
     """As in "use the pdf skill"."""
     mentioned: list[str]
+    """As in "I just finished pdf-tools; what next?"."""
     refused: list[str]
     """As in "without pdf-tools"."""
 
@@ -56,9 +59,10 @@ def mentions(request: str, catalog: Catalog) -> Mentions:
         after = request[match.end() : match.end() + _CONTEXT].lstrip(_QUOTES)
         coined = _COINED.search(match["name"])
         called = match["sign"] in ("$", "@") or _BEFORE_SKILL.search(before) or _AFTER_SKILL.match(after)
+        addressed = called or (coined and (not before or _VERB.search(before)))
         if (called or coined) and _REFUSAL.search(before):
             refused += ids
-        elif len(ids) == 1 and (called or (coined and (match["sign"] or not before or _VERB.search(before)))):
+        elif len(ids) == 1 and addressed and not _DONE.search(before) and not _STATEMENT.match(after):
             asked += ids
         elif called or coined:
             mentioned += ids

@@ -14,8 +14,8 @@ from skillcue.catalog import Catalog, Entry
 from skillcue.errors import UnavailableError
 from skillcue.routing.bags import Gloss, request_bag
 from skillcue.routing.encoder import MULTILINGUAL, Encoder, StandardEncoder, encoders_for
-from skillcue.routing.engine import Engine, open_engine
-from skillcue.routing.index import Progress
+from skillcue.routing.engine import Engine
+from skillcue.routing.index import Index, Progress
 from skillcue.routing.language import is_foreign
 from skillcue.routing.model import is_fetched, is_loaded
 from skillcue.routing.reading import Reading, read, read_all
@@ -39,7 +39,7 @@ class Opener:
         self._catalog, self._skills, self._progress, self._background = catalog, skills, progress, background
         self._notify = functools.cache(notify)  # Each line is said once.
         self.encoders = encoders_for(catalog.settings, self._notify)
-        self._untaught: dict[str, Engine] = {}
+        self._indexes: dict[str, Index] = {}
         self._start(None)
 
     def _start(self, cases: Sequence["Case"] | None) -> None:
@@ -76,7 +76,7 @@ class Opener:
             try:
                 self._ready, self._by_words = self._coming.result(patience), None
             except TimeoutError:
-                self._by_words = self._by_words or self._open_by_words()
+                self._by_words = self._by_words or Engine(self._catalog, self._skills, Encoder(), self._cases)
                 return self._by_words
             return self._ready
 
@@ -106,14 +106,10 @@ class Opener:
         return self._open_with(self.encoders[-1])
 
     def _open_with(self, encoder: Encoder) -> Engine:
-        if encoder.name not in self._untaught:
-            self._untaught[encoder.name] = open_engine(self._catalog, self._skills, encoder, self._progress)
-        return self._untaught[encoder.name].taught(self._cases, self._progress)
-
-    def _open_by_words(self) -> Engine:
-        def quietly(label: str, done: int, total: int) -> None: ...
-
-        return open_engine(self._catalog, self._skills, Encoder(), quietly).taught(self._cases, quietly)
+        index = self._indexes.get(encoder.name)
+        engine = Engine(self._catalog, self._skills, encoder, self._cases, self._progress, index)
+        self._indexes[encoder.name] = engine.index
+        return engine
 
     def _must_wait_for(self, encoder: Encoder, text: str) -> bool:
         """Whether the text needs a download that a server's request should not wait for. If so, it is started."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from skillcue.routing.bags import KIND_SHIFT, KINDS, NAME, WORD, Bag
+from skillcue.routing.bags import KIND_SHIFT, KINDS, NAME, PAIR, Bag, keys_of_word
+from skillcue.routing.words import words
 
 _SATURATION, _LENGTH_SHARE = 1.2, 0.75  # BM25's usual k1 and b.
 _UNSEEN_SKILLS = 10  # Counted into every catalog, so that a word in two skills of three is not taken for a common one.
@@ -78,33 +79,44 @@ class Matcher:
     def __init__(self, postings: Postings, lengths: NDArray[np.float32], taught: Postings) -> None:
         self._postings, self._taught, self._skills = postings, taught, len(lengths)
         totals = lengths.T.astype(np.float64)
-        totals[WORD] += np.bincount(taught.rows, taught.counts, self._skills)
+        np.add.at(totals, (taught.keys >> KIND_SHIFT, taught.rows), taught.counts)
         relative = totals / totals.mean(axis=1, keepdims=True).clip(min=1)
         self._damping = (_SATURATION * (1 - _LENGTH_SHARE + _LENGTH_SHARE * relative)).ravel()
         self._damping[NAME * self._skills :] = lengths[:, NAME].clip(min=1) - 1  # Makes it the share of the name.
 
     def match(self, bag: Bag) -> tuple[NDArray[np.float64], float]:
         """A row of scores for each kind of term, and the share of the request's words that any skill holds."""
-        places, rows, counts = self._with_taught(bag, *self._postings.lookup(bag.keys))
+        places, rows, counts = self._lookup(bag)
         kinds = (bag.keys >> KIND_SHIFT).astype(np.intp)
         holders = np.bincount(places, minlength=len(kinds))
         weights = np.sqrt(bag.counts) * rarity(holders, self._skills)
         known = np.bincount(kinds, weights**2 * (holders > 0), len(KINDS))
-        share = known[WORD] / max(float(weights[kinds == WORD] @ weights[kinds == WORD]), 1e-9)
+        share = known[:PAIR].sum() / max(float(np.square(weights[kinds < PAIR]).sum()), 1e-9)
         weights = np.where(kinds == NAME, holders.clip(min=1) ** -0.3, weights / np.sqrt(known.clip(min=1e-9))[kinds])
         cells = (kinds * self._skills)[places] + rows
         gains = weights[places] * counts / (counts + self._damping[cells])
         return np.bincount(cells, gains, len(self._damping)).reshape(len(KINDS), -1), float(share)
 
-    def _with_taught(
-        self, bag: Bag, places: NDArray[np.intp], rows: NDArray[np.int32], counts: NDArray[np.float32]
-    ) -> tuple[NDArray[np.intp], NDArray[np.integer], NDArray[np.floating]]:
+    def left_open(self, texts: Sequence[str], row: int) -> list[float]:
+        """For each text, the share of its known words, by rarity, that this row's skill does not hold."""
+        own = [{key for word in words(text) for key in keys_of_word(word)} for text in texts]
+        keys = sorted(set().union(*own))
+        places, rows, _ = self._postings.lookup(np.array(keys, np.uint32))
+        holders = np.bincount(places, minlength=len(keys))
+        worth = dict(zip(keys, (rarity(holders, self._skills) * (holders > 0)).tolist(), strict=True))
+        held = {keys[place] for place in places[rows == row].tolist()}
+        return [sum(worth[key] for key in some - held) / (sum(worth[key] for key in some) or 1) for some in own]
+
+    def _lookup(self, bag: Bag) -> tuple[NDArray[np.intp], NDArray[np.integer], NDArray[np.floating]]:
+        """The bag's postings, with a skill's own and taught counts of a word added up."""
+        places, rows, counts = self._postings.lookup(bag.keys)
         if not len(self._taught.keys):
             return places, rows, counts
-        more_places, more_rows, more_counts = self._taught.lookup(bag.keys)
-        end = np.count_nonzero(bag.keys[places] >> KIND_SHIFT == WORD)
-        pairs = np.r_[places[:end], more_places] * self._skills + np.r_[rows[:end], more_rows]
+        word_keys, join = bag.words_alone().keys, np.concatenate
+        more_places, more_rows, more_counts = self._taught.lookup(word_keys)
+        end = places.searchsorted(len(word_keys))
+        pairs = join([places[:end], more_places]) * self._skills + join([rows[:end], more_rows])
         distinct, inverse = np.unique(pairs, return_inverse=True)
-        summed = np.bincount(inverse, np.r_[counts[:end], more_counts])
+        summed = np.bincount(inverse, join([counts[:end], more_counts]))
         word_places, word_rows = np.divmod(distinct, self._skills)
-        return np.r_[word_places, places[end:]], np.r_[word_rows, rows[end:]], np.r_[summed, counts[end:]]
+        return join([word_places, places[end:]]), join([word_rows, rows[end:]]), join([summed, counts[end:]])

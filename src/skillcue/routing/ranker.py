@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillcue.routing import weights as tuned
-from skillcue.routing.bags import WORD
+from skillcue.routing.bags import PAIR
 from skillcue.routing.index import Index
 from skillcue.routing.lessons import BOUNDARY, COUNTEREXAMPLE, EXAMPLE, MARKS, NO_SKILL, REFERRAL, Lessons
 from skillcue.routing.postings import Matcher
@@ -19,7 +19,7 @@ Rows = NDArray[np.intp]
 
 FINALISTS = 100
 """Meaning and words pick so many skills from the whole catalog. Only those get the other signals."""
-_LEXICAL = ("words", "pairs", "fragments", "name")
+_LEXICAL = ("words", "characters", "pairs", "fragments", "name")
 _SHORT_BODY = 100
 _MOST_LOG_ODDS = 8
 
@@ -39,8 +39,8 @@ class Ranker:
     def __init__(self, index: Index, lessons: Lessons) -> None:
         self.index, self.lessons = index, lessons
         self._size = len(index.keys)
-        self._matcher = Matcher(index.postings, index.lengths, lessons.words)
-        self._length = np.log1p(index.lengths[:, WORD] / _SHORT_BODY)
+        self.matcher = Matcher(index.postings, index.lengths, lessons.words)
+        self._length = np.log1p(index.lengths[:, :PAIR].sum(axis=1) / _SHORT_BODY)
         self._examples, self._lesson_of = np.zeros(self._size), np.zeros(self._size, np.intp)
         self._examples[lessons.rows], self._lesson_of[lessons.rows] = lessons.examples, np.arange(len(lessons.rows))
 
@@ -58,7 +58,7 @@ class Ranker:
 
         signals = {name: column[rows] for name, column in signals.items()}
         signals |= self._fine_signals(reading, rows, signals, known) | self._steering(rows, cosines, signals)
-        scores = weighted(rank, signals) + [bonuses.get(row, 0) for row in rows.tolist()]
+        scores = weighted(rank, signals) + ([bonuses.get(row, 0) for row in rows.tolist()] if bonuses else 0)
         order = np.lexsort((rows, -scores.round(4)))
         signals = {name: column[order] for name, column in signals.items()}
         fits = weighted(weights.fit | tuned.STEERING, signals)
@@ -70,7 +70,7 @@ class Ranker:
         """The signals that are cheap enough for every skill, and the share of the request's words that any holds."""
         pull = np.zeros(self._size, np.float32)
         pull[self.lessons.rows] = _cosines(self.lessons.pulls, reading.meaning)
-        lexical, known = self._matcher.match(reading.bag)
+        lexical, known = self.matcher.match(reading.bag)
         signals = {"meaning": _cosines(self.index.meanings, reading.meaning), "pull": pull, "length": self._length}
         if reading.translated:  # Translated texts resemble each other a little, whatever they say.
             signals["both translated"] = self.index.translated.astype(np.float32)
@@ -78,14 +78,22 @@ class Ranker:
 
     def _fine_signals(self, reading: Reading, rows: Rows, broad: dict[str, Column], known: float) -> dict[str, Column]:
         examples, topic_pull, ones = self._examples[rows], np.zeros(len(rows)), np.ones(len(rows))
-        topic_pull[examples > 0] = self.lessons.topic_pulls[self._lesson_of[rows[examples > 0]]] @ reading.topic
+        topic_pull[examples > 0] = _cosines(
+            self.lessons.topic_pulls[self._lesson_of[rows[examples > 0]]], reading.topic
+        )
+        share = examples / (examples + tuned.HEAD_WORTH)
+        topic = _cosines(self.index.topics[rows].astype(np.float32), reading.topic)
         return {
-            "topic": _cosines(self.index.topics[rows], reading.topic),
+            "topic": topic,
             "topic pull": topic_pull,
-            "examples": examples / (examples + tuned.HEAD_WORTH),
+            "examples": share,
+            "meaning if taught": share * broad["meaning"],
+            "topic if taught": share * topic,
+            "name if taught": share * broad["name"],
+            "fragments if taught": share * broad["fragments"],
             "taught": examples.clip(max=1),
             "nearness": broad["meaning"] + np.maximum(broad["pull"], 0),
-            "covered": broad["words"] * np.sqrt(known),
+            "covered": (broad["words"] + broad["characters"]) * np.sqrt(known),
             "known": known * ones,
             "size": np.log(self._size) * ones,
             "constant": ones,
@@ -107,7 +115,9 @@ class Ranker:
 
 
 def _cosines(vectors: NDArray[np.floating], vector: Column) -> Column:
-    return vectors @ vector if vector.any() else np.zeros(len(vectors), np.float32)
+    """Not `@`, which wakes BLAS threads that then spin for longer than a route takes."""
+    cosines: Column = np.vecdot(vectors, vector) if vector.any() else np.zeros(len(vectors), np.float32)
+    return cosines
 
 
 def weighted(weights: Mapping[str, float], signals: Mapping[str, Column]) -> Column:

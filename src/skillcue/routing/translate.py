@@ -19,7 +19,7 @@ _WORD_START = "▁"
 
 class Translator:
     def __init__(self, multilingual: Model, english: Model) -> None:
-        self._model, self._bridge = multilingual, np.load(BRIDGE_FILE).astype(np.float32)
+        self._model, self._bridge = multilingual, np.load(BRIDGE_FILE).T.astype(np.float32, order="C")
         words = sorted(word for word in english.tokenizer.get_vocab() if word.isascii() and word.isalpha())
         ids = {word: multilingual.tokenizer.token_to_id(_WORD_START + word) for word in words if len(word) > 2}
         self._words = [word for word, id in ids.items() if id is not None and terms_of_word(word)]
@@ -28,7 +28,7 @@ class Translator:
         self._nearest_words = functools.cache(self._find_nearest_words)
 
     def encode(self, texts: Sequence[str]) -> Vectors:
-        return unit(np.array([vector @ self._bridge for vector in self._model.encode(texts)]))
+        return unit(np.vecdot(self._model.encode(texts)[:, None], self._bridge))
 
     def gloss(self, text: str) -> dict[str, float]:
         """The English words whose tokens lie closest to the text's: a rough dictionary that the model holds anyway."""
@@ -43,7 +43,7 @@ class Translator:
         return gloss
 
     def _find_nearest_words(self, id: int) -> list[tuple[str, float]]:
-        cosines = self._vectors @ unit(self._model.token_vectors(id))
+        cosines = np.vecdot(self._vectors, unit(self._model.token_vectors(id)))
         weights = ((cosines - _LEAST_COSINE) / (_FULL_COSINE - _LEAST_COSINE)).clip(max=1)
         best = np.argpartition(-cosines, _GLOSSES)[:_GLOSSES]
         return [(self._words[place], float(weights[place]) ** 2) for place in best if weights[place] > 0]

@@ -35,10 +35,15 @@ def words(text: str) -> list[str]:
     return _PLAIN_WORD.findall(text) if text.isascii() else _WORD.findall(unicodedata.normalize("NFKC", text))
 
 
+def is_unspaced(word: str) -> bool:
+    """Whether the word is a run of a script that puts no spaces between its words."""
+    return bool(_IS_UNSPACED.match(word))
+
+
 @functools.lru_cache(maxsize=1 << 16)
 def terms_of_word(word: str) -> tuple[str, ...]:
     """A word's terms. `getWeather` gives itself and each of its parts."""
-    if _IS_UNSPACED.match(word):
+    if is_unspaced(word):
         return (*word, *(word[start : start + 2] for start in range(len(word) - 1)))
     if len(word) > _LONGEST_WORD:
         return ()
