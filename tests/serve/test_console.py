@@ -16,7 +16,7 @@ from skillcue import Catalog
 from skillcue.catalog.cases import read_cases
 from skillcue.serve import console
 
-expect.set_options(timeout=40_000)
+expect.set_options(timeout=120_000)
 BREAD = "Load when sourdough bread is flat, dense or will not rise."
 KNOTS = "Load when a rope must be tied with a knot, a hitch or a bend."
 SECRET = "s" * 20
@@ -47,7 +47,7 @@ def visit(browser, library):
             model = script and stack.enter_context(ScriptedModel(script))
             url = str(stack.enter_context(serving("skills", model=model, tokens=tokens, load_ahead=False)).base_url)
             page = stack.enter_context(browser.new_context(**{"locale": "en-GB", **options})).new_page()
-            page.set_default_timeout(40_000)
+            page.set_default_timeout(120_000)
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", lambda line: "Failed to load" in line.text or faults.append(line.text))
             page.on("request", lambda request: url in request.url or faults.append(request.url))

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -125,6 +126,15 @@ async def test_without_a_token_http_serves_this_machine_and_refuses_other_sites(
             await use(second, "read_file", path="mine.txt", fails=True)
         for headers in ({"origin": "https://other.example"}, {"host": "other.example"}):
             assert httpx.post(url, json={}, headers=headers, trust_env=False).status_code == 403
+
+
+def test_ctrl_c_ends_a_server_that_waits_for_input(write_skill):
+    write_skill("bread")
+    with subprocess.Popen([COMMAND, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        assert json.loads(process.stdout.readline())["id"] == 1
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == -signal.SIGINT
 
 
 def test_the_command_refuses_a_set_up_that_would_expose_files(cli, write_skill):

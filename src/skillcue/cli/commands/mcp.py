@@ -1,5 +1,6 @@
 import argparse
 import contextlib
+import signal
 import sys
 from typing import TYPE_CHECKING
 
@@ -50,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
     if args.http or args.port is not None or args.host is not None:
         _serve_http(server, args, len(catalog))
     else:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # An orderly exit would wait for the thread that reads the input.
         note(f"Serving {count(len(catalog), 'skill')} over MCP on standard input and output.")
         asyncio.run(server.serve_stdio())
     return 0

@@ -48,7 +48,8 @@ export function findings(list) {
   const tones = { error: "bad", critical: "bad", high: "bad", warning: "warn", medium: "warn" };
   const item = (one) =>
     h("li", badge(t(one.severity), tones[one.severity]), h("div", h("p", prose(one.message)), h("small.path", `${one.path}:${one.line} · ${one.code}`)));
-  return h("ul.findings", list.map(item));
+  const urgency = (one) => ["warn", "bad"].indexOf(tones[one.severity]);
+  return h("ul.findings", list.toSorted((one, other) => urgency(other) - urgency(one)).map(item));
 }
 
 /** One tab stop for a whole list: the arrow keys, Home and End move among its items and choose them. */
