@@ -14,7 +14,6 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from skillcue.adapters.context import forget_missing
 from skillcue.catalog import Entry
 from skillcue.catalog.entry import digest_of
-from skillcue.errors import SkillError
 from skillcue.routing import Router
 from skillcue.sandbox import Sandbox
 from skillcue.toolkit import Output, Toolkit
@@ -47,10 +46,7 @@ class Client:
                 approve=lambda *_: _approved.get(),
                 prefix=prefix,
             )
-            try:
-                self._toolkit = make(state=self._toolkit.state() if self._toolkit else None)
-            except SkillError:  # A loaded pool skill no longer has its locked content. Loading it again will say so.
-                self._toolkit = make()
+            self._toolkit = make(state=self._toolkit.state() if self._toolkit else None)
         self._toolkit.start_trace("")
         forget_missing(self._toolkit, "")
         return self._toolkit
