@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from skillcue import Catalog, Toolkit, skill
+from skillcue.catalog.contents import content_hash
 from skillcue.settings import load_settings
 from skillcue.text import estimate_tokens
 from skillcue.toolkit import Trace
@@ -176,3 +177,14 @@ def test_a_models_mistake_comes_back_as_what_to_do_next(write_skill, tool, argum
     toolkit = started()
     assert error_of(toolkit.call(tool, arguments)) == error_type
     assert toolkit.end_turn().used() == []
+
+
+def test_a_conversation_resumes_though_a_skill_that_it_loaded_no_longer_matches_its_lock(write_skill):
+    folder = write_skill("pooled", files={"a.md": "Before."})
+    entry = Catalog("skills").get("pooled").changed(locked_folder=str(folder), locked_hash=content_hash(folder))
+    toolkit = Toolkit(Catalog(entry))
+    load(toolkit, "pooled")
+    (folder / "a.md").write_text("After.")
+    resumed = Toolkit(toolkit.catalog, state=toolkit.state())
+    assert error_of(read(resumed, "a.md")) == "not_readable"
+    assert "have changed" in load(resumed, "pooled")

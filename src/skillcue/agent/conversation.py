@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from skillcue.agent.reply import Event, PendingCall, Reply, last_use
 from skillcue.agent.without_model import route_and_load
 from skillcue.catalog import Entry
-from skillcue.errors import UsageError
+from skillcue.errors import SkillcueError, UsageError
 from skillcue.sync import iterate_sync, run_sync
 from skillcue.toolkit import Toolkit, Trace
 from skillcue.toolkit.briefing import brief
@@ -117,7 +117,9 @@ class Conversation:
             response = await self._answer(request, emit, results or {})
         except BaseException as error:
             toolkit.memory, toolkit.trace.stop = before, "error"
-            self.trace = error.trace = toolkit.end_turn()  # type: ignore[attr-defined]
+            self.trace = toolkit.end_turn()
+            if isinstance(error, SkillcueError):
+                error.trace = self.trace
             raise
         finally:
             self._busy, toolkit.on_step, toolkit.delegate = False, None, None

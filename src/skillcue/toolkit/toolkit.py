@@ -247,8 +247,11 @@ class Toolkit:
 
     def _restore_files(self) -> None:
         """A resumed conversation can still read what it loaded, in the language that it loaded."""
-        found = ((self.catalog.find(id), seen) for id, seen in self.memory.loaded.items())
-        self._workspace.add([in_language(entry, seen.language) for entry, seen in found if entry])
+        for id, seen in list(self.memory.loaded.items()):
+            try:
+                self._workspace.add([in_language(self.catalog.get(id), seen.language)])
+            except SkillcueError:  # It is gone, or no longer matches its lock. Loading it again will say which.
+                del self.memory.loaded[id]
 
 
 def _as_refusal(error: Exception) -> Refusal:

@@ -65,8 +65,8 @@ def _turn(conversation: "Conversation", request: str, store: "Store", hold: "Hol
     try:
         reply, streamed = answer(conversation, request, as_json=as_json)
     except (SkillcueError, KeyboardInterrupt) as error:
-        if isinstance(trace := getattr(error, "trace", None), Trace):
-            store.save_trace(trace, hold=hold)
+        if isinstance(error, SkillcueError) and isinstance(error.trace, Trace):
+            store.save_trace(error.trace, hold=hold)
         if not sys.stdin.isatty():
             raise
         note(f"! {str(error) or 'Interrupted.'}")
