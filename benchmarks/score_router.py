@@ -13,17 +13,8 @@ import sys
 from pathlib import Path
 from statistics import mean
 
-from routing_sets import (
-    ENGLISH,
-    OWN_REQUESTS,
-    Trial,
-    mixed_trials,
-    other_languages,
-    read_requests,
-    read_trial,
-    spoken_chinese,
-    taught_trial,
-)
+import routing_sets as sets
+from routing_sets import Trial, read_requests, read_trial
 
 from skillcue import Catalog, Router, Settings
 from skillcue.catalog.cases import Case
@@ -76,7 +67,7 @@ def refusals(trial: Trial, requests: list[Case]) -> dict[str, float]:
 
 
 def english(data: Path, corpus: Path, settings: Settings | None = None) -> None:
-    trials = [read_trial(data, name) for name in ENGLISH]
+    trials = [read_trial(data, name) for name in sets.ENGLISH]
     trials = [dataclasses.replace(one, catalog=Catalog(one.catalog.skills, settings=settings)) for one in trials]
     show_with_mean({trial.name: figures(routes_of(trial)) for trial in trials})
     off_topic = read_requests(data / "routing" / "off-topic.jsonl")
@@ -88,21 +79,21 @@ def words(data: Path, corpus: Path) -> None:
 
 
 def languages(data: Path, corpus: Path) -> None:
-    trials = [read_trial(data, "addy-zh"), read_trial(data, "acebench-zh"), spoken_chinese(corpus)]
-    trials += [read_trial(data, "addy-zh", "addy"), read_trial(data, "addy", "addy-zh"), other_languages(data)]
-    for trial in (*trials, *mixed_trials(data, corpus)):
+    trials = [read_trial(data, "addy-zh"), read_trial(data, "acebench-zh"), sets.spoken_chinese(corpus)]
+    trials += [read_trial(data, "addy-zh", "addy"), read_trial(data, "addy", "addy-zh"), sets.other_languages(data)]
+    for trial in (*trials, *sets.mixed_trials(data, corpus)):
         show(trial.name, figures(routes_of(trial)))
-    off_topic = read_requests(OWN_REQUESTS / "off-topic-zh.jsonl")
+    off_topic = read_requests(sets.OWN_REQUESTS / "off-topic-zh.jsonl")
     for trial in trials[:4:3]:
         show(f"off-topic, {trial.name}", refusals(trial, off_topic))
 
 
 def teaching(data: Path, corpus: Path) -> None:
     for name in ("toole", "clinc"):
-        show(f"{name}+5", figures(routes_of(taught_trial(data, name))))
+        show(f"{name}+5", figures(routes_of(sets.taught_trial(data, name))))
     halves = {}
     for name in ("toole", "clinc", "nvidia", "magnus", "bfcl-live"):
-        trial = taught_trial(data, name, half=True)
+        trial = sets.taught_trial(data, name, half=True)
         taught, halves[name] = {case.expect[0] for case in trial.examples}, {}
         for when, examples in (("before", []), ("after", trial.examples)):
             pairs = routes_of(dataclasses.replace(trial, requests=trial.requests[:1000], examples=examples))

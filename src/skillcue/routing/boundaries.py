@@ -34,7 +34,7 @@ _REFERRAL_FIRST = re.compile(
     r"(?P<instead> instead)? for (?P<topic>[^;)]+)",
     re.IGNORECASE,
 )
-_CHINESE_REDIRECTION = re.compile(r"[^，；（]+(?=，?(?:请|应|则)(?:使用|改用|用|调用|参见)|，?改用)")
+_CHINESE_REDIRECTION = re.compile(r"(?<![^，；（])[^，；（]+(?=，?(?:请|应|则)(?:使用|改用|用|调用|参见)|，?改用)")
 _ITSELF = frozenset({"this", "it", "me", "skill", "tool", "function"})
 _EDGES = " \t,;:.()—–-，；：。（）、"
 

@@ -13,7 +13,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from skillcue.errors import UnavailableError, UsageError
-from skillcue.routing.convert import build_graph, token_table
 from skillcue.routing.model import Converted
 from skillcue.text import one_line, shorten
 
@@ -76,6 +75,8 @@ def _can_write(folder: str) -> bool:
 
 
 def _convert(name: str, files: dict[str, Path]) -> Converted:
+    from skillcue.routing.convert import build_graph, token_table  # Slow, and needless if the download fails.
+
     config = json.loads(files[_CONFIG].read_bytes())
     if config.get("model_type") != "bert" or config.get("hidden_act") != "gelu":
         hint = "Serve it elsewhere and set `encoder_url`."

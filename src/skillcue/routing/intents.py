@@ -57,7 +57,7 @@ def is_background(part: str) -> bool:
 def is_follow_up(request: str) -> bool:
     """Whether the request seems to need the turn before it, as "and tomorrow?" does."""
     size = _content_words(request[:_TURN_CHARACTERS])
-    if size > _LONG_FOLLOW_UP or is_pleasantry(request):
+    if size > _LONG_FOLLOW_UP or len(request) > _TURN_CHARACTERS or is_pleasantry(request):
         return False
     return size < _SHORT_FOLLOW_UP or bool(_LEANS_BACK.search(request))
 

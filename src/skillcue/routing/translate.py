@@ -13,7 +13,7 @@ from skillcue.routing.words import terms_of_word
 BRIDGE_FILE = Path(__file__).with_name("bridge.npy")
 """A linear map from the multilingual encoder's vectors to the English one's. benchmarks/fit_bridge.py makes it."""
 
-_GLOSSES, _LEAST_COSINE, _FULL_COSINE = 3, 0.2, 0.5  # Chosen on the sets in other languages; see docs/routing.md.
+_GLOSSES, _LEAST_COSINE, _FULL_COSINE = 3, 0.2, 0.5  # Chosen among five settings, on the sets in other languages.
 _WORD_START = "▁"
 
 

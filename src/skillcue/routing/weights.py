@@ -15,8 +15,9 @@ class Weights:
     """Slope and offset for the log-odds of the skill's softmax share, then for `fit`. The two chances multiply."""
 
 
+# Where Chinese was not among the sets, `characters` copies the weight of `words`, and in a `fit` that of `fragments`.
 TEACHING = {"pull": 11.9, "topic pull": 4.0, "meaning if taught": 3.8, "topic if taught": 3.3, "name if taught": -3.9}
-TEACHING |= {"fragments if taught": -1.6, "examples": -3.6, "taught": -0.3}
+TEACHING |= {"fragments if taught": -1.6, "examples": -3.7, "taught": -0.3}
 """Fitted on wholly taught libraries, but for two offsets. `examples` is fitted on half-taught ones. `taught` is then
 lowered until the skills with no cases there do as well as they did before the teaching."""
 
@@ -58,12 +59,12 @@ NAMED = Weights(
 )
 WORDS = Weights(
     rank={"words": 5.6, "characters": 5.6, "pairs": 1.2, "fragments": 2.8, "name": 4.2, "length": -1.5},
-    fit={"covered": 3.2, "fragments": 2.7, "known": -0.7, "size": 0.4, "constant": -5.3},
+    fit={"covered": 3.2, "fragments": 2.7, "characters": 2.7, "known": -0.7, "size": 0.4, "constant": -5.3},
     sure=(0.71, -0.2, 1.32, 2.07),
 )
 
 # The rest are set by hand, and checked for harm with benchmarks/score_router.py.
-STEERING = {"away": -8.0, "toward": 8.0, "echo": 15.0}
+STEERING = {"away": -6.0, "toward": 8.0, "echo": 15.0}
 """`away` and `toward` are how much closer the request lies to a boundary or a counterexample than to the skill itself.
 `echo` is 1 for the very request of a case, -1 for that of a counterexample, and fades to 0 at `ECHO_COSINE`."""
 STEERING_COSINE = 0.3

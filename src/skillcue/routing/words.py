@@ -10,8 +10,9 @@ from skillcue.text import CJK
 
 _UNSPACED = f"{CJK}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # With Thai, Lao, Burmese and Khmer.
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0df3"  # `\w` leaves out vowel signs.
-_WORD = re.compile(f"[{_UNSPACED}]+|(?:[^\\W_{_UNSPACED}]|[{_MARKS}])+[+#]*")
-_PLAIN_WORD = re.compile("[A-Za-z0-9]+[+#]*")
+_RUN = "{1,64}"  # Words are cached, so none may be as long as a pasted blob.
+_WORD = re.compile(f"[{_UNSPACED}]{_RUN}|(?:[^\\W_{_UNSPACED}]|[{_MARKS}]){_RUN}[+#]{{0,2}}")
+_PLAIN_WORD = re.compile(f"[A-Za-z0-9]{_RUN}[+#]{{0,2}}")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _PART = re.compile("[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -40,7 +41,7 @@ def is_unspaced(word: str) -> bool:
     return bool(_IS_UNSPACED.match(word))
 
 
-@functools.lru_cache(maxsize=1 << 16)
+@functools.lru_cache(maxsize=1 << 15)
 def terms_of_word(word: str) -> tuple[str, ...]:
     """A word's terms. `getWeather` gives itself and each of its parts."""
     if is_unspaced(word):
