@@ -101,7 +101,8 @@ def test_ctrl_c_ends_a_run_at_once_and_keeps_the_turns_before(cli, baking, stage
 
 WATCHED = """
 def watch(event, arguments):
-    if event.startswith(("socket.getaddr", "socket.gethostby")) or event == "socket.connect" and arguments[0].family > 1:
+    looks_up = event.startswith(("socket.getaddrinfo", "socket.gethostby"))
+    if looks_up or (event == "socket.connect" and arguments[0].family > 1):
         print("CONNECTION", arguments[1] if event == "socket.connect" else arguments[:2], file=sys.stderr)
 sys.addaudithook(watch)
 """
