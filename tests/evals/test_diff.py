@@ -109,10 +109,11 @@ def test_in_a_large_library_only_an_edits_reach_is_routed_again_with_the_same_re
         write_skill(f"s{number}", " ".join(words), files={"evals/cases.yaml": cases})
     base = shutil.copytree(project / "skills", project.parent / "base")
     taken = (base / "s7/evals/cases.yaml").read_text().split("\n")[0].removeprefix("- ")
-    write_skill(taken.replace(" ", "-"), taken)
+    write_skill("s3", " ".join(topics[3]), "Another body.")
+    assert "within the edit's reach" in run("diff", base)[1]["notes"][-1]
+    write_skill("s3", f"{taken}. " * 3, taken)
     quick, whole = run("diff", base)[1], run("diff", base, "--fresh")[1]
-    assert any("within the edit's reach" in note for note in quick["notes"])
-    assert quick["regressions"] == whole["regressions"] and whole["regressions"][0]["victim"] == "s7"
+    assert quick["regressions"] == whole["regressions"] and "s3" in [c["taker"] for c in whole["regressions"]]
 
 
 def test_only_errors_that_are_new_fail_it(library, project, run):

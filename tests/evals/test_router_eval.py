@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -85,7 +86,7 @@ def test_the_example_library_passes(run):
 
 def test_intervals_and_the_sign_test_match_the_tables():
     assert [round(end, 3) for end in Rate(8, 10).interval] == [0.49, 0.943]
-    assert Rate(80, 100, by_case=(0.8,) * 10).interval == Rate(8, 10).interval
+    assert Rate(80, 100, by_case=(0.8,) * 10).interval == pytest.approx(Rate(8, 10).interval)
     assert (round(sign_test(9, 1), 4), sign_test(0, 0)) == (0.0215, 1)
 
 

@@ -143,6 +143,7 @@ def diff_routing(base: Router, new: Router, *, base_read: Read | None = None, qu
     graded = comparison.graded
     then = HeldOut(base, comparison.base_cases, comparison.folds, keep=quick)
     since = HeldOut(new, comparison.new_cases, comparison.folds, keep=quick)
+    new.taught(()).prepare()  # The library in use has an index on disk, from which the base's can then borrow.
     earlier = then.routes(graded)
     redone = route_again(then, since, graded, earlier) if quick else dict(enumerate(since.routes(graded)))
     later = [redone.get(place, route) for place, route in enumerate(earlier)]

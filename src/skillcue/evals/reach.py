@@ -2,7 +2,8 @@
 
 Those are the ones on which an edited skill was a contender, the close calls, and the ones nearest to its new text,
 in meaning or in words. The nearest are taken in batches until a whole batch has no edited skill among its contenders.
-Contending is far easier than being picked, which leaves a wide margin.
+Contending is far easier than being picked, which leaves a wide margin. A skill that is new, or that has taken a
+request, may reach anywhere, so then every request is routed.
 """
 
 import math
@@ -13,6 +14,7 @@ from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.case import Case
 from skillcue.evals.held_out import HeldOut
 from skillcue.routing import Route, Router
+from skillcue.routing.intents import parts_of
 from skillcue.routing.words import terms
 
 # Set by hand; benchmarks/eval_planted.py checks the result against routing everything.
@@ -36,7 +38,8 @@ def route_again(base: HeldOut, new: HeldOut, cases: Sequence[Case], before: Sequ
     def route(places: Sequence[int]) -> None:
         found.update(zip(places, new.routes([cases[place] for place in places]), strict=True))
 
-    if len(cases) < _LEAST_CASES or len(edited) > _MOST_EDITED or base.conditions != new.conditions:
+    small = len(edited) <= _MOST_EDITED and all(id in base.router.catalog for id in edited)
+    if len(cases) < _LEAST_CASES or not small or base.conditions != new.conditions:
         route(range(len(cases)))
         return found
     route([place for place, then in enumerate(before) if _touches(then, edited) or (edited and _is_close_call(then))])
@@ -48,6 +51,8 @@ def route_again(base: HeldOut, new: HeldOut, cases: Sequence[Case], before: Sequ
                 route([place for place in batch if place not in found])
                 reached = (_touches(found[n], edited) or found[n].selected != before[n].selected for n in batch)
                 waiting = waiting[_BATCH:] if any(reached) else []
+    if any(edited.intersection(now.selected) - set(before[place].selected) for place, now in found.items()):
+        route([place for place in range(len(cases)) if place not in found])
     return found
 
 
@@ -67,8 +72,10 @@ def _nearness(router: Router, entry: Entry, requests: Sequence[str]) -> list[Seq
     trigger = " ".join(f"{one.name} {one.trigger}" for one in versions)
     weights = dict.fromkeys(terms(" ".join(f"{one.read_body()} {one.parameters or ''}" for one in versions)), 1)
     weights |= dict.fromkeys(terms(trigger), _TRIGGER_WEIGHT)
-    spelled = [set(terms(request)) for request in requests]
-    rarity = {term: math.log(len(requests) / n) for term, n in Counter(t for own in spelled for t in own).items()}
-    by_words = [sum(weights.get(term, 0) * rarity[term] for term in own) / math.sqrt(len(own) or 1) for own in spelled]
+    # One part of a long request is enough for a skill to be picked beside another.
+    parts = [[set(terms(part)) for part in (request, *parts_of(request))] for request in requests]
+    counts = Counter(term for own in parts for term in own[0])
+    worth = {term: weights.get(term, 0) * math.log(len(requests) / count) for term, count in counts.items()}
+    by_words = [max(sum(worth.get(t, 0) for t in part) / math.sqrt(len(part) or 1) for part in own) for own in parts]
     by_meaning = router.closeness(trigger, requests)
     return [by_words, by_meaning] if by_meaning else [by_words]
