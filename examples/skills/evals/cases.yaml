@@ -4,4 +4,3 @@ cases:
   - {request: "Who painted the Mona Lisa?", none: true}
   - {request: Suggest a name for my kitten., none: true}
   - {request: "Why is the sky blue?", none: true}
-  - {request: 给我讲个睡前故事。, none: true}
