@@ -30,11 +30,12 @@ def generated(descriptions: str) -> list:
 def skillcue(library: str) -> dict:
     from skillcue import Catalog, Router
 
-    source = generated(library.partition(":")[2]) if library.startswith("generated:") else library
+    entries = generated(library.partition(":")[2]) if library.startswith("generated:") else []
     state = {}
 
     def reread(_: str = "") -> None:
-        state["router"] = Router(Catalog(source)).prepare()
+        catalog = Catalog([]).with_skills(entries) if entries else Catalog(library)  # Names repeat; ids do not.
+        state["router"] = Router(catalog).prepare()
 
     return {"build": reread, "reread": reread, "request": lambda request: state["router"].route(request)}
 

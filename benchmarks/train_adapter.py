@@ -20,7 +20,7 @@ from skillcue.routing.engine import Engine
 from skillcue.routing.profile import prose
 from skillcue.routing.reading import read_all
 
-RANK, FINALISTS, REQUESTS, MINED = 16, 12, 500, 300
+RANK, FINALISTS, REQUESTS, MINED = 16, 12, 300, 150
 EPOCHS, STEP, DECAY = (10, 30, 100), 0.01, 0.02
 
 

@@ -34,7 +34,7 @@ def build_graph(config: dict[str, Any], weights: Weights) -> bytes:
         state = graph.add_and_normalize(attended, state, f"{layer}.attention.output.LayerNorm")
         inner = graph.node("Gelu", graph.dense(state, f"{layer}.intermediate.dense"), domain=_FUSED)
         state = graph.add_and_normalize(graph.dense(inner, f"{layer}.output.dense"), state, f"{layer}.output.LayerNorm")
-    shape = [1, "length", config["hidden_size"]]
+    shape: list[int | str] = [1, "length", config["hidden_size"]]
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name in ("tokens", state)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "encoder", ends[0], ends[1], graph.constants),

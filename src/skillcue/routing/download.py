@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -74,6 +75,10 @@ def _can_write(folder: str) -> bool:
     return os.access(folder, os.W_OK)
 
 
+def _options(file: Path | None) -> dict[str, Any]:
+    return dict(json.loads(file.read_bytes())) if file and file.exists() else {}
+
+
 def _convert(name: str, files: dict[str, Path]) -> Converted:
     from skillcue.routing.convert import build_graph, token_table  # Slow, and needless if the download fails.
 
@@ -81,7 +86,7 @@ def _convert(name: str, files: dict[str, Path]) -> Converted:
     if config.get("model_type") != "bert" or config.get("hidden_act") != "gelu":
         hint = "Serve it elsewhere and set `encoder_url`."
         raise UsageError(f"The encoder {name} is a `{config.get('model_type')}` model; only BERT runs here. {hint}")
-    pooling, length = (json.loads(files[f].read_bytes()) if f in files and files[f].exists() else {} for f in _OPTIONAL)
+    pooling, length = _options(files.get(_POOLING)), _options(files.get(_LENGTH))
     weights = {key.removeprefix("bert."): value for key, value in load_file(files[_WEIGHTS]).items()}
     table, scales = token_table(weights)
     return Converted(

@@ -5,6 +5,7 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -85,9 +86,9 @@ class StandardEncoder(Encoder):
         foreign = np.array([is_foreign(text) for text in texts], bool)
         vectors = np.zeros((len(texts), WIDTH), np.float32)
         if self.multilingual and foreign.any():
-            vectors[foreign] = self.translator().encode([texts[place] for place in np.flatnonzero(foreign)])
+            vectors[foreign] = self.translator().encode(list(compress(texts, foreign)))
         if not foreign.all():
-            vectors[~foreign] = self.english().encode([texts[place] for place in np.flatnonzero(~foreign)])
+            vectors[~foreign] = self.english().encode(list(compress(texts, ~foreign)))
         return vectors
 
     def topic(self, text: str, gloss: Gloss) -> Vectors:

@@ -1,5 +1,6 @@
 """The words and the passage behind a skill's place in a ranking."""
 
+import math
 import re
 
 import numpy as np
@@ -12,7 +13,7 @@ from skillcue.routing.postings import rarity
 from skillcue.routing.profile import profile_of, prose
 from skillcue.routing.reading import Reading, read_all
 from skillcue.routing.route import Evidence
-from skillcue.routing.words import terms, terms_of_word, words
+from skillcue.routing.words import is_unspaced, terms, terms_of_word, words
 from skillcue.text import one_line, shorten
 
 _MOST_WORDS = 8
@@ -31,7 +32,7 @@ def evidence_for(engine: Engine, request: str, reading: Reading, entry: Entry) -
 
     def overlap(sentence: str) -> float:
         held = set(terms(sentence))
-        return sum(shared[word] for word in telling if terms_of_word(word)[-1] in held) / (len(held) + 20) ** 0.5
+        return sum(shared[word] for word in telling if terms_of_word(word)[-1] in held) / math.sqrt(len(held) + 20)
 
     described = [head.partition(": ")[2] for head in profile.heads]
     sentences = [piece for text in (*described, prose(profile.body)) for piece in _SENTENCE.split(text)]
@@ -51,10 +52,10 @@ def evidence_for(engine: Engine, request: str, reading: Reading, entry: Entry) -
 
 def _pieces(request: str) -> list[str]:
     """The words, with a run of an unspaced script as its pairs of characters."""
-    pieces = []
+    pieces: list[str] = []
     for word in words(request):
         own = terms_of_word(word)
-        pieces += own[len(word) :] if len(word) > 2 and len(own) == 2 * len(word) - 1 else [word]
+        pieces += own[len(word) :] if len(word) > 2 and is_unspaced(word) else [word]
     return pieces
 
 

@@ -114,7 +114,7 @@ class Model:
 def unit(vectors: NDArray[np.floating]) -> Vectors:
     """Each vector at length one. A zero vector stays as it is."""
     lengths = np.sqrt(np.vecdot(vectors, vectors))[..., None]
-    return (vectors / np.maximum(lengths, 1e-9)).astype(np.float32, copy=False)
+    return np.asarray(vectors / np.maximum(lengths, 1e-9), np.float32)
 
 
 def load_model(name: str, cache: Path, notify: Callable[[str], None]) -> Model:

@@ -43,8 +43,8 @@ class Postings:
             parts.sort(key=lambda part: -len(part.keys))
             small, large = parts.pop(), parts.pop()
             places = large.keys.searchsorted(small.keys)
-            columns = zip((large.keys, large.rows, large.counts), (small.keys, small.rows, small.counts), strict=True)
-            parts.append(Postings(*(np.insert(old, places, new) for old, new in columns)))
+            keys, rows = np.insert(large.keys, places, small.keys), np.insert(large.rows, places, small.rows)
+            parts.append(Postings(keys, rows, np.insert(large.counts, places, small.counts)))
         return parts.pop()
 
     def spans(self, keys: NDArray[np.uint32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -95,7 +95,9 @@ class Matcher:
         weights = np.where(kinds == NAME, holders.clip(min=1) ** -0.3, weights / np.sqrt(known.clip(min=1e-9))[kinds])
         cells = (kinds * self._skills)[places] + rows
         gains = weights[places] * counts / (counts + self._damping[cells])
-        return np.bincount(cells, gains, len(self._damping)).reshape(len(KINDS), -1), float(share)
+        return np.bincount(cells, gains, len(self._damping)).astype(np.float64, copy=False).reshape(
+            len(KINDS), -1
+        ), float(share)
 
     def left_open(self, texts: Sequence[str], row: int) -> list[float]:
         """For each text, the share of its known words, by rarity, that this row's skill does not hold."""

@@ -33,7 +33,7 @@ class Translator:
     def gloss(self, text: str) -> dict[str, float]:
         """The English words whose tokens lie closest to the text's: a rough dictionary that the model holds anyway."""
         tokens = Counter(self._model.token_ids(text))
-        spelled = {id: self._model.tokenizer.id_to_token(id).lstrip(_WORD_START) for id in tokens}
+        spelled = {id: (self._model.tokenizer.id_to_token(id) or "").lstrip(_WORD_START) for id in tokens}
         latin_script = not any(max(piece, default="") >= "\u0370" and piece.isalpha() for piece in spelled.values())
         gloss: dict[str, float] = {}
         for id, piece in spelled.items():
