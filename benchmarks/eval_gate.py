@@ -23,7 +23,7 @@ from skillcue.evals.subject import Options, Subject
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from scripted import Call, ScriptedModel
 
-SOUND, DROPPED, VICTIM, EDITED = 0.9, 0.3, "skill-0", "Edited."
+SOUND, DROPPED, VICTIM, EDITED = 0.9, 0.3, "expert-0", "Edited."
 
 
 class StandIn:
@@ -36,7 +36,7 @@ class StandIn:
         self.seed, self.victims_chance, self.asked = seed, victims_chance, Counter()
 
     def choose(self, request: str, edited: bool) -> list[str]:
-        skill = request.split()[0]
+        skill = request.split()[0].replace("skill", "expert")
         self.asked[request, edited] += 1
         draw = random.Random(f"{self.seed} {edited} {request} {self.asked[request, edited]}").random()
         return [skill] if draw < (self.victims_chance if edited and skill == VICTIM else SOUND) else []
@@ -50,10 +50,11 @@ class StandIn:
 
 
 def write_library(root: Path, skills: int, cases: int, edit: str) -> Path:
-    for name in (f"skill-{number}" for number in range(skills)):
+    for name in (f"expert-{number}" for number in range(skills)):
         (root / name / "evals").mkdir(parents=True)
         (root / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: Load for {name}. {edit}\n---\nDo it.\n")
-        (root / name / "evals/cases.yaml").write_text("".join(f"- {name} task {number}\n" for number in range(cases)))
+        topic = name.replace("expert", "skill")  # A request that named its skill would spare the model the choice.
+        (root / name / "evals/cases.yaml").write_text("".join(f"- {topic} task {number}\n" for number in range(cases)))
     return root
 
 

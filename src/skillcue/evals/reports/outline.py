@@ -104,12 +104,17 @@ def _skills(evaluation: Evaluation) -> Table:
 
 def _summary(evaluation: Evaluation) -> Table:
     summaries = [summarise(evaluation.of(subject)) for subject in evaluation.subjects]
-    rates = {"Hit rate": [one.hit_rate for one in summaries], "Shortlisted": [one.shortlisted for one in summaries]}
+    rates: dict[str, list[Rate]] = {
+        "Hit rate": [one.hit_rate for one in summaries],
+        "Shortlisted": [one.shortlisted for one in summaries],
+    }
     rates["Stability"] = [one.stability for one in summaries]
     if evaluation.kind == "model":
         aspects = dict.fromkeys(aspect for one in summaries for aspect in one.aspects)
         rates |= {aspect.capitalize(): [one.aspects.get(aspect, Rate()) for one in summaries] for aspect in aspects}
-    rows = [(name, *(percent(rate) for rate in row)) for name, row in rates.items() if any(rate.tries for rate in row)]
+    rows: list[tuple[str, ...]] = [
+        (name, *map(percent, row)) for name, row in rates.items() if any(rate.tries for rate in row)
+    ]
     if any(one.calls for one in summaries):
         rows.append(("Calls", *(f"{one.calls:,}" for one in summaries)))
         rows.append(("Tokens", *(f"{one.tokens:,}" for one in summaries)))
@@ -118,7 +123,7 @@ def _summary(evaluation: Evaluation) -> Table:
 
 
 def _worth(worths: Sequence[Worth]) -> Table:
-    cells = {
+    cells: dict[str, list[str]] = {
         "Verdict": [one.verdict for one in worths],
         "Tasks done with it": [percent(one.with_skill) for one in worths],
         "Tasks done without it": [percent(one.without_skill) for one in worths],
