@@ -13,6 +13,7 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _ASCII_PER_TOKEN = 3.7
 _OTHER_PER_TOKEN = 0.9
 _ASCII_RUN = re.compile(rb"[\x01-\x7f]{14,}")
+_BLANKED = bytes.maketrans(bytes(range(32)), b" " * 32)  # In so short a sample, one bell would count as binary.
 # Unicode, and what Windows saves as "ANSI". Of its Latin code pages only the Western one is here: among several,
 # chardet takes a lone "naïve" for Czech.
 _ENCODINGS = (
@@ -27,7 +28,7 @@ def encoding_of(data: bytes) -> str:
     import chardet
 
     # ASCII says nothing of the encoding, and pages of it outvote a Chinese description. Cuts are even, for UTF-16.
-    telling = _ASCII_RUN.sub(lambda run: run[0][: 6 + len(run[0]) % 2] + run[0][-6:], data)
+    telling = _ASCII_RUN.sub(lambda run: (run[0][: 6 + len(run[0]) % 2] + run[0][-6:]).translate(_BLANKED), data)
     encoding = chardet.detect(telling, max_bytes=len(telling) or 1, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise UsageError("it holds binary data, not text")
