@@ -23,7 +23,7 @@ class Take:
 def takes_of(newcomers: Collection[str], before: "Router", after: "Router") -> dict[str, list[Take]]:
     """Each newcomer's takes among all the cases, cross-validated, and among probes of its nearest skills."""
     from skillcue.evals.diff import compare
-    from skillcue.evals.folds import route_held_out
+    from skillcue.evals.held_out import HeldOut
     from skillcue.evals.probes import probes_of
 
     both = compare(before.catalog, after.catalog, probe=False)
@@ -31,10 +31,11 @@ def takes_of(newcomers: Collection[str], before: "Router", after: "Router") -> d
     near = {id for newcomer in newcomers for id, _ in after.similar(newcomer, _PROBED_NEIGHBOURS)}
     probes = [case for id in sorted(near - covered - set(newcomers)) for case in probes_of(after.catalog.get(id))]
     cases, folds = [*both.graded, *probes], {case.request: -1 for case in probes} | both.folds
-    routed = zip(cases, route_held_out(after, both.new_cases, cases, folds), strict=True)
+    routed = zip(cases, HeldOut(after, both.new_cases, folds, keep=False).routes(cases), strict=True)
     won = {case: route.selected for case, route in routed if any(id in newcomers for id in route.selected)}
     takes: dict[str, list[Take]] = {}
-    for (case, now), earlier in zip(won.items(), route_held_out(before, both.base_cases, [*won], folds), strict=True):
+    routes_before = HeldOut(before, both.base_cases, folds, keep=False).routes([*won])
+    for (case, now), earlier in zip(won.items(), routes_before, strict=True):
         victim = next((id for id in earlier.selected if id not in now), None)
         for taker in now:
             if victim and taker in newcomers and taker not in earlier.selected:
