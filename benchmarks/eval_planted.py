@@ -64,7 +64,7 @@ HARMLESS: list[Callable[[str], str]] = [
 
 
 def picks(catalog: Catalog) -> list[tuple[str, set[str]]]:
-    results = evaluate_router(Router(catalog), keep=True).results
+    results = evaluate_router(Router(catalog)).results
     return [(result.case.request, set(result.attempts[0].loaded)) for result in results]
 
 
