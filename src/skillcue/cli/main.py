@@ -4,7 +4,7 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 
 from skillcue import __version__
@@ -54,7 +54,7 @@ COMMANDS = {name: summary for group in GROUPS.values() for name, summary in grou
 INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
-def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
+def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
     """A parser that knows the given commands in full."""
     listing = "\n\n".join(
         "\n".join([f"{title}:", *(f"  {name:<15}{summary}" for name, summary in group.items())])
@@ -68,7 +68,8 @@ def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"skillcue {__version__}")
-    subparsers = parser.add_subparsers(dest="command", prog="skillcue", help=argparse.SUPPRESS)
+    # The description lists the commands already. Hiding them here would also hide them from a shell's completion.
+    subparsers = parser.add_subparsers(dest="command", prog="skillcue", help=None if commands else argparse.SUPPRESS)
     for name in commands:
         summary = COMMANDS[name]
         command = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
@@ -108,7 +109,7 @@ def _dispatch(words: list[str]) -> int:
         raise UsageError(
             f"`{words[0]}` is not a command. " + (f"Did you mean `{close[0]}`?" if close else "See --help.")
         )
-    parser = build_parser(name for name in words[:1] if name in COMMANDS)
+    parser = build_parser([name for name in words[:1] if name in COMMANDS])
     args, extra = parser.parse_known_args(words)
     if extra:
         try:  # An option may stand between two arguments, which only this slower way of parsing allows.
