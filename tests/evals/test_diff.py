@@ -100,7 +100,7 @@ def test_a_wording_is_tried_without_touching_the_file(library, write_skill, run)
     assert (library / "dover/SKILL.md").read_bytes() == before
 
 
-def test_in_a_large_library_only_an_edits_reach_is_routed_again_with_the_same_result(write_skill, project, run):
+def test_kept_routes_give_the_same_result_as_fresh_ones(write_skill, project, run):
     draws = random.Random(0)
     (project / "skillcue.toml").write_text('encoder = "words"\n')
     topics = [["".join(draws.choices("bcdfgklmnprtvz", k=7)) for _ in range(12)] for _ in range(50)]
@@ -110,10 +110,10 @@ def test_in_a_large_library_only_an_edits_reach_is_routed_again_with_the_same_re
     base = shutil.copytree(project / "skills", project.parent / "base")
     taken = (base / "s7/evals/cases.yaml").read_text().split("\n")[0].removeprefix("- ")
     write_skill("s3", " ".join(topics[3]), "Another body.")
-    assert "within the edit's reach" in run("diff", base)[1]["notes"][-1]
+    assert run("diff", base)[1]["regressions"] == []
     write_skill("s3", f"{taken}. " * 3, taken)
-    quick, whole = run("diff", base)[1], run("diff", base, "--fresh")[1]
-    assert quick["regressions"] == whole["regressions"] and "s3" in [c["taker"] for c in whole["regressions"]]
+    kept, whole = run("diff", base)[1], run("diff", base, "--fresh")[1]
+    assert kept["regressions"] == whole["regressions"] and "s3" in [c["taker"] for c in whole["regressions"]]
 
 
 def test_only_errors_that_are_new_fail_it(library, project, run):

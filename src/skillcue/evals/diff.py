@@ -11,7 +11,6 @@ from skillcue.catalog.cases import Case, read_cases
 from skillcue.evals.folds import assign_folds
 from skillcue.evals.held_out import HeldOut
 from skillcue.evals.probes import probes_of
-from skillcue.evals.reach import route_again
 from skillcue.evals.results import ROUTER, Attempt
 from skillcue.evals.router_eval import WORDS_ONLY, grade_route
 from skillcue.evals.stats import Rate
@@ -133,27 +132,23 @@ class Comparison:
     """The result if no request changes hands."""
 
 
-def diff_routing(base: Router, new: Router, *, base_read: Read | None = None, quick: bool = False) -> Diff:
+def diff_routing(base: Router, new: Router, *, base_read: Read | None = None, keep: bool = False) -> Diff:
     """Compare two routers' picks, cross-validated. Skills with no cases are probed with their own text.
 
-    `base_read` is what `read_cases` gave for the base, if its files have been edited since. `quick` keeps routes and
-    redoes only those within an edit's reach; it is for routers with no rules beyond the settings'.
+    `base_read` is what `read_cases` gave for the base, if its files have been edited since. `keep` saves each side's
+    routes for the next time; it is for routers with no rules beyond the settings'.
     """
     comparison = compare(base.catalog, new.catalog, probe=True, base_read=base_read)
     graded = comparison.graded
-    then = HeldOut(base, comparison.base_cases, comparison.folds, keep=quick)
-    since = HeldOut(new, comparison.new_cases, comparison.folds, keep=quick)
+    then = HeldOut(base, comparison.base_cases, comparison.folds, keep=keep)
+    since = HeldOut(new, comparison.new_cases, comparison.folds, keep=keep)
     new.taught(()).prepare()  # The library in use has an index on disk, from which the base's can then borrow.
-    earlier = then.routes(graded)
-    redone = route_again(then, since, graded, earlier) if quick else dict(enumerate(since.routes(graded)))
-    later = [redone.get(place, route) for place, route in enumerate(earlier)]
+    earlier, later = then.routes(graded), since.routes(graded)
     sides = [
         [grade_route(router.catalog, *pair) for pair in zip(graded, routes, strict=True)]
         for router, routes in ((base, earlier), (new, later))
     ]
     notes = [WORDS_ONLY] if any(route.words_only for route in (*earlier, *later)) else []
-    if len(redone) < len(graded):
-        notes.append(f"Requests within the edit's reach were routed again: {len(redone):,}. --fresh routes them all.")
     changes: dict[str, list[Change]] = {"failed": [], "passed": [], "same": []}
     for case, before, now in zip(graded, *sides, strict=True):
         if set(before.loaded) != set(now.loaded):

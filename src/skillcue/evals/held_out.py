@@ -21,13 +21,12 @@ class HeldOut:
     """`keep` is only for a router that has no rules beyond the settings': nothing tells when code has changed."""
 
     def __init__(self, router: Router, teaching: Sequence[Case], folds: Mapping[str, int], *, keep: bool) -> None:
-        self.router, self._folds = router, folds
+        self._folds = folds
         self._taught = functools.cache(functools.partial(without_fold, router, teaching, folds))
         catalog = router.catalog
-        self.conditions = (_lessons(teaching, folds), _routing_settings(catalog.settings))
-        """All that routes depend on, other than the skills."""
+        conditions = (_lessons(teaching, folds), _routing_settings(catalog.settings))
         skills = [(entry.id, entry.fingerprint, entry.manual_only, entry.user_invocable) for entry in catalog]
-        name = digest_of(repr((_router_version(), self.conditions, skills)))
+        name = digest_of(repr((_router_version(), conditions, skills)))
         self._file = catalog.settings.cache / "routes" / name if keep else None
         self._routes = (self._file and read_cached(self._file, dict[str, Route])) or {}
 

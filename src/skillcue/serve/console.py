@@ -35,7 +35,6 @@ _HEADERS = {
 }
 _EXPLAINED = 8
 _EXAMPLES = 4
-_ROUTED_IN_FULL = 50  # Skills. Past that, a rewording routes only the cases within its reach, to keep up with typing.
 
 
 class Ranking(BaseModel):
@@ -158,7 +157,7 @@ def try_rewording(body: Rewording, visit: Visiting) -> Response:
     from skillcue.evals.diff import diff_routing, reworded
 
     entry, new = visit.catalog.get(body.id), reworded(visit.catalog, body.id, body.description.strip())
-    diff = diff_routing(_plain_router(visit.catalog), Router(new), quick=len(new) > _ROUTED_IN_FULL)
+    diff = diff_routing(_plain_router(visit.catalog), Router(new), keep=True)
     return Json({**diff.as_json(), "index": [index_tokens(entry), index_tokens(new.get(entry.id))]})
 
 

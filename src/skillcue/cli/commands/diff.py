@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if args.prompts:
         base, new = _prompted(base, args.prompts[0]), _prompted(new, args.prompts[1])
     if not subjects:
-        return show(diff_routing(router_of(base), router_of(new), quick=not args.fresh), new, args)
+        return show(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new, args)
 
     from skillcue.evals.model_diff import ModelDiff
 

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if edits and (args.yes or (not args.json and confirm("Make these edits?"))):
         before, cases = router.prepare(), read_cases(catalog)
         apply_edits(edits)
-        diff = diff_routing(before, router_of(catalog.reread()), base_read=cases, quick=True)
+        diff = diff_routing(before, router_of(catalog.reread()), base_read=cases, keep=True)
     elif edits:
         note("Nothing was written. Add --yes to make these edits.")
     if args.json:
