@@ -32,6 +32,7 @@ def skillcue(library: str) -> dict:
 
     entries = generated(library.partition(":")[2]) if library.startswith("generated:") else []
     state = {}
+    Router(Catalog([])).closeness("The model loads before the clock starts, as the peer's does.", [])
 
     def reread(_: str = "") -> None:
         catalog = Catalog([]).with_skills(entries) if entries else Catalog(library)  # Names repeat; ids do not.

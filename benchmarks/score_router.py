@@ -131,6 +131,8 @@ def intents(data: Path, corpus: Path) -> None:
 def distractors(data: Path, corpus: Path) -> None:
     catalog = Catalog(corpus)
     show(f"nvidia among {len(catalog)}", figures(routes_of(Trial("", catalog, read_trial(data, "nvidia").requests))))
+    spoken = dataclasses.replace(sets.spoken_chinese(corpus), catalog=catalog)
+    show("spoken-zh among them", figures(routes_of(spoken)))
 
 
 PARTS = {part.__name__: part for part in (english, languages, teaching, words, sizes, intents, distractors)}

@@ -83,9 +83,11 @@ def _further_intents(
     parts, main = parts_of(request), whole.rows[0] if _fits(whole, tuned.SELECT_FIT) else -1
     shares = engine.ranker.matcher.left_open(parts, main) if parts else []
     parts = [part for part, share in zip(parts, shares, strict=True) if share >= tuned.LEFT_OPEN]
+    more = asks_for_more(request)
+    parts = [part for part in parts if more or ". " in part or not is_background(part)]
     quick = {part: engine.rank(read(part, words_alone=True), bonuses) for part in parts}
     promise = {part: one.confidences[0] for part, one in quick.items() if len(one.rows) and one.rows[0] != main}
-    least = 0 if asks_for_more(request) else tuned.WORTH_READING
+    least = 0 if more else tuned.WORTH_READING
     picks, others = [], []
     for part in sorted(promise, key=lambda part: -promise[part])[:_MOST_PROMOTED]:
         if promise[part] >= least and _is_sure(ranking := engine.rank(read(part), bonuses), tuned.WORTH_OFFERING):

@@ -80,7 +80,8 @@ class Matcher:
         self._postings, self._taught, self._skills = postings, taught, len(lengths)
         totals = lengths.T.astype(np.float64)
         np.add.at(totals, (taught.keys >> KIND_SHIFT, taught.rows), taught.counts)
-        relative = totals / totals.mean(axis=1, keepdims=True).clip(min=1)
+        holders = np.count_nonzero(totals, axis=1, keepdims=True)  # A few Chinese skills are measured by each other.
+        relative = totals * holders / totals.sum(axis=1, keepdims=True).clip(min=1)
         self._damping = (_SATURATION * (1 - _LENGTH_SHARE + _LENGTH_SHARE * relative)).ravel()
         self._damping[NAME * self._skills :] = lengths[:, NAME].clip(min=1) - 1  # Makes it the share of the name.
 

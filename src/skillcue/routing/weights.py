@@ -1,4 +1,8 @@
-"""The router's tuned numbers. `python benchmarks/fit_routing.py DATA` prints the fitted ones."""
+"""The router's tuned numbers.
+
+benchmarks/fit_routing.py prints the fitted ones. It learns from the finalists that today's weights choose, so a rerun
+gives numbers near these, not the same.
+"""
 
 from dataclasses import dataclass
 

@@ -46,6 +46,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"--top is {args.top}, but must be 1 or more.")
     if args.batch is not None:
         lines = list(_read_batch(args.batch))
+        if not lines:
+            raise UsageError(f"{args.batch}: it holds no requests.")
         _route_batch(router_of(catalog_of(args)), lines, args)
         return 0
     request = _standard_input() if args.request == "-" else args.request
