@@ -21,15 +21,15 @@ def measure(bench: Bench) -> Iterator[Row]:
     ours, bare = alternate(lambda: run_process([SKILLCUE, "--help"]), lambda: run_process([sys.executable, "-c", ""]))
     yield Row("`--help`", ours, bare, "a bare Python", goal=1 / 5)
 
-    commands = {size: _commands(bench.library(size)) for size in (300, 3000)}
-    for name in ("list", "route", "load", "run"):
+    commands = {size: _commands(bench.repeating(size)) for size in (300, 3000)}
+    for name in ("list", "load", "run"):
         small, large = (commands[size][name] for size in (300, 3000))
         run_process(small), run_process(large)
         times = alternate(lambda small=small: run_process(small), lambda large=large: run_process(large), rounds=5)
         yield Row(f"`{name}`, 3,000 skills", times[1], times[0], "300 skills", goal=1 / 2)
 
     for size in (20, 1649) if bench.quick else (20, 1649, 16_000):
-        yield from _at_size(bench.library(size), size)
+        yield from _at_size(bench.to_index(size), size)
 
     tree, questions = generated_tree(bench)
     search = [SKILLCUE, "search", next(iter(questions)), "--within", "tree", "--skills", tree]

@@ -90,7 +90,7 @@ def under_load(bench: Bench, requests: Iterator[str], *, with_tool: bool) -> Ite
 
 
 def endpoints(bench: Bench, size: int, requests: Iterator[str]) -> Iterator[Row]:
-    library = bench.library(size)
+    library = bench.to_index(size)
     ids = itertools.cycle(entry.id for entry in Catalog(library))
     with started(sys.executable, HERE / "http_load.py", "") as model, serving(library, model) as server:
         yield Row(f"{size:,} skills: start, to the first request", server.start_seconds, peak_mb=server.peak_mb)

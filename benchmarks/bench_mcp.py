@@ -41,7 +41,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     (tools := bench.scratch / "mcp_function.py").write_text(FUNCTION)
     requests = [row["query"] for row in bench.rows_of("toole")[:CALLS]]
     for size in (20, 1649, *(() if bench.quick else (16_000,))):
-        yield from asyncio.run(_rows(bench.library(size), tools, requests))
+        yield from asyncio.run(_rows(bench.to_index(size), tools, requests))
 
 
 async def _rows(library: Path, tools: Path, requests: list[str]) -> list[Row]:

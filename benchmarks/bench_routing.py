@@ -16,7 +16,6 @@ from pathlib import Path
 from harness import SKILLCUE, Bench, Row, alternate, run_process
 
 from skillcue import Catalog, Settings
-from skillcue.routing.language import is_foreign
 
 PEER = "semantic-router"
 WORKER = Path(__file__).with_name("routing_worker.py")
@@ -68,29 +67,6 @@ def descriptions(bench: Bench, library: Path) -> Path:
     return file
 
 
-def repeating_library(bench: Bench, size: int) -> Path:
-    """Skills with real English bodies, each with its lines in its own order. A thousand descriptions repeat, so the
-    encoder's work is shared: that shortens this suite, and changes no time after the first index."""
-    root = bench.scratch / f"repeating-{size}"
-    if not root.exists():
-        entries = [
-            entry for entry in Catalog(bench.corpus()) if not is_foreign(entry.trigger) and not entry.manual_only
-        ]
-        entries, draft = random.Random(0).sample(entries, 1000), Path(tempfile.mkdtemp(dir=bench.scratch))
-        for number in range(size):
-            entry = entries[number % len(entries)]
-            lines = entry.read_body().split("\n")
-            random.Random(number).shuffle(lines)
-            head = f"name: {json.dumps(entry.name)}\ndescription: {json.dumps(entry.description)}"
-            (folder := draft / f"copy-{number // len(entries)}" / f"skill-{number}").mkdir(parents=True)
-            (folder / "SKILL.md").write_text(
-                f"---\n{head}\n---\nEdition {number}\n" + "\n".join(lines), encoding="utf-8"
-            )
-        draft.rename(root)
-        time.sleep(2.1)  # The catalog trusts no file that is younger than this.
-    return root
-
-
 def warm_routes(requests: list[str], *workers: Worker) -> list[float]:
     """The median seconds of each, taking turns. No request is asked twice."""
     for worker in workers:
@@ -116,7 +92,7 @@ def first_index_and_routes(bench: Bench, requests: list[str]) -> Iterator[Row]:
 
 def commands(bench: Bench) -> Iterator[Row]:
     def command(size: int) -> list[object]:
-        return [SKILLCUE, "route", "--skills", repeating_library(bench, size), "--json", QUESTION]
+        return [SKILLCUE, "route", "--skills", bench.repeating(size), "--json", QUESTION]
 
     small, large = command(300), command(3000)
     peaks = [run_process(one)[1] for one in (small, large, small, large)]
@@ -132,7 +108,7 @@ def commands(bench: Bench) -> Iterator[Row]:
 
 
 def ten_thousand(bench: Bench, requests: list[str], seconds_a_skill: float) -> Iterator[Row]:
-    library = repeating_library(bench, 10_000)
+    library = bench.repeating(10_000)
     mine, other = ours(library), bench.peers and peer(bench, library, "encode-once")
     times = warm_routes(requests, mine, *([other] if other else []))
     yield Row("Warm route, 10,000 skills", times[0], other and times[1], PEER, 5)
@@ -150,7 +126,7 @@ def ten_thousand(bench: Bench, requests: list[str], seconds_a_skill: float) -> I
 
 def largest(bench: Bench, requests: list[str]) -> Iterator[Row]:
     for name, library in (
-        ("16,000 skills with bodies", repeating_library(bench, 16_000)),
+        ("16,000 skills with bodies", bench.repeating(16_000)),
         ("100,000 short skills", ""),
     ):
         library = library or f"generated:{descriptions(bench, bench.library(343))}"

@@ -78,6 +78,35 @@ class Bench:
             time.sleep(2.1)  # The catalog trusts no file that is younger than this.
         return root
 
+    def repeating(self, size: int) -> Path:
+        """Skills with real English bodies, each with its lines in its own order. A thousand descriptions repeat, so the
+        encoder's work is shared: that shortens the run, and changes no time after the first index."""
+        from skillcue import Catalog
+        from skillcue.routing.language import is_foreign
+
+        root = self.scratch / f"repeating-{size}"
+        if not root.exists():
+            entries = [
+                entry for entry in Catalog(self.corpus()) if not is_foreign(entry.trigger) and not entry.manual_only
+            ]
+            entries, draft = random.Random(0).sample(entries, 1000), Path(tempfile.mkdtemp(dir=self.scratch))
+            for number in range(size):
+                entry = entries[number % len(entries)]
+                lines = entry.read_body().split("\n")
+                random.Random(number).shuffle(lines)
+                head = f"name: {json.dumps(entry.name)}\ndescription: {json.dumps(entry.description)}"
+                (folder := draft / f"copy-{number // len(entries)}" / f"skill-{number}").mkdir(parents=True)
+                (folder / "SKILL.md").write_text(
+                    f"---\n{head}\n---\nEdition {number}\n" + "\n".join(lines), encoding="utf-8"
+                )
+            draft.rename(root)
+            time.sleep(2.1)  # The catalog trusts no file that is younger than this.
+        return root
+
+    def to_index(self, size: int) -> Path:
+        """A library for jobs that need the router's index."""
+        return self.library(size) if size <= 1649 else self.repeating(size)
+
     def rows_of(self, routing_set: str, file: str = "queries") -> list[dict]:
         with (self.data / "routing" / routing_set / f"{file}.jsonl").open(encoding="utf-8") as lines:
             return [json.loads(line) for line in lines]

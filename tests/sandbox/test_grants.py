@@ -311,6 +311,6 @@ def test_with_no_back_end_nothing_runs_unless_unconfined(cli, skill, project, tm
 
 
 def test_a_value_with_a_null_character_is_not_handed_on(sandbox, skill, project):
-    padding = "# A file of ordinary text.\n" * 200
+    padding = "# Valid UTF-8 is text, even with a null in it: café.\n"
     (project / ".env").write_text(f'{padding}WORD="a\0--setenv\0PLANTED\0yes"\n')
     assert sandbox.run('echo "$WORD$PLANTED"', skill=skill(env="WORD", allowed=True)).stdout == "\n"

@@ -8,9 +8,9 @@ import { t } from "./strings.js";
 
 // The router's signals, under the names that an author can act on. One that is not here shows its own name.
 const SIGNALS = [
-  [t("Meaning"), "meaning"],
+  [t("Meaning"), "meaning", "both translated"],
   [t("Topic"), "topic"],
-  [t("Shared words"), "words", "pairs", "fragments"],
+  [t("Shared words"), "words", "characters", "pairs", "fragments"],
   [t("Its name"), "name"],
   [t("Its length"), "length"],
   [t("Cases"), "pull", "topic pull", "examples", "taught", "echo"],
@@ -97,7 +97,7 @@ function row(route, candidate, at) {
 function reasonsFor(candidate, evidence) {
   const sums = new Map();
   for (const [name, value] of Object.entries(evidence.signals)) {
-    const title = SIGNALS.find((names) => names.includes(name))?.[0] ?? name;
+    const title = SIGNALS.find((names) => names.includes(name.replace(/.* if taught$/, "taught")))?.[0] ?? name;
     sums.set(title, (sums.get(title) ?? 0) + value);
   }
   const signals = [...sums].sort((one, other) => other[1] - one[1]);
