@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import SKILLCUE, Bench, Row, alternate, run_process
+from harness import SKILLCUE, Bench, Ran, Row, alternate, run_process
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -28,21 +28,23 @@ def _lint(bench: Bench, name: str, library: Path, rounds: int) -> Iterator[Row]:
     edited = min(library.rglob("SKILL.md"))
     original, peaks = edited.read_bytes(), {}
 
-    def ours(state: str) -> None:
+    def ours(state: str) -> Ran:
         command = [SKILLCUE, "lint", "--json", "--skills", library]
-        peaks[state] = run_process(command, ok=(0, 1), env=os.environ | {"SKILLCUE_HOME": str(home)})[1]
+        ran = run_process(command, ok=(0, 1), env=os.environ | {"SKILLCUE_HOME": str(home)})
+        peaks[state] = ran.peak_mb
+        return ran
 
-    def cold() -> None:
+    def cold() -> Ran:
         shutil.rmtree(home / "cache", ignore_errors=True)
-        ours("cold")
+        return ours("cold")
 
-    def after_an_edit() -> None:
+    def after_an_edit() -> Ran:
         edited.write_bytes(original + f"\n{time.time()}\n".encode())
-        ours("after one edit")
+        return ours("after one edit")
 
-    def agnix() -> None:
+    def agnix() -> Ran:
         command = [bench.peers / "agnix", "--format", "json", "--max-files", "0", "."]
-        run_process(command, ok=(0, 1), cwd=library, env=os.environ | {"DO_NOT_TRACK": "1"})
+        return run_process(command, ok=(0, 1), cwd=library, env=os.environ | {"DO_NOT_TRACK": "1"})
 
     peers = [agnix] if bench.peers else []
     time.sleep(2.1)  # No cache trusts a file that is younger than this.

@@ -1,7 +1,6 @@
 """What the benchmarks share: their inputs, a timer that alternates the contestants, and the row that they report."""
 
 import json
-import os
 import random
 import re
 import statistics
@@ -13,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 SKILLCUE = str(Path(sys.executable).with_name("skillcue"))
 
@@ -112,25 +112,36 @@ class Bench:
             return [json.loads(line) for line in lines]
 
 
+class Ran(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
 def alternate(*contestants: Callable[[], object], rounds: int = 7) -> list[float]:
     """The median seconds of each contestant, taking turns so that a busy moment slows them all."""
     times: list[list[float]] = [[] for _ in contestants]
     for _ in range(rounds):
         for seconds, contestant in zip(times, contestants, strict=True):
             start = time.perf_counter()
-            contestant()
-            seconds.append(time.perf_counter() - start)
+            result = contestant()
+            seconds.append(result.seconds if isinstance(result, Ran) else time.perf_counter() - start)
     return [statistics.median(seconds) for seconds in times]
 
 
-def run_process(command: Sequence[object], *, ok: Sequence[int] = (0,), **options) -> tuple[float, float]:
-    """Run a whole process, and return its seconds and its peak memory in megabytes."""
-    with tempfile.TemporaryFile() as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, **options)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        if process.returncode not in ok:
-            errors.seek(0)
-            raise RuntimeError(f"{command} ended with {process.returncode}: {errors.read()[-2000:].decode()}")
-    return seconds, usage.ru_maxrss / 1024
+# A child's peak memory starts from its parent's, so a small process stands between this one and the one measured.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status))
+"""
+
+
+def run_process(command: Sequence[object], *, ok: Sequence[int] = (0,), **options) -> Ran:
+    """Run a whole process."""
+    done = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], capture_output=True, **options)
+    seconds, peak, status = map(float, done.stdout.split() or (0, 0, -1))
+    if status not in ok:
+        raise RuntimeError(f"{command} ended with {status:.0f}: {done.stderr[-2000:].decode(errors='replace')}")
+    return Ran(seconds, peak)

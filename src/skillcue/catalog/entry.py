@@ -56,6 +56,8 @@ class Entry:
     parent: str | None = None
     parent_folder: str = ""
     """For a sub-skill, the id and the folder of the skill that holds it."""
+    has_folders: bool = False
+    """Whether its folder holds others, besides its cases. Only then can it have sub-skills."""
     case_files: tuple[str, ...] = ()
     cases_digest: str = ""
     builtin: bool = False

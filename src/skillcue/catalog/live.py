@@ -20,11 +20,8 @@ class LiveCatalog:
         old, fresh = self.current, self.current.reread()
         errors = {finding.path: finding for finding in fresh.diagnostics if finding.code != "dependency"}
         errors = {path: finding for path, finding in errors.items() if finding.severity == "error"}
-        known = {(entry.id, entry.path, entry.fingerprint, entry.locked_hash): entry for entry in old}
-        skills = {
-            entry.id: known.get((entry.id, entry.path, entry.fingerprint, entry.locked_hash)) or _held(entry)
-            for entry in fresh
-        }
+        known = {_version(entry): entry for entry in old}
+        skills = {entry.id: known.get(_version(entry)) or _held(entry) for entry in fresh}
         notes = []
         for entry in old:
             for version in (entry, *entry.variants):
@@ -37,6 +34,10 @@ class LiveCatalog:
             return False
         self.current = new
         return True
+
+
+def _version(entry: Entry) -> tuple[object, ...]:
+    return entry.id, entry.path, entry.fingerprint, entry.locked_hash, entry.has_folders
 
 
 def _held(entry: Entry) -> Entry:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from skillcue.catalog import limits, watch
-from skillcue.catalog.contents import TRIGGER_TESTS
+from skillcue.catalog.contents import CASE_FOLDERS, TRIGGER_TESTS
 from skillcue.catalog.entry import Entry, digest_of
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.catalog.manifest import read_manifest
@@ -61,6 +61,8 @@ def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
     if not encoding.lower().startswith(("utf", "ascii")):
         message = f"it is not Unicode, so its encoding had to be guessed, as {encoding}. Save it as UTF-8."
         findings.append(Finding(path, 1, "warning", "encoding-guessed", message))
+    if any(name not in (main, *CASE_FOLDERS) and os.path.isdir(os.path.join(folder, name)) for name in names):
+        entry = dataclasses.replace(entry, has_folders=True)
     if cases := _case_files(folder, names, watched):
         entry = dataclasses.replace(entry, case_files=cases, cases_digest=digest_files(cases, watched))
     return Reading(entry, tuple(findings), watched)

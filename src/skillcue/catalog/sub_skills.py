@@ -10,7 +10,7 @@ from skillcue.catalog.finding import Finding
 
 def read_sub_skills(parent: Entry) -> tuple[list[Entry], list[Finding]]:
     """The sub-skills at every depth. An id is `parent/name`, or `parent/path` where a name repeats."""
-    if parent.folder is None:
+    if not parent.has_folders or parent.folder is None:
         return [], []
     found: dict[str, Entry] = {}
     findings: list[Finding] = []
