@@ -48,9 +48,11 @@ async def _rows(library: Path, tools: Path, requests: list[str]) -> list[Row]:
     catalog = Catalog(library)
     Router(Catalog(library, module_skills(str(tools)))).prepare().route("Build the index, and fetch the encoder.")
     ids, size = [entry.id for entry in catalog if not entry.manual_only][:CALLS], f"{len(catalog):,} skills"
-    ours, peer = [SKILLCUE, "mcp", "--skills", library, "--tools", tools], _peer(catalog, tools.with_name("accepted"))
-    starts = [[await _start(command) for command in (ours, peer)] for _ in range(3)]
-    start, peer_start = map(statistics.median, zip(*starts, strict=True))
+    ours = [SKILLCUE, "mcp", "--skills", library, "--tools", tools]
+    names_differ = len({entry.name for entry in catalog}) == len(catalog)  # The SDK's server needs that.
+    peers = [_peer(catalog, tools.with_name("accepted"))] if names_differ else []
+    starts = [[await _start(command) for command in (ours, *peers)] for _ in range(3)]
+    start, peer_start, *_ = [*map(statistics.median, zip(*starts, strict=True)), None]
     rows = [Row(f"Start and handshake, {size}", start, peer_start, "SDK's Skills(folder)")]
     calls = {
         "search_skills": [{"query": request} for request in requests],
