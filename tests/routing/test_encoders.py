@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from skillcue import Settings
+from skillcue import Catalog, Router, Settings
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.routing import encoder, model
 
@@ -146,3 +146,8 @@ def test_a_folder_without_a_model_is_refused(router_for, project):
     (project / "model").mkdir()
     with pytest.raises(UsageError, match="must hold a BERT encoder"):
         router_for(encoder="model").route("rain")
+
+
+def test_the_built_in_skills_need_no_second_model_for_english(asked_for):
+    assert Router(Catalog()).prepare().route("Will it rain in Oslo tomorrow?").selected == ("weather",)
+    assert set(asked_for) == {encoder.ENGLISH}

@@ -5,8 +5,6 @@ cases:
     arguments: {city: Phoenix, unit: fahrenheit}
   - Is it raining in Leeds?
   - How windy is it in Wellington?
-  - 北京现在天气怎么样？
-  - 上海现在多少度？
   - request: Which was the hottest year on record?
     forbid: get_current_weather
   - request: Tell me a joke
