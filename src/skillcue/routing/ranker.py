@@ -17,7 +17,7 @@ from skillcue.routing.weights import Weights
 Column = NDArray[np.floating]
 Rows = NDArray[np.intp]
 
-FINALISTS = 100
+FINALISTS = 200
 """Meaning and words pick so many skills from the whole catalog. Only those get the other signals."""
 _LEXICAL = ("words", "characters", "pairs", "fragments", "name")
 _SHORT_BODY = 100
