@@ -46,6 +46,8 @@ def program_of(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if program_of(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, project):
+    for framework in re.findall(r"^from (langchain|agents)\b", program_of(page), re.MULTILINE):
+        pytest.importorskip(framework)
     shutil.copytree(REPOSITORY / "examples", project / "examples")
     (project / "page.py").write_text(PRELUDE + program_of(page), encoding="utf-8")
     with ScriptedModel(lambda _: "A scripted answer.") as server:
