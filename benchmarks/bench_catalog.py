@@ -9,7 +9,7 @@ from harness import Bench, Row, alternate
 
 from skillcue import Catalog
 from skillcue.settings import load_settings
-from skillcue.text import encoding_of
+from skillcue.support.text import encoding_of
 
 
 def measure(bench: Bench) -> Iterator[Row]:

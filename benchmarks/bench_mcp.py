@@ -16,7 +16,7 @@ from mcp.extensions.skills.client import SkillsClientExtension
 
 from skillcue import Catalog, Router
 from skillcue.functions import module_skills
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import index_tokens
 
 CALLS = 30

@@ -23,8 +23,8 @@ from skillcue.catalog import frontmatter
 from skillcue.catalog.skill_file import read_skill
 from skillcue.checks.lint import lint
 from skillcue.checks.lint.fix import fix, repaired
-from skillcue.files import read_text
-from skillcue.text import decode, one_line, unix_lines
+from skillcue.support.files import read_text
+from skillcue.support.text import decode, one_line, unix_lines
 
 FORMS = [("utf-8", "\n"), ("utf-8", "\r\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("gb18030", "\n")]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from skillcue import Catalog
 from skillcue.catalog import Entry
 from skillcue.catalog.cases import Case
-from skillcue.catalog.entry import digest_of
+from skillcue.support.cache import digest_of
 
 ENGLISH = ("nvidia", "skillsbench", "magnus", "addy", "toole", "toole-multi", "bfcl", "bfcl-live")
 OWN_REQUESTS = Path(__file__).parent / "requests"

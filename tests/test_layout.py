@@ -5,7 +5,7 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "src" / "skillcue"
 ORDER = [
-    *("errors", "text", "files", "sync", "settings", "catalog", "routing", "sandbox", "functions", "toolkit"),
+    *("errors", "support", "settings", "catalog", "routing", "sandbox", "functions", "toolkit"),
     *("store", "adapters", "agent", "evals", "checks", "pool", "serve", "cli"),
 ]
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_text
+from skillcue.support.files import MEGABYTE, read_text
 
 SETTINGS_FILE = "skillcue.toml"
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"

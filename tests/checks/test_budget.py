@@ -1,6 +1,6 @@
 from skillcue import Catalog
 from skillcue.checks.budget import budget, costs
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 
 BASE, LEFT, TOP, FILE = "字" * 100, "word " * 10 + "end", "字" * 6000, "note " * 30
 

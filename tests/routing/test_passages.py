@@ -3,7 +3,7 @@ import random
 from skillcue import Catalog, Router
 from skillcue.catalog.passages import PASSAGE_TOKENS, passages_of
 from skillcue.routing.passages import search_within
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 
 GUIDE = "# Tax\n\nIntro.\n\n## Cars\n\n```sh\n# not a heading\n```\n\nRules.\nElectric vans are written off at once.\n"
 

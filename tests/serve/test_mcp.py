@@ -24,7 +24,7 @@ from skillcue import Catalog, skill
 from skillcue.serve.mcp_index import host_index
 from skillcue.serve.mcp_server import SkillServer
 from skillcue.settings import load_settings
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 
 COMMAND = str(Path(sys.executable).with_name("skillcue"))
 EXAMPLES = str(Path(__file__).parents[2] / "examples" / "skills")

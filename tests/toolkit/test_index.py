@@ -7,7 +7,7 @@ import pytest
 from skillcue import Catalog, Rule, Toolkit, skill
 from skillcue.catalog import Entry
 from skillcue.settings import load_settings
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import fit
 from skillcue.toolkit.prefix import prefix_of
 

@@ -7,7 +7,7 @@ import pytest
 from skillcue import Catalog, Toolkit, skill
 from skillcue.catalog.contents import content_hash
 from skillcue.settings import load_settings
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import Trace
 
 

@@ -12,7 +12,7 @@ from skillcue.catalog import Catalog
 from skillcue.errors import missing_extra
 from skillcue.functions import ToolDefinition
 from skillcue.routing import Router
-from skillcue.sync import run_sync
+from skillcue.support.threads import run_sync
 from skillcue.toolkit import Output, Toolkit, Trace
 from skillcue.toolkit.prefix import prefix_of
 

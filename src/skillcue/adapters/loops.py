@@ -9,7 +9,7 @@ from skillcue.adapters.context import forget_missing
 from skillcue.catalog import Catalog
 from skillcue.functions import export_tools
 from skillcue.functions.definitions import Provider
-from skillcue.sync import run_sync
+from skillcue.support.threads import run_sync
 from skillcue.toolkit import Output, Toolkit, Trace
 from skillcue.toolkit.results import Refusal
 

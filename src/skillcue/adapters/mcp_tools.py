@@ -18,13 +18,13 @@ from typing import Any, TextIO
 import msgspec
 
 from skillcue.catalog import Entry
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.requirements import user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError, missing_extra
 from skillcue.functions import Result, function_entry
 from skillcue.functions.masking import mask_secrets
 from skillcue.settings import McpServer, Settings
-from skillcue.text import one_line, shorten
+from skillcue.support.cache import digest_of
+from skillcue.support.text import one_line, shorten
 
 try:
     import anyio

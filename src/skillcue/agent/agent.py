@@ -15,7 +15,7 @@ from skillcue.catalog import Catalog, Entry
 from skillcue.routing import Router, SkillRouter
 from skillcue.sandbox import Sandbox
 from skillcue.settings import Rule
-from skillcue.sync import iterate_sync, run_sync
+from skillcue.support.threads import iterate_sync, run_sync
 from skillcue.toolkit import Toolkit
 from skillcue.toolkit.prefix import Prefix
 

@@ -6,7 +6,7 @@ from pydantic_ai import ModelMessage, ToolCallPart, ToolReturnPart
 
 from skillcue.agent.history import Exchange, plain_exchange
 from skillcue.agent.turn import Turn
-from skillcue.text import estimate_tokens, shorten
+from skillcue.support.text import estimate_tokens, shorten
 from skillcue.toolkit import Step
 
 _KEPT_SHARE = 0.25  # Of `context_tokens`: the latest turns stay word for word up to this.

@@ -10,7 +10,7 @@ from skillcue.agent.reply import Event, PendingCall, Reply, last_use
 from skillcue.agent.without_model import route_and_load
 from skillcue.catalog import Entry
 from skillcue.errors import SkillcueError, UsageError
-from skillcue.sync import iterate_sync, run_sync
+from skillcue.support.threads import iterate_sync, run_sync
 from skillcue.toolkit import Toolkit, Trace
 from skillcue.toolkit.briefing import brief
 from skillcue.toolkit.index import compact_json

@@ -16,7 +16,7 @@ from skillcue.agent.turn import Turn
 from skillcue.catalog import Entry
 from skillcue.functions.result import ANSWER
 from skillcue.routing import Route
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 from skillcue.toolkit.index import compact_json
 
 _WAITING = "skillcue_waiting"  # In a stored message's metadata: the call that its question was for.

@@ -14,7 +14,7 @@ from pydantic_ai.models import Model
 
 from skillcue.errors import UnavailableError, UsageError, missing_extra
 from skillcue.settings import Settings
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 DEFAULT_MODEL = "Qwen/Qwen3-4B-GGUF"
 """From its makers, under Apache-2.0, good at Chinese and at JSON, and at 2.5 GB it runs on a laptop's CPU."""

@@ -13,7 +13,7 @@ from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.settings import Settings
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 _SHORTEST_KEY = 6  # Anything shorter is a stand-in, and would match ordinary words.
 _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (

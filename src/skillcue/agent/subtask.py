@@ -10,7 +10,7 @@ from skillcue.agent.models import allowed_model
 from skillcue.agent.turn import Turn
 from skillcue.catalog import Entry
 from skillcue.errors import SkillError
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import Step, Toolkit
 
 

@@ -4,7 +4,7 @@ import time
 
 from skillcue.agent.reply import Reply
 from skillcue.routing import Router
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import Step, Trace
 from skillcue.toolkit.loading import render, skills_to_load
 

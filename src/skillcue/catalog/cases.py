@@ -12,11 +12,12 @@ from skillcue.catalog.case_formats import REQUEST_KEYS, BadCase, read_case, usua
 from skillcue.catalog.case_syntax import Located, parse_values
 from skillcue.catalog.catalog import Catalog, UnknownSkillError
 from skillcue.catalog.contents import TRIGGER_TESTS
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_bytes, read_cached, write_cached
-from skillcue.text import decode, unix_lines
+from skillcue.support.cache import digest_of, read_cached, write_cached
+from skillcue.support.files import MEGABYTE, read_bytes
+from skillcue.support.text import decode, unix_lines
 
 __all__ = ["CASES_FILE", "Case", "Check", "read_case_file", "read_cases"]
 

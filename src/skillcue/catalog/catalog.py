@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.gather import Gathered, LeftOut, gather
 from skillcue.catalog.languages import for_request
 from skillcue.catalog.sub_skills import read_sub_skills
 from skillcue.errors import SkillError, UsageError
 from skillcue.settings import Settings, load_settings
+from skillcue.support.cache import digest_of
 
 
 class UnknownSkillError(UsageError):

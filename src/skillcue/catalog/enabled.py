@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from skillcue.errors import UsageError
-from skillcue.files import write_atomically
 from skillcue.settings import Settings
+from skillcue.support.files import write_atomically
 
 FORMAT = 1
 

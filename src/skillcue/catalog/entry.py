@@ -1,16 +1,12 @@
 """What the catalog knows about one skill."""
 
 import dataclasses
-import hashlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
-
-def digest_of(data: bytes | str) -> str:
-    """A short, stable hash for telling one version of a text from another."""
-    return hashlib.sha256(data.encode(errors="replace") if isinstance(data, str) else data).hexdigest()[:24]
+from skillcue.support.cache import digest_of
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import yaml
 
 from skillcue.catalog import limits
 from skillcue.catalog.finding import Unreadable
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 PROSE_KEYS = ("description", "when_to_use")
 _FIX = "Fix: skillcue lint --fix"

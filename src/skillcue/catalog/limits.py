@@ -1,6 +1,6 @@
 """What the catalog refuses to read. Each limit is far above the largest seen in 4,113 public skills."""
 
-from skillcue.files import MEGABYTE
+from skillcue.support.files import MEGABYTE
 
 FILE_BYTES = 4 * MEGABYTE  # largest seen: 294 KB
 FRONTMATTER_CHARACTERS = 64 * 1024  # largest seen: 2.2 KB

@@ -5,13 +5,14 @@ import re
 from typing import Any
 
 from skillcue.catalog.call_options import OPTION_NAMES, call_options
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.catalog.json_file import parse_json
 from skillcue.catalog.schemas import mend_parameters, mend_returns
 from skillcue.catalog.skill_file import words
 from skillcue.errors import UsageError
-from skillcue.text import one_line, printable
+from skillcue.support.cache import digest_of
+from skillcue.support.text import one_line, printable
 
 _OWN_KEYS = ("name", "description", "parameters", "returns", "hosts", "env", "depends", "pinned")
 _USUAL_KEYS = ("version", "author", "license", "tags", "$schema")

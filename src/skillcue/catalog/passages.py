@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from skillcue.text import estimate_tokens, fitting_length
+from skillcue.support.text import estimate_tokens, fitting_length
 
 PASSAGE_TOKENS = 180
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")

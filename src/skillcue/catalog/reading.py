@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from skillcue.catalog import limits, watch
 from skillcue.catalog.contents import CASE_FOLDERS, TRIGGER_TESTS
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.catalog.manifest import read_manifest
 from skillcue.catalog.skill_file import read_skill
 from skillcue.errors import UsageError
-from skillcue.files import read_bytes
-from skillcue.text import encoding_of, unix_lines
+from skillcue.support.cache import digest_of
+from skillcue.support.files import read_bytes
+from skillcue.support.text import encoding_of, unix_lines
 
 CASE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 

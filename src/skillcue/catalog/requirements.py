@@ -17,7 +17,7 @@ def user_variables(settings: Settings) -> dict[str, str]:
 
         import dotenv
 
-        from skillcue.files import MEGABYTE, read_text
+        from skillcue.support.files import MEGABYTE, read_text
 
         saved = dotenv.dotenv_values(stream=io.StringIO(read_text(path, MEGABYTE)), interpolate=False)
     return {name: value for name, value in (saved | os.environ).items() if value}

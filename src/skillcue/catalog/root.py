@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import watch
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
-from skillcue.files import read_cached, write_cached
+from skillcue.support.cache import digest_of, read_cached, write_cached
 
 if TYPE_CHECKING:
     from skillcue.catalog.walk import Walk

@@ -5,11 +5,12 @@ import re
 from typing import Any
 
 from skillcue.catalog import frontmatter, limits
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.errors import SkillError
-from skillcue.files import read_text
-from skillcue.text import one_line, printable
+from skillcue.support.cache import digest_of
+from skillcue.support.files import read_text
+from skillcue.support.text import one_line, printable
 
 VALID_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 MAX_DESCRIPTION = 1024

@@ -10,8 +10,8 @@ from skillcue.catalog.contents import all_files, is_private
 from skillcue.checks.memory import Memory, Watched
 from skillcue.errors import UsageError
 from skillcue.evals.hosts import CONTEXT_TOKENS, HOSTS, Listing, list_as
-from skillcue.files import read_text
-from skillcue.text import estimate_tokens
+from skillcue.support.files import read_text
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import index_tokens
 
 

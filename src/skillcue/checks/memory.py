@@ -8,8 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from skillcue.catalog import Catalog, watch
-from skillcue.catalog.entry import digest_of
-from skillcue.files import read_cached, write_cached
+from skillcue.support.cache import digest_of, read_cached, write_cached
 
 T = TypeVar("T")
 Watched = dict[str, int]

@@ -19,7 +19,7 @@ from skillcue.errors import UsageError
 from skillcue.evals.probes import probes_of
 from skillcue.routing import Router
 from skillcue.routing.words import terms
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _NEIGHBOURS = 3
 _FROM_EACH = 2

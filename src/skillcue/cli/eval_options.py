@@ -11,7 +11,7 @@ from skillcue.cli.model_options import positive
 from skillcue.cli.output import confirm, console, count, note, print_json, say, table
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.evals.hosts import HOSTS
-from skillcue.files import write_atomically
+from skillcue.support.files import write_atomically
 
 if TYPE_CHECKING:
     from skillcue.evals.diff import Diff

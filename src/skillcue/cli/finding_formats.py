@@ -11,7 +11,7 @@ from skillcue import __version__
 from skillcue.catalog import Finding
 from skillcue.cli.output import print_findings, print_json, short_path
 from skillcue.errors import UsageError
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -17,7 +17,7 @@ from skillcue.pool import Plan, Review, apply, review
 from skillcue.pool.review import FileChange, Newcomer
 from skillcue.pool.takes import Take
 from skillcue.settings import Settings
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 _MOST_LINES = 8
 _MOST_DIFF_LINES = 40

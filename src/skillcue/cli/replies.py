@@ -5,7 +5,7 @@ import sys
 
 from skillcue.agent import Conversation, Reply
 from skillcue.cli.output import count, note, print_json, short_path
-from skillcue.text import one_line, printable, shorten
+from skillcue.support.text import one_line, printable, shorten
 from skillcue.toolkit import Step, Trace
 
 _SHOWN_TOKENS = 30

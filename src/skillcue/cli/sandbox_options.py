@@ -7,7 +7,7 @@ from pathlib import Path
 from skillcue.cli.output import note
 from skillcue.sandbox import Question, Sandbox
 from skillcue.settings import Settings
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 
 def add_sandbox_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ import os
 from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.json_file import parse_json
 from skillcue.errors import UsageError
-from skillcue.files import read_text
 from skillcue.settings import Settings
+from skillcue.support.files import read_text
 from skillcue.toolkit import Trace
 
 TRACE_HELP = "a stored trace's id, `last`, or a file that holds a trace or what `run --json` printed"

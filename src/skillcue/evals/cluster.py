@@ -16,8 +16,8 @@ from skillcue.evals.parcel import Parcel, pack, unpack
 from skillcue.evals.results import Attempt, unmeasured
 from skillcue.evals.subject import Job, Options, Side, Subject
 from skillcue.evals.trials import Trials
-from skillcue.sync import run_sync
-from skillcue.text import one_line
+from skillcue.support.text import one_line
+from skillcue.support.threads import run_sync
 
 _RETRIES = 5  # of an attempt whose worker died
 _unpacked: dict[str, Trials] = {}

@@ -9,7 +9,7 @@ from typing import Any
 from skillcue.catalog import Catalog
 from skillcue.catalog.case import Case
 from skillcue.errors import UsageError
-from skillcue.files import read_text
+from skillcue.support.files import read_text
 from skillcue.toolkit import Step, Trace
 
 

@@ -13,8 +13,8 @@ from skillcue.catalog import frontmatter
 from skillcue.catalog.case_syntax import parse_values
 from skillcue.catalog.finding import Unreadable
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_bytes, write_atomically
-from skillcue.text import decode, encoding_of, unix_lines
+from skillcue.support.files import MEGABYTE, read_bytes, write_atomically
+from skillcue.support.text import decode, encoding_of, unix_lines
 
 _FILE_BYTES = 16 * MEGABYTE
 _GOTCHAS = re.compile(r"(?i)^#{1,6} +\W*(?:gotchas?|(?:common )?pitfalls|注意事项|常见陷阱)\W*$")

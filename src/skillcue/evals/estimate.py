@@ -8,7 +8,7 @@ from skillcue.catalog import Catalog
 from skillcue.catalog.case import Case
 from skillcue.evals.meter import price_of
 from skillcue.evals.subject import Subject
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.prefix import Prefix
 
 # Guesses, in tokens, at what cannot be known beforehand.

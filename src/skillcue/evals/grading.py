@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from skillcue.catalog.case import Case, Check
-from skillcue.text import shorten
+from skillcue.support.text import shorten
 
 _FAULTS = {"contains": "lacks", "lacks": "contains", "matches": "does not match", "never_matches": "matches"}
 

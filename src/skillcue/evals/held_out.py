@@ -8,11 +8,10 @@ from pathlib import Path
 
 from skillcue import routing
 from skillcue.catalog.case import Case
-from skillcue.catalog.entry import digest_of
 from skillcue.evals.folds import without_fold
-from skillcue.files import read_cached, write_cached
 from skillcue.routing import Route, Router
 from skillcue.settings import Settings
+from skillcue.support.cache import digest_of, read_cached, write_cached
 
 _FILES_KEPT = 16
 

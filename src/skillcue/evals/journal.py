@@ -12,10 +12,10 @@ from skillcue import __version__
 from skillcue.catalog import Catalog
 from skillcue.catalog.case import Case
 from skillcue.catalog.contents import content_hash
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.reading import digest_files
 from skillcue.evals.results import Attempt
 from skillcue.evals.subject import Options, Side, Subject
+from skillcue.support.cache import digest_of
 
 KEPT_DAYS = 7
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT

@@ -10,7 +10,7 @@ from skillcue.catalog.case import Case
 from skillcue.errors import UnavailableError
 from skillcue.evals.conduct import Conduct
 from skillcue.functions.arguments import describe_faults
-from skillcue.text import shorten
+from skillcue.support.text import shorten
 
 INSTRUCTIONS = (
     "You grade an AI agent's work against numbered criteria. Give one verdict for each criterion, in order. A "

@@ -18,7 +18,7 @@ from skillcue.errors import UsageError
 from skillcue.evals.editing import Edit, apply_edits, edit_file, with_case, with_description, with_gotcha
 from skillcue.evals.wording import Proposal
 from skillcue.functions.masking import mask_secrets
-from skillcue.text import one_line, printable, shorten
+from skillcue.support.text import one_line, printable, shorten
 from skillcue.toolkit import Step, Trace
 
 __all__ = ["Edit", "Lesson", "apply_edits", "lesson_from_trace", "plan_edits"]

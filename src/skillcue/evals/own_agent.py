@@ -13,8 +13,8 @@ from skillcue.errors import UnavailableError, UsageError
 from skillcue.evals.conduct import Conduct, conduct_of
 from skillcue.functions.masking import mask_secrets
 from skillcue.functions.registry import import_users_module
-from skillcue.functions.threads import in_thread
 from skillcue.routing import Router
+from skillcue.support.threads import in_thread
 from skillcue.toolkit import Trace
 
 

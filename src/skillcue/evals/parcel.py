@@ -17,12 +17,12 @@ import filelock
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.case import Case
 from skillcue.catalog.contents import shown_files
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.requirements import check_lock
 from skillcue.evals.subject import Options, Side, Subject
 from skillcue.evals.trials import Trials
 from skillcue.routing import Router
 from skillcue.settings import Settings
+from skillcue.support.cache import digest_of
 
 
 @dataclass(frozen=True)

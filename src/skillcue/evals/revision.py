@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillcue.catalog.entry import digest_of
 from skillcue.errors import UsageError
-from skillcue.git import Blob, GitError, blob_reader, blobs, git
+from skillcue.support.cache import digest_of
+from skillcue.support.git import Blob, GitError, blob_reader, blobs, git
 
 _LINK, _SUBMODULE, _PROGRAM = "120000", "160000", "100755"
 _COPIES_KEPT = 8

@@ -17,7 +17,7 @@ from skillcue.evals.meter import CAP_REACHED, Allowance
 from skillcue.evals.results import Attempt, unmeasured
 from skillcue.evals.subject import Job, Options, Side, Subject
 from skillcue.evals.trials import Trials, judge_of, listed_as
-from skillcue.sync import run_sync
+from skillcue.support.threads import run_sync
 from skillcue.toolkit.prefix import Prefix, prefix_of
 
 T = TypeVar("T")

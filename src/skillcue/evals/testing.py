@@ -18,7 +18,7 @@ from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.subject import Options, Subject
 from skillcue.evals.suite import read_suite
 from skillcue.routing import Router
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 
 def skill_tests(*sources: Any, subject: Subject | None = None, options: Options | None = None) -> Callable[..., None]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.cases import Case, read_cases
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.languages import for_request
 from skillcue.routing import Router
 from skillcue.routing.words import terms, terms_of_word, words
-from skillcue.text import CJK
+from skillcue.support.cache import digest_of
+from skillcue.support.text import CJK
 
 _NEIGHBOURS = 10
 _MOST_WORDS = 4

@@ -18,7 +18,7 @@ from skillcue.evals.stats import Rate, sign_test
 from skillcue.evals.subject import Options, Side, Subject
 from skillcue.evals.suite import read_suite
 from skillcue.routing import Router
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import index_tokens
 from skillcue.toolkit.loading import render
 

@@ -7,8 +7,8 @@ import time
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from skillcue.files import MEGABYTE
 from skillcue.functions.result import Result
+from skillcue.support.files import MEGABYTE
 
 _MOST_RESULTS = 4096
 _MOST_CHARACTERS = 64 * MEGABYTE

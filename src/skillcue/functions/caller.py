@@ -20,9 +20,8 @@ from skillcue.functions.in_process import crashed, run_in_process
 from skillcue.functions.in_sandbox import has_code, run_in_sandbox
 from skillcue.functions.masking import mask_secrets
 from skillcue.functions.result import Result
-from skillcue.functions.threads import in_thread
-from skillcue.sync import run_sync
-from skillcue.text import shorten
+from skillcue.support.text import shorten
+from skillcue.support.threads import in_thread, run_sync
 
 if TYPE_CHECKING:
     from skillcue.sandbox import Sandbox

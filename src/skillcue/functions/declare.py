@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from skillcue.catalog.call_options import OPTION_NAMES, CallOptions, call_options
-from skillcue.catalog.entry import Entry, digest_of
+from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.schemas import Schema, mend_parameters, mend_returns
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
 from skillcue.functions.signature import read_signature, schema_of
+from skillcue.support.cache import digest_of
 
 P = ParamSpec("P")
 R = TypeVar("R")

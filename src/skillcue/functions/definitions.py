@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from skillcue.catalog.entry import Declared, Entry, digest_of
+from skillcue.catalog.entry import Declared, Entry
 from skillcue.catalog.schemas import Schema
 from skillcue.errors import UsageError
 from skillcue.functions.declare import function_entry
+from skillcue.support.cache import digest_of
 
 Provider = Literal["openai", "openai-responses", "anthropic", "gemini"]
 

@@ -11,7 +11,7 @@ import msgspec
 
 from skillcue.functions.declare import Function
 from skillcue.functions.result import Result, result_of
-from skillcue.functions.threads import in_thread
+from skillcue.support.threads import in_thread
 
 
 async def run_in_process(name: str, function: Function, arguments: dict[str, Any]) -> Result:

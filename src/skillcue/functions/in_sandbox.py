@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from skillcue.catalog import Entry
 from skillcue.catalog.call_options import CallOptions
-from skillcue.files import MEGABYTE
 from skillcue.functions.in_process import timed_out
 from skillcue.functions.result import Result, result_of
-from skillcue.functions.threads import in_thread
+from skillcue.support.files import MEGABYTE
+from skillcue.support.threads import in_thread
 
 if TYPE_CHECKING:
     from skillcue.sandbox import Outcome, Sandbox

@@ -10,11 +10,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from skillcue.catalog.entry import Declared, Entry, digest_of
+from skillcue.catalog.entry import Declared, Entry
 from skillcue.errors import UsageError
 from skillcue.functions.classes import Skill
 from skillcue.functions.declare import FunctionSkill, skill
 from skillcue.functions.masking import mask_secrets
+from skillcue.support.cache import digest_of
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from typing import Self
 from skillcue.errors import UsageError
 from skillcue.pool import limits
 from skillcue.pool.unpacking import Allowance, Member, unpack
-from skillcue.text import decode
+from skillcue.support.text import decode
 
 _NAMES_ARE_UTF8 = 0x800
 _ENCRYPTED = 0x1

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skillcue.errors import UnavailableError, UsageError
-from skillcue.files import MEGABYTE
-from skillcue.git import GitError, blob_reader, blobs, git
 from skillcue.pool import limits
 from skillcue.pool.archives import unpack_archive
 from skillcue.pool.records import folder_name
 from skillcue.pool.source import Source
 from skillcue.pool.unpacking import Allowance, Member, unpack
+from skillcue.support.files import MEGABYTE
+from skillcue.support.git import GitError, blob_reader, blobs, git
 
 _PROTOCOLS = "https:http:ssh:git:file"
 _FETCH = (

@@ -1,6 +1,6 @@
 """What the pool refuses to unpack. Each limit is far above the largest of eleven public libraries."""
 
-from skillcue.files import MEGABYTE
+from skillcue.support.files import MEGABYTE
 
 BYTES = 1024 * MEGABYTE
 FILES = 100_000

@@ -10,9 +10,9 @@ import msgspec
 from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.json_file import parse_json
 from skillcue.errors import UsageError
-from skillcue.files import read_text, write_atomically
 from skillcue.pool.source import Source, stays_inside
 from skillcue.settings import Settings
+from skillcue.support.files import read_text, write_atomically
 
 FORMAT = 1
 LOCK_FILE = "skillcue.lock"

@@ -11,12 +11,12 @@ from skillcue.catalog.contents import all_files
 from skillcue.catalog.enabled import read_enabled
 from skillcue.checks.scan import Capabilities, Report, scan_folder
 from skillcue.errors import SkillError, UsageError
-from skillcue.files import MEGABYTE, read_text
 from skillcue.pool.adding import skills_in
 from skillcue.pool.choices import builtin_skills
 from skillcue.pool.plans import Plan, as_recorded
 from skillcue.pool.records import SHORT_HASH, Pin, read_holdings
 from skillcue.pool.takes import Take, takes_of
+from skillcue.support.files import MEGABYTE, read_text
 
 if TYPE_CHECKING:
     from skillcue.routing import Router

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE
 from skillcue.pool import limits
 from skillcue.pool.source import stays_inside
+from skillcue.support.files import MEGABYTE
 
 _LITTER = frozenset({".git", "__macosx"})
 

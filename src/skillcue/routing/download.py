@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.routing.model import Converted
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 _CONFIG, _TOKENIZER, _WEIGHTS = _NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 _POOLING, _LENGTH = _OPTIONAL = ("1_Pooling/config.json", "sentence_bert_config.json")

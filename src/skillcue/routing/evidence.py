@@ -14,7 +14,7 @@ from skillcue.routing.profile import profile_of, prose
 from skillcue.routing.reading import Reading, read_all
 from skillcue.routing.route import Evidence
 from skillcue.routing.words import is_unspaced, terms, terms_of_word, words
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 _MOST_WORDS = 8
 _PASSAGE_TOKENS = 60

@@ -9,7 +9,7 @@ import numpy as np
 
 from skillcue.errors import UnavailableError
 from skillcue.routing.model import Vectors
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 KEY_VARIABLE = "SKILLCUE_ENCODER_KEY"
 _SECONDS = 30

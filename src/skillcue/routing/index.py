@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.entry import digest_of
 from skillcue.routing.bags import skill_bag
 from skillcue.routing.encoder import Encoder
 from skillcue.routing.model import Vectors, unit
@@ -19,6 +18,7 @@ from skillcue.routing.postings import Postings, lengths_of
 from skillcue.routing.profile import profile_of
 from skillcue.routing.snapshots import read_snapshot, write_snapshot
 from skillcue.routing.vectors import kept_meanings
+from skillcue.support.cache import digest_of
 
 Progress = Callable[[str, int, int], None]
 

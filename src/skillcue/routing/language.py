@@ -2,7 +2,7 @@
 
 import re
 
-from skillcue.text import CJK
+from skillcue.support.text import CJK
 
 # Only words that English text hardly ever holds, so that an English request never starts a download.
 _FUNCTION_WORDS = {

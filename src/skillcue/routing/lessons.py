@@ -17,7 +17,7 @@ from skillcue.routing.postings import Postings
 from skillcue.routing.reading import read_all
 from skillcue.routing.rules import ids_of
 from skillcue.routing.weights import HEAD_WORTH
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 if TYPE_CHECKING:
     from skillcue.catalog.cases import Case

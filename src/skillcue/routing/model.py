@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skillcue.catalog.entry import digest_of
 from skillcue.errors import UnavailableError
-from skillcue.files import read_cached, write_cached
+from skillcue.support.cache import digest_of, read_cached, write_cached
 
 Vectors = NDArray[np.float32]
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from skillcue.catalog import Entry, watch
 from skillcue.catalog.contents import shown_files
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.passages import Passage, passages_of
 from skillcue.errors import UsageError
-from skillcue.files import read_cached, read_text, write_cached
 from skillcue.routing.router import Router
 from skillcue.routing.words import terms
+from skillcue.support.cache import digest_of, read_cached, write_cached
+from skillcue.support.files import read_text
 
 _FORMAT = 1
 _MOST_TERMS = 200

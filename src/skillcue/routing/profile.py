@@ -9,7 +9,7 @@ from skillcue.catalog import Entry
 from skillcue.errors import SkillError
 from skillcue.routing.boundaries import Boundary, split_boundaries
 from skillcue.routing.language import is_foreign
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 _HEAD_CHARACTERS = 4000
 _BODY_CHARACTERS = 60_000

@@ -13,7 +13,7 @@ from skillcue.routing.naming import commanded
 from skillcue.routing.route import Candidate, Evidence, Route
 from skillcue.routing.rules import SkillRouter, apply_rules, ids_of, name_of
 from skillcue.settings import Rule
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 if TYPE_CHECKING:
     from skillcue.catalog.cases import Case

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from skillcue.catalog import Catalog
 from skillcue.errors import UsageError
 from skillcue.settings import Rule
-from skillcue.text import CJK
+from skillcue.support.text import CJK
 
 
 class SkillRouter:

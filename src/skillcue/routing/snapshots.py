@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from skillcue.catalog.entry import digest_of
+from skillcue.support.cache import digest_of
 
 T = TypeVar("T")
 _KEPT_FILES = 24

@@ -6,7 +6,7 @@ import unicodedata
 
 import Stemmer
 
-from skillcue.text import CJK
+from skillcue.support.text import CJK
 
 _UNSPACED = f"{CJK}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # With Thai, Lao, Burmese and Khmer.
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0981-\u0df3"  # `\w` leaves out vowel signs.

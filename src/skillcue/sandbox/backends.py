@@ -13,7 +13,7 @@ from skillcue.sandbox.preparation import plain_job
 from skillcue.sandbox.process import run_job
 from skillcue.sandbox.syscall_filter import MACHINES
 from skillcue.settings import Settings
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _REMEDIES = {
     "bubblewrap": "Install the bubblewrap package, and let it make user namespaces",

@@ -12,7 +12,6 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillcue.catalog.entry import digest_of
 from skillcue.errors import UnavailableError
 from skillcue.sandbox.confined_files import remove_tree
 from skillcue.sandbox.grants import PLAIN_REQUIREMENT
@@ -21,7 +20,8 @@ from skillcue.sandbox.job import Backend, Cancelled, Job
 from skillcue.sandbox.preparation import plain_job, with_hosts
 from skillcue.sandbox.process import Finished, run_job
 from skillcue.settings import Settings
-from skillcue.text import one_line
+from skillcue.support.cache import digest_of
+from skillcue.support.text import one_line
 
 _INSTALLING_SECONDS = 1800
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator
 
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE
 from skillcue.sandbox.confined_files import list_folder, open_file, relative_to
 from skillcue.sandbox.copies import Copies, content_of
 from skillcue.sandbox.workspace import Workspace
+from skillcue.support.files import MEGABYTE
 
 LARGEST_READ = 64 * MEGABYTE
 

@@ -8,14 +8,14 @@ from pathlib import Path
 import msgspec
 
 from skillcue.catalog import Entry
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.json_file import parse_json
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_text
 from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.settings import Settings
-from skillcue.text import one_line
+from skillcue.support.cache import digest_of
+from skillcue.support.files import MEGABYTE, read_text
+from skillcue.support.text import one_line
 
 CONFIG_FILE = "config.json"
 _KEY = "first_use"

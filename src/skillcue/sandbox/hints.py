@@ -2,11 +2,11 @@
 
 import re
 
-from skillcue.files import MEGABYTE
 from skillcue.sandbox.access import Access
 from skillcue.sandbox.first_use import CONFIG_FILE
 from skillcue.sandbox.grants import Grant
 from skillcue.sandbox.process import MOST_PROCESSES, Finished
+from skillcue.support.files import MEGABYTE
 
 _NO_NETWORK = re.compile(
     r"resolve host|name resolution|Name or service not known|nodename nor servname|EAI_AGAIN|\bENOTFOUND|ENETUNREACH"

@@ -5,8 +5,8 @@ import re
 
 from skillcue.catalog import Entry
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_bytes, read_text
 from skillcue.sandbox.copies import MOST_BYTES, Content
+from skillcue.support.files import MEGABYTE, read_bytes, read_text
 
 REQUIREMENTS_FILES = frozenset({"requirements.txt", "scripts/requirements.txt"})
 _INLINE = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)

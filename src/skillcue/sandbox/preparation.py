@@ -6,12 +6,12 @@ import threading
 from collections.abc import Sequence
 
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE
 from skillcue.sandbox.access import Access
 from skillcue.sandbox.job import Backend, Job
 from skillcue.sandbox.package_lists import packages_for
 from skillcue.sandbox.system import network_view, system_view
 from skillcue.settings import Settings
+from skillcue.support.files import MEGABYTE
 
 _LONGEST_COMMAND = 120_000  # Linux takes 128 KiB in one argument.
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skillcue.files import MEGABYTE
 from skillcue.sandbox.job import Backend, Job, Started
+from skillcue.support.files import MEGABYTE
 
 MOST_PROCESSES = 512
 OUTPUT_BYTES = MEGABYTE

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from skillcue.errors import UsageError
-from skillcue.files import write_atomically
+from skillcue.support.files import write_atomically
 
 FORMAT = 1
 

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 from skillcue.catalog.contents import SKIPPED_FOLDERS
-from skillcue.catalog.entry import digest_of
 from skillcue.errors import UsageError
 from skillcue.sandbox.confined_files import open_file, remove_tree
 from skillcue.settings import Settings
+from skillcue.support.cache import digest_of
 
 _DAY = 24 * 3600
 

@@ -6,7 +6,7 @@ from skillcue.catalog import frontmatter
 from skillcue.catalog.skill_file import read_skill
 from skillcue.errors import UsageError
 from skillcue.evals.editing import Edit, edit_file
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 _CHANGED = "its description has changed since you began. Nothing was written; start again from the present one"
 _BY_HAND = "its description cannot be replaced as it is written. Edit it by hand"

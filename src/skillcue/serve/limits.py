@@ -9,10 +9,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE
 from skillcue.serve.guard import route_path
 from skillcue.serve.responses import Refusal
-from skillcue.text import decode
+from skillcue.support.files import MEGABYTE
+from skillcue.support.text import decode
 
 RETRY_SOON = {"retry-after": "1"}
 _BODY_SECONDS = 60

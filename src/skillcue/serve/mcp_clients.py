@@ -13,9 +13,9 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from skillcue.adapters.context import forget_missing
 from skillcue.catalog import Entry
-from skillcue.catalog.entry import digest_of
 from skillcue.routing import Router
 from skillcue.sandbox import Sandbox
+from skillcue.support.cache import digest_of
 from skillcue.toolkit import Output, Toolkit
 from skillcue.toolkit.index import compact_json
 from skillcue.toolkit.prefix import Prefix

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from skillcue.catalog import Catalog, Entry
 from skillcue.functions import ToolDefinition
 from skillcue.routing.words import terms, terms_of_word, words
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import fit
 from skillcue.toolkit.prefix import Prefix, prefix_of
 from skillcue.toolkit.tools import SEARCH_SKILLS

@@ -18,13 +18,13 @@ from skillcue import __version__
 from skillcue.catalog import Catalog
 from skillcue.errors import SkillcueError
 from skillcue.functions import ToolDefinition
-from skillcue.functions.threads import in_thread
 from skillcue.sandbox import Sandbox, expire_workspaces
 from skillcue.serve.guard import Guard
 from skillcue.serve.mcp_clients import Client, Context, use_tool
 from skillcue.serve.mcp_index import host_index
 from skillcue.serve.mcp_skills import SkillFiles
 from skillcue.serve.watcher import Watcher
+from skillcue.support.threads import in_thread
 from skillcue.toolkit import Output, Toolkit
 
 PATH = "/mcp"

@@ -19,14 +19,14 @@ from mcp.server import ServerRequestContext
 
 from skillcue.catalog import Catalog, Entry, frontmatter
 from skillcue.catalog.contents import shown_files
-from skillcue.catalog.entry import digest_of
 from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.requirements import check_lock
 from skillcue.catalog.skill_file import MAX_DESCRIPTION, VALID_NAME
 from skillcue.errors import SkillcueError, UsageError
-from skillcue.files import MEGABYTE, read_bytes, read_text
 from skillcue.sandbox.copies import content_of
-from skillcue.text import printable
+from skillcue.support.cache import digest_of
+from skillcue.support.files import MEGABYTE, read_bytes, read_text
+from skillcue.support.text import printable
 from skillcue.toolkit.index import compact_json
 
 Context = ServerRequestContext[Any, Any]

@@ -24,7 +24,7 @@ from skillcue.serve.visit import Service
 from skillcue.serve.watcher import Watcher
 from skillcue.settings import Settings, load_settings
 from skillcue.store import Store
-from skillcue.text import one_line, printable
+from skillcue.support.text import one_line, printable
 
 _MOST_NAMED = 30
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

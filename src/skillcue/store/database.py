@@ -13,7 +13,7 @@ from sqlalchemy import exc
 from skillcue.errors import UnavailableError, UsageError, missing_extra
 from skillcue.settings import Settings
 from skillcue.store.tables import REVISION
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 VERSION_TABLE = "skillcue_version"
 CONNECTIONS = 8

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import sqlalchemy as sql
 
-from skillcue.catalog.entry import digest_of
 from skillcue.errors import UsageError
 from skillcue.sandbox import remove_workspace
 from skillcue.settings import Settings
@@ -25,7 +24,8 @@ from skillcue.store.records import (
     timestamp,
 )
 from skillcue.store.tables import conversations, traces
-from skillcue.text import one_line
+from skillcue.support.cache import digest_of
+from skillcue.support.text import one_line
 from skillcue.toolkit import Trace
 
 _TITLE_CHARACTERS = 80

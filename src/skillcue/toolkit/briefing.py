@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import Entry
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import fit
 from skillcue.toolkit.memory import Seen
 from skillcue.toolkit.tools import CALL_SKILL

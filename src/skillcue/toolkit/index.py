@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skillcue.catalog import Entry
-from skillcue.text import estimate_tokens, one_line, shorten
+from skillcue.support.text import estimate_tokens, one_line, shorten
 
 _LEAST_TOKENS = 30  # A description cut shorter than this no longer says when to load the skill.
 _ASK_FOR_ARGUMENTS = "  arguments: see load_skill\n"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.contents import shown_files
 from skillcue.catalog.requirements import check_lock, unmet_requirements
-from skillcue.text import estimate_tokens, one_line, shorten
+from skillcue.support.text import estimate_tokens, one_line, shorten
 from skillcue.toolkit.index import compact_json
 
 _PLACEHOLDER = re.compile(

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.contents import shown_files
 from skillcue.functions import ToolDefinition, tool_names
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import tools
 from skillcue.toolkit.index import fit, index_line, index_tokens
 

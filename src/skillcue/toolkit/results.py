@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from skillcue.errors import SkillcueError
-from skillcue.text import fitting_length
+from skillcue.support.text import fitting_length
 from skillcue.toolkit.index import compact_json
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container
 from skillcue.catalog import Entry
 from skillcue.catalog.requirements import check_lock
 from skillcue.routing import Router
-from skillcue.text import estimate_tokens, shorten
+from skillcue.support.text import estimate_tokens, shorten
 from skillcue.toolkit.index import fit
 
 _FOUND = "Best first. Call load_skill on one that fits.\n"

@@ -10,11 +10,10 @@ from skillcue.catalog import Catalog, DependencyError, Entry, UnknownSkillError
 from skillcue.catalog.languages import in_language
 from skillcue.errors import SkillcueError, UnavailableError
 from skillcue.functions import ArgumentError, Caller, ToolDefinition, can_run, check_arguments
-from skillcue.functions.threads import in_thread
 from skillcue.routing import Route, Router
 from skillcue.sandbox import Sandbox
-from skillcue.sync import run_sync
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
+from skillcue.support.threads import in_thread, run_sync
 from skillcue.toolkit.briefing import brief
 from skillcue.toolkit.index import compact_json
 from skillcue.toolkit.loading import render, skills_to_load

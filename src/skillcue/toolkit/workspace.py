@@ -9,7 +9,7 @@ from skillcue.catalog import Catalog, Entry
 from skillcue.errors import UsageError
 from skillcue.functions import Result
 from skillcue.sandbox import Sandbox
-from skillcue.text import decode, estimate_tokens, unix_lines
+from skillcue.support.text import decode, estimate_tokens, unix_lines
 from skillcue.toolkit.index import compact_json
 from skillcue.toolkit.results import Output, Refusal, cut_mark, page_end
 from skillcue.toolkit.tools import SHELL_SECONDS

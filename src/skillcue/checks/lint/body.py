@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from skillcue.checks.lint.markdown import Lines
 from skillcue.checks.lint.rules import RUN_OF_COMMANDS
-from skillcue.text import estimate_tokens
+from skillcue.support.text import estimate_tokens
 
 Remark = tuple[int, str, str]
 """A position in the text, a code and a message."""

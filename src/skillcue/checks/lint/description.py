@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from skillcue.catalog import Entry, Finding
 from skillcue.checks.lint.rules import CHARACTERS_PER_CHINESE_WORD, DESCRIPTION_WORDS, found
-from skillcue.text import CJK, one_line
+from skillcue.support.text import CJK, one_line
 
 _TRIGGER = re.compile(
     r"\bwhen(?:ever)?\b|\btrigger(?:s|ed)?\b|\bshould be (?:used|loaded|invoked)\b"

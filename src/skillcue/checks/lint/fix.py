@@ -20,8 +20,8 @@ from skillcue.catalog.frontmatter import KEY, Repair
 from skillcue.catalog.skill_file import VALID_NAME, read_skill
 from skillcue.checks.lint.fields import ignored_codes, odd_delimiters
 from skillcue.checks.lint.rules import FIXABLE, is_fixable
-from skillcue.files import read_bytes, write_atomically
-from skillcue.text import encoding_of, unix_lines
+from skillcue.support.files import read_bytes, write_atomically
+from skillcue.support.text import encoding_of, unix_lines
 
 _MOST_REPAIRS = 200
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f：—–]\\*")

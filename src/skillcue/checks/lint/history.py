@@ -9,9 +9,9 @@ from pathlib import Path
 from skillcue.catalog import Catalog, Entry, limits
 from skillcue.catalog.finding import Unreadable
 from skillcue.errors import UsageError
-from skillcue.files import read_bytes
-from skillcue.git import Blob, GitError, blob_reader, blobs, git
-from skillcue.text import decode, one_line, unix_lines
+from skillcue.support.files import read_bytes
+from skillcue.support.git import Blob, GitError, blob_reader, blobs, git
+from skillcue.support.text import decode, one_line, unix_lines
 
 
 def changed_without_cases(catalog: Catalog, skills: Sequence[Entry], base: str | None) -> Iterator[Entry]:

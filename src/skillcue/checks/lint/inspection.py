@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from skillcue.catalog import Finding
-from skillcue.catalog.entry import digest_of
-from skillcue.files import read_text
 from skillcue.settings import Settings
+from skillcue.support.cache import digest_of
+from skillcue.support.files import read_text
 
 _PROMPT_FILES = ("AGENTS.md", "CLAUDE.md")
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog, Entry, Finding
-from skillcue.catalog.entry import digest_of
 from skillcue.checks.lint.coverage import Coverage, coverage_of
 from skillcue.checks.lint.history import changed_without_cases
 from skillcue.checks.lint.inspection import Inspection, Standards, standards_of
 from skillcue.checks.lint.rules import RULES, TO_DO, as_lint, found
 from skillcue.checks.memory import Memory, Watched
 from skillcue.errors import UsageError
+from skillcue.support.cache import digest_of
 
 if TYPE_CHECKING:
     from skillcue.routing import Router

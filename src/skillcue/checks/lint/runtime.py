@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from skillcue.catalog import Entry, Finding, limits, watch
 from skillcue.checks.lint.rules import TO_DO, found
 from skillcue.errors import UsageError
-from skillcue.files import read_bytes
+from skillcue.support.files import read_bytes
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 

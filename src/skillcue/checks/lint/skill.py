@@ -22,8 +22,8 @@ from skillcue.checks.lint.markdown import Lines, prose_of
 from skillcue.checks.lint.rules import FLAT_FILES, TO_DO, as_lint, found
 from skillcue.checks.lint.runtime import check_access, check_function
 from skillcue.errors import UsageError
-from skillcue.files import read_bytes
-from skillcue.text import decode, encoding_of, unix_lines
+from skillcue.support.files import read_bytes
+from skillcue.support.text import decode, encoding_of, unix_lines
 
 _DOCUMENTS = (".md", ".txt", ".rst", ".html", ".pdf")
 _HAS_LINK = re.compile(LOCAL_LINK.encode())

@@ -11,8 +11,8 @@ from skillcue.checks.scan import paths
 from skillcue.checks.scan.record import Record, Site
 from skillcue.checks.scan.source import Source
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_bytes
-from skillcue.text import decode
+from skillcue.support.files import MEGABYTE, read_bytes
+from skillcue.support.text import decode
 
 LARGEST_FILE = 16 * MEGABYTE  # largest text file seen in a skill: 1.1 MB
 _PROGRAMS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")

@@ -8,7 +8,7 @@ from typing import Literal
 from skillcue.catalog.finding import Finding
 from skillcue.checks.scan.report import BLOCKING, SEVERITIES, Capabilities
 from skillcue.checks.scan.rules import RULES
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _LONGEST_DETAIL = 200
 

@@ -10,9 +10,9 @@ from skillcue.cli.model_options import approve_at_terminal
 from skillcue.cli.output import note, print_json, short_path
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
 from skillcue.errors import UsageError
-from skillcue.files import read_text
 from skillcue.functions import Caller, Result
-from skillcue.text import decode, printable
+from skillcue.support.files import read_text
+from skillcue.support.text import decode, printable
 
 _EXIT_STATUS = {"bad_arguments": 2, "not_callable": 2, "unavailable": 3}
 

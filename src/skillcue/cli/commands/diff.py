@@ -7,7 +7,7 @@ from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.eval_options import add_eval_arguments, agreed, options_of, show, subjects_of
 from skillcue.cli.output import progress
 from skillcue.errors import UsageError
-from skillcue.files import read_text
+from skillcue.support.files import read_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from skillcue.cli.output import note, print_json, short_path
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
 from skillcue.errors import UsageError
 from skillcue.sandbox import Outcome
-from skillcue.text import printable
+from skillcue.support.text import printable
 
 _MOST_FILES_SHOWN = 20
 

@@ -11,7 +11,7 @@ from skillcue.errors import UsageError
 from skillcue.evals.diff import diff_routing
 from skillcue.evals.learn import Edit, Lesson, apply_edits, checked, is_editable, lesson_from_trace, plan_edits
 from skillcue.evals.wording import Proposal, propose
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "dim"}
 

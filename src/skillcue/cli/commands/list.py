@@ -5,7 +5,7 @@ from skillcue.catalog import Catalog, Entry, Finding
 from skillcue.catalog.sub_skills import read_sub_skills
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import console, count, print_findings, print_json, say
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _MOST_WARNINGS = 20
 

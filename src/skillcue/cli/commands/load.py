@@ -2,7 +2,7 @@ import argparse
 
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import count, note, print_json
-from skillcue.text import printable
+from skillcue.support.text import printable
 from skillcue.toolkit.loading import load_whole
 
 

@@ -8,7 +8,7 @@ from skillcue.catalog import Catalog
 from skillcue.checks.scaffold import Draft, check_draft, near_misses, write_skill
 from skillcue.cli.context import router_of, settings_of
 from skillcue.cli.output import count, note, print_json, say, short_path
-from skillcue.text import one_line, printable, shorten
+from skillcue.support.text import one_line, printable, shorten
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,10 +9,10 @@ import msgspec
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.output import print_json, say
 from skillcue.errors import UsageError
-from skillcue.files import MEGABYTE, read_text
 from skillcue.routing import Candidate, Evidence, Route, Router
 from skillcue.routing.router import REQUEST_CHARACTERS
-from skillcue.text import decode, one_line, shorten, unix_lines
+from skillcue.support.files import MEGABYTE, read_text
+from skillcue.support.text import decode, one_line, shorten, unix_lines
 
 _BATCH_BYTES = 256 * MEGABYTE
 _BATCH_STEP = 1000

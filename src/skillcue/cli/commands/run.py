@@ -11,7 +11,7 @@ from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
 from skillcue.errors import SkillcueError
 from skillcue.sandbox import expire_workspaces
 from skillcue.settings import Settings
-from skillcue.text import decode
+from skillcue.support.text import decode
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from skillcue.evals.diff import Diff
 from skillcue.evals.metrics import NO_SKILL, confusion, score_skills
 from skillcue.evals.reports.outline import outline, percent, place, wanted
 from skillcue.evals.results import Evaluation, overall
-from skillcue.text import estimate_tokens, one_line, printable, shorten
+from skillcue.support.text import estimate_tokens, one_line, printable, shorten
 from skillcue.toolkit.index import index_tokens
 
 _MOST_IN_MAP = 28

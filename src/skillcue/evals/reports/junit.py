@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from skillcue.evals.diff import Diff
 from skillcue.evals.reports.outline import outline, place, wanted
 from skillcue.evals.results import Evaluation
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _TAGS = {"failed": "failure", "unmeasured": "error"}
 Test = tuple[str, str, str, str]

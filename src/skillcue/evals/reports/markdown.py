@@ -5,7 +5,7 @@ import re
 from skillcue.evals.diff import Diff
 from skillcue.evals.reports.outline import Table, outline
 from skillcue.evals.results import Evaluation
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _MOST_ROWS = 30  # With it, a report stays under the 65,536 characters of a comment.
 _MARKUP = re.compile(r"[\\`*_\[\]|~$<>&]")

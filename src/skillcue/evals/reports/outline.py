@@ -10,7 +10,7 @@ from skillcue.evals.diff import Change, Diff
 from skillcue.evals.metrics import NO_SKILL, confusion, disagreements, score_skills, summarise
 from skillcue.evals.results import ROUTER, Evaluation, Result, Worth
 from skillcue.evals.stats import Rate
-from skillcue.text import one_line, shorten
+from skillcue.support.text import one_line, shorten
 
 ROUTER_ONLY = "This tests the router, cross-validated, and says nothing of a model. To test one, add --model."
 _REQUEST_TOKENS, _PROBLEM_TOKENS = 30, 60

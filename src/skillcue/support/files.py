@@ -3,16 +3,11 @@
 import contextlib
 import os
 import stat
-import zlib
 from pathlib import Path
-from typing import Any, TypeVar
-
-import msgspec
 
 from skillcue.errors import UsageError
-from skillcue.text import decode, unix_lines
+from skillcue.support.text import decode, unix_lines
 
-T = TypeVar("T")
 MEGABYTE = 1 << 20
 
 
@@ -54,23 +49,3 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: boo
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def read_cached(path: Path, kind: type[T]) -> T | None:
-    """What `write_cached` left at the path, or None if it is absent, damaged or of another shape."""
-    try:
-        data = memoryview(path.read_bytes())
-        return msgspec.msgpack.decode(data[4:], type=kind) if data[:4] == _checksum(data[4:]) else None
-    except (OSError, msgspec.DecodeError):
-        return None
-
-
-def write_cached(path: Path, value: Any) -> None:
-    """Keep a value that can be made again. A full disk or a read-only home costs only time."""
-    with contextlib.suppress(OSError, UnicodeError, OverflowError):
-        data = msgspec.msgpack.encode(value)
-        write_atomically(path, _checksum(data) + data, mode=0o600, durable=False)
-
-
-def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data).to_bytes(4)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from skillcue.errors import UnavailableError
-from skillcue.text import one_line
+from skillcue.support.text import one_line
 
 _OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "--literal-pathspecs")
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")  # Set inside a hook.

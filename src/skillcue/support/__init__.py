@@ -1,0 +1,1 @@
+"""Plumbing that any package may use and that knows nothing about skills. Import from its modules."""
