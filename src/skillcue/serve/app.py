@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from skillcue import __version__
 from skillcue.errors import SkillcueError
 from skillcue.sandbox import expire_workspaces, limit_concurrent_runs
-from skillcue.serve import chat, openai_api, skills, stored
+from skillcue.serve import chat, files, openai_api, skills, stored
 from skillcue.serve.console import add_console
 from skillcue.serve.failures import refusal_for
 from skillcue.serve.guard import Guard
@@ -47,7 +47,7 @@ def create_app(open_service: OpenService, tokens: Mapping[str, str], limits: Lim
         docs_url=None,  # Its page would load scripts from elsewhere.
         redoc_url=None,
     )
-    for module in (chat, openai_api, skills, stored):
+    for module in (chat, openai_api, skills, stored, files):
         app.include_router(module.routes)
     add_console(app)
     app.add_api_route("/health", health)

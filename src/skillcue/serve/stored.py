@@ -1,24 +1,17 @@
-"""The endpoints for what a user has stored: conversations, their files, and traces."""
+"""The endpoints for what a user has stored: conversations and traces."""
 
-import contextlib
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from skillcue.errors import UsageError
 from skillcue.serve.responses import Json
 from skillcue.serve.shapes import Conversations, Traces, Transcript
 from skillcue.serve.visit import Visiting
-from skillcue.store import NotStoredError, StoredTurn
+from skillcue.store import StoredTurn
 
 routes = APIRouter(tags=["stored"])
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Offset = Annotated[int, Query(ge=0, le=1_000_000_000)]
-
-_BYTES = "application/octet-stream"
-_A_FILE: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
-# A model wrote the file, so a browser must never run it as one of this server's pages.
-_DOWNLOAD = {"content-disposition": "attachment", "x-content-type-options": "nosniff"}
 
 
 @routes.get("/conversations", response_model=Conversations)
@@ -38,19 +31,6 @@ def conversation(id: str, visit: Visiting) -> Response:
 def delete_conversation(id: str, visit: Visiting) -> None:
     """Delete a conversation with its traces and its workspace."""
     visit.store.delete(visit.store.conversation(id, user=visit.user))
-
-
-@routes.get("/conversations/{id}/file", response_class=Response, responses=_A_FILE)
-def file(id: str, path: str, visit: Visiting) -> Response:
-    """A file from the workspace, by its path in a reply's `files` or relative to the workspace."""
-    found = visit.store.conversation(id, user=visit.user)
-    if not found.workspace:
-        raise NotStoredError(f"The conversation {id} has no files.")
-    with contextlib.closing(visit.agent.conversation(state=visit.store.state(found), user=visit.user)) as resumed:
-        try:
-            return Response(resumed.toolkit.sandbox.read(path), media_type=_BYTES, headers=_DOWNLOAD)
-        except UsageError as error:
-            raise NotStoredError(str(error)) from error
 
 
 @routes.get("/traces", response_model=Traces)
