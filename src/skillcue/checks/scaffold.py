@@ -19,6 +19,7 @@ from skillcue.errors import UsageError
 from skillcue.evals.probes import probes_of
 from skillcue.routing import Router
 from skillcue.routing.words import terms
+from skillcue.support.files import temporary_beside
 from skillcue.support.text import one_line
 
 _NEIGHBOURS = 3
@@ -79,7 +80,7 @@ def write_skill(draft: Draft, misses: Sequence[NearMiss], library: Path) -> list
     """Write the skill's folder in one step, and return its files, the cases first."""
     files = {CASES_FILE: _cases(draft, misses)} | (_function_files(draft) if draft.function else _folder_files(draft))
     library.mkdir(parents=True, exist_ok=True)
-    scratch = library / f".{draft.name}.{os.urandom(4).hex()}"
+    scratch = temporary_beside(library / draft.name)
     try:
         for name, text in files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)

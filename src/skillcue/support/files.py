@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -9,6 +10,18 @@ from skillcue.errors import UsageError
 from skillcue.support.text import decode, unix_lines
 
 MEGABYTE = 1 << 20
+# The second form is the folder that a killed `skillcue new` of the first release left behind.
+_TEMPORARY = re.compile(r"\..+\.[0-9a-f]{12}\.tmp|\.[a-z0-9_-]{1,64}\.[0-9a-f]{8}", re.DOTALL)
+
+
+def is_temporary(name: str) -> bool:
+    """Whether a file or folder of this name is one that skillcue is still writing, or was when it was killed."""
+    return bool(_TEMPORARY.fullmatch(name))
+
+
+def temporary_beside(path: Path) -> Path:
+    """An unused path in the same folder, with a name that `is_temporary` knows."""
+    return path.with_name(f".skillcue.{os.urandom(6).hex()}.tmp")
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
@@ -37,7 +50,7 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: boo
     """Replace a file in one step. An existing file keeps its mode, and a link to it stays a link."""
     path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    draft = temporary_beside(path)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
