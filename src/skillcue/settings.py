@@ -15,7 +15,16 @@ from skillcue.support.files import MEGABYTE, read_text
 
 SETTINGS_FILE = "skillcue.toml"
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
-TRUSTED_KEYS = ("tools", "base_url", "encoder_url", "skill_models", "database", "mcp_servers", "sandbox_memory_mb")
+TRUSTED_KEYS = (
+    "tools",
+    "base_url",
+    "encoder_url",
+    "skill_models",
+    "database",
+    "project_id",
+    "mcp_servers",
+    "sandbox_memory_mb",
+)
 """Keys that import code, grant access or say where data goes. A file found in the working folder cannot set them."""
 
 Positive = Annotated[int, msgspec.Meta(gt=0)]
@@ -93,6 +102,8 @@ class Settings:
     sandbox_memory_mb: Positive = 4096
     lint_ignore: tuple[str, ...] = ()
     database: str | None = None
+    project_id: Annotated[str, msgspec.Meta(pattern=r"\A[\w.-]{1,128}\Z")] | None = None
+    """Folders with the same id share their conversations and traces. Without one, each folder has its own."""
     workspace_days: Positive = 30
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
 
@@ -119,7 +130,12 @@ class Settings:
 
 
 _KEYS = [item.name for item in dataclasses.fields(Settings) if item.name not in ("project", "home", "ignored")]
-_VARIABLES = {"model": "SKILLCUE_MODEL", "sandbox": "SKILLCUE_SANDBOX", "database": "SKILLCUE_DATABASE"}
+_VARIABLES = {
+    "model": "SKILLCUE_MODEL",
+    "sandbox": "SKILLCUE_SANDBOX",
+    "database": "SKILLCUE_DATABASE",
+    "project_id": "SKILLCUE_PROJECT_ID",
+}
 
 
 def load_settings(config: str | Path | None = None, *, project: Path | None = None) -> Settings:
