@@ -33,7 +33,8 @@ def choose(engine: Engine, read: Reader, request: str, history: Sequence[str], v
     else:
         picks, promoted = _further_intents(engine, read, request, ranking, bonuses)
     if history and not _fits(ranking, tuned.SELECT_FIT) and not is_pleasantry(request):
-        promoted += _best(engine, engine.rank(read(with_context(history[-1], history[:-1])), bonuses))
+        earlier = _best(engine, engine.rank(read(with_context(history[-1], history[:-1])), bonuses))
+        promoted += [one for one in earlier if one.id not in verdict.forbidden_before]
     wanted = {engine.rows.get(id) for id in (*verdict.preferred, *named.mentioned)}
     promoted += _candidates(engine, ranking, (place for place, row in enumerate(ranking.rows) if row in wanted))
 

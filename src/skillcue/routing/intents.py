@@ -68,12 +68,21 @@ def is_pleasantry(request: str) -> bool:
 
 def with_context(request: str, history: Sequence[str]) -> str:
     """A follow-up after the turns that it leans on. Any other request stays as it is."""
-    turns = [request]
-    for earlier in [turn for turn in reversed(history) if not is_pleasantry(turn)]:
-        if not is_follow_up(turns[0]):
-            break
-        turns = [earlier[:_TURN_CHARACTERS], *turns[-_TURNS + 1 :]]
-    return " ".join(turns)
+    if not history or not is_follow_up(request) or not (turns := last_thread(history)):
+        return request
+    first, *later = (turn[:_TURN_CHARACTERS] for turn in turns)
+    return " ".join([first, *[*later, request][-_TURNS + 1 :]])
+
+
+def last_thread(history: Sequence[str]) -> list[str]:
+    """The last request that stood alone, and the follow-ups to it."""
+    turns = []
+    for turn in reversed(history):
+        if not is_pleasantry(turn):
+            turns.append(turn)
+            if not is_follow_up(turn[:_TURN_CHARACTERS]):
+                break
+    return turns[::-1]
 
 
 def _content_words(text: str) -> float:

@@ -116,12 +116,14 @@ class Router:
         text = _checked(request)
         if top < 1:
             raise UsageError(f"`top` is {top}, but must be 1 or more.")
-        verdict = apply_rules(self._rules, text, self.catalog)
-        if (command := commanded(request, self.catalog)) and command[0].id not in verdict.forbidden:
-            return self._outright(request, command[0].id, by="user", arguments=command[1])
+        turns = [printable(turn[:REQUEST_CHARACTERS]) for turn in ([history] if isinstance(history, str) else history)]
+        verdict = apply_rules(self._rules, text, turns, self.catalog)
+        blank = Route(request, forbidden=verdict.forbidden)
+        if (command := commanded(request, self.catalog)) and not verdict.forbids(command[0]):
+            return self._outright(blank, command[0].id, by="user", arguments=command[1])
         if not self._skills:
-            forced = (self._outright(request, id, by="rule", rule=rule) for id, rule in verdict.forced.items())
-            return next(forced, Route(request))
+            forced = (self._outright(blank, id, by="rule", rule=rule) for id, rule in verdict.forced.items())
+            return next(forced, blank)
         from skillcue.routing.choice import choose
 
         opener, engine = self._opener, self._opener.engine()
@@ -129,13 +131,13 @@ class Router:
         def read(text: str, *, words_alone: bool = False) -> "Reading":
             return (not words_alone and readings.get(text)) or opener.read(engine, text, words_alone=words_alone)
 
-        turns = [printable(turn[:REQUEST_CHARACTERS]) for turn in ([history] if isinstance(history, str) else history)]
         route = choose(engine, read, text, turns, verdict, top)
         return route if text == request else dataclasses.replace(route, request=request)
 
-    def _outright(self, request: str, id: str, **fields: Any) -> Route:
+    def _outright(self, blank: Route, id: str, **fields: Any) -> Route:
         candidate = Candidate(id, self.catalog.get(id).name, 0, 1, fields.get("rule"))
-        return Route(request, (candidate,), selected=(id,), shortlist=(id,), load_ahead=(id,), **fields)
+        chosen = {"selected": (id,), "shortlist": (id,), "load_ahead": (id,), **fields}
+        return dataclasses.replace(blank, candidates=(candidate,), **chosen)
 
     @property
     def _opener(self) -> "Opener":

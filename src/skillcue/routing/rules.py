@@ -6,8 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from skillcue.catalog import Catalog
+from skillcue.catalog import Catalog, Entry
 from skillcue.errors import UsageError
+from skillcue.routing.intents import is_follow_up, last_thread
+from skillcue.routing.naming import commanded, mentions
 from skillcue.settings import Rule
 from skillcue.support.text import CJK
 
@@ -30,16 +32,38 @@ class Verdict:
     forced: dict[str, str] = field(default_factory=dict)
     preferred: dict[str, str] = field(default_factory=dict)
     forbidden: dict[str, str] = field(default_factory=dict)
+    forbidden_before: dict[str, str] = field(default_factory=dict)
+    """The bans on the request before this one, with its follow-ups."""
+
+    def forbids(self, entry: Entry) -> bool:
+        """A ban on a skill covers its sub-skills."""
+        return entry.id in self.forbidden or entry.parent in self.forbidden
 
 
-def apply_rules(rules: Sequence[Rule | SkillRouter], request: str, catalog: Catalog) -> Verdict:
+def apply_rules(rules: Sequence[Rule | SkillRouter], request: str, history: Sequence[str], catalog: Catalog) -> Verdict:
+    """A follow-up inherits the bans of the turns that it leans on, except on a skill that it asks for by name."""
+    verdict = _verdict_on(request, rules, catalog)
+    declared = [rule for rule in rules if isinstance(rule, Rule)]
+    for turn in last_thread(history) if declared else ():
+        verdict.forbidden_before.update(_verdict_on(turn, declared, catalog).forbidden)
+    if verdict.forbidden_before and is_follow_up(request):
+        wanted = {*verdict.forced, *verdict.preferred, *mentions(request, catalog).asked}
+        if command := commanded(request, catalog):
+            wanted.add(command[0].parent or command[0].id)
+        for id, rule in verdict.forbidden_before.items():
+            if id not in wanted:
+                verdict.forbidden.setdefault(id, rule)
+    return verdict
+
+
+def _verdict_on(request: str, rules: Sequence[Rule | SkillRouter], catalog: Catalog) -> Verdict:
     """The first rule to speak of a skill decides for it, and at most one skill is forced."""
     verdict = Verdict()
     actions = {"force": verdict.forced, "prefer": verdict.preferred, "forbid": verdict.forbidden}
     for rule in sorted(rules, key=_precedence):
         if isinstance(rule, SkillRouter):
-            chosen = None if verdict.forced else rule.choose(request)
-            action, ids = "force", [_chosen_id(rule, chosen, catalog)] if chosen else []
+            chosen = None if verdict.forced else _choice_of(rule, request, catalog)
+            action, ids = "force", [chosen.id] if chosen and not verdict.forbids(chosen) else []
         else:
             action, ids = rule.action, ids_of(rule.skill, catalog) if _matches(rule, request) else []
         for id in ids:
@@ -64,9 +88,10 @@ def _precedence(rule: Rule | SkillRouter) -> tuple[int, bool]:
     return -rule.priority, not (isinstance(rule, Rule) and rule.action == "forbid")
 
 
-def _chosen_id(router: SkillRouter, chosen: str, catalog: Catalog) -> str:
+def _choice_of(router: SkillRouter, request: str, catalog: Catalog) -> Entry | None:
+    chosen = router.choose(request)
     try:
-        return catalog.get(chosen).id
+        return catalog.get(chosen) if chosen else None
     except UsageError as error:
         raise UsageError(f"{name_of(router)}.choose returned `{chosen}`. {error}") from error
 
