@@ -24,6 +24,7 @@ TRUSTED_KEYS = (
     "project_id",
     "mcp_servers",
     "sandbox_memory_mb",
+    "workspace_mb",
 )
 """Keys that import code, grant access or say where data goes. A file found in the working folder cannot set them."""
 
@@ -105,6 +106,7 @@ class Settings:
     project_id: Annotated[str, msgspec.Meta(pattern=r"\A[\w.-]{1,128}\Z")] | None = None
     """Folders with the same id share their conversations and traces. Without one, each folder has its own."""
     workspace_days: Positive = 30
+    workspace_mb: Positive = 5120
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
 
     project: Path = field(default_factory=Path.cwd)
