@@ -12,7 +12,7 @@ from skillcue.errors import UsageError
 from skillcue.sandbox import Sandbox
 from skillcue.sandbox.access import access_of
 from skillcue.sandbox.hosts import covers, parse_host
-from skillcue.sandbox.masking import Secrets
+from skillcue.support.redaction import Masker, secret_variables
 
 KEY = "key/4e8d 71+c0"
 CONFIG = {
@@ -180,9 +180,9 @@ def test_keys_are_hidden_when_the_workspace_is_the_project(run, skill, project, 
     ],
 )
 def test_only_granted_values_that_look_secret_are_hidden(name, value, hidden):
-    secrets = Secrets()
-    secrets.add_granted({name: value})
-    assert secrets.hide_text(value) == (f"[hidden {name}]" if hidden else value)
+    masker = Masker()
+    masker.add_variables(secret_variables({name: value}))
+    assert masker.mask(value) == (f"[hidden {name}]" if hidden else value)
 
 
 def test_settings_are_asked_once_kept_outside_and_handed_to_scripts(configurable, settings):

@@ -21,9 +21,9 @@ from skillcue.catalog import Entry
 from skillcue.catalog.requirements import user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError, missing_extra
 from skillcue.functions import Result, function_entry
-from skillcue.functions.masking import mask_secrets
 from skillcue.settings import McpServer, Settings
 from skillcue.support.cache import digest_of
+from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, shorten
 
 try:

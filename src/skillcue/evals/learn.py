@@ -17,7 +17,7 @@ from skillcue.catalog.requirements import user_variables
 from skillcue.errors import UsageError
 from skillcue.evals.editing import Edit, apply_edits, edit_file, with_case, with_description, with_gotcha
 from skillcue.evals.wording import Proposal
-from skillcue.functions.masking import mask_secrets
+from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, printable, shorten
 from skillcue.toolkit import Step, Trace
 

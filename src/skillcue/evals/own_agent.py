@@ -11,9 +11,9 @@ from skillcue.agent import Agent, Reply
 from skillcue.catalog.case import Case
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.evals.conduct import Conduct, conduct_of
-from skillcue.functions.masking import mask_secrets
 from skillcue.functions.registry import import_users_module
 from skillcue.routing import Router
+from skillcue.support.redaction import mask_secrets
 from skillcue.support.threads import in_thread
 from skillcue.toolkit import Trace
 

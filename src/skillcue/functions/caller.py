@@ -18,8 +18,8 @@ from skillcue.functions.cache import ResultCache
 from skillcue.functions.chain import StepDataError
 from skillcue.functions.in_process import crashed, run_in_process
 from skillcue.functions.in_sandbox import has_code, run_in_sandbox
-from skillcue.functions.masking import mask_secrets
 from skillcue.functions.result import Result
+from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import shorten
 from skillcue.support.threads import in_thread, run_sync
 

@@ -14,8 +14,8 @@ from skillcue.catalog.entry import Declared, Entry
 from skillcue.errors import UsageError
 from skillcue.functions.classes import Skill
 from skillcue.functions.declare import FunctionSkill, skill
-from skillcue.functions.masking import mask_secrets
 from skillcue.support.cache import digest_of
+from skillcue.support.redaction import mask_secrets
 
 T = TypeVar("T")
 

@@ -11,6 +11,7 @@ from typing import Literal
 
 from skillcue.sandbox.job import Backend, Job, Started
 from skillcue.support.files import MEGABYTE
+from skillcue.support.redaction import Masker
 
 MOST_PROCESSES = 512
 OUTPUT_BYTES = MEGABYTE
@@ -39,6 +40,15 @@ class Capture:
         if (excess := len(self.tail) - self.limit // 2) > 0:
             del self.tail[:excess]
             self.dropped += excess
+
+    def text(self, masker: Masker) -> str:
+        """Where the stream was cut, a margin goes too, since it may hold a piece of a secret."""
+        if not self.dropped:
+            return masker.mask_bytes(bytes(self.head + self.tail)).decode(errors="replace")
+        head, tail = masker.mask_bytes(bytes(self.head)), masker.mask_bytes(bytes(self.tail))
+        margin = max(map(len, masker.labels), default=0)
+        mark = f"\n[About {self.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
+        return (head[: max(len(head) - margin, 0)] + mark.encode() + tail[margin:]).decode(errors="replace")
 
 
 @dataclass(frozen=True)

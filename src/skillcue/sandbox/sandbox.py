@@ -20,12 +20,12 @@ from skillcue.sandbox.asking import Ask, Asker, keep_relayed_answers
 from skillcue.sandbox.copies import Copies, check_pool_lock
 from skillcue.sandbox.first_use import CONFIG_FILE
 from skillcue.sandbox.job import Backend, Cancelled, Job
-from skillcue.sandbox.masking import Secrets
 from skillcue.sandbox.package_lists import packages_for
 from skillcue.sandbox.preparation import plain_job, python_for, with_hosts, words_of
 from skillcue.sandbox.process import OUTPUT_BYTES, run_job
 from skillcue.sandbox.workspace import Workspace, copies_folder
 from skillcue.settings import Settings
+from skillcue.support.redaction import Masker, is_stand_in, secret_variables
 
 _HINTED_CHARACTERS = 4000
 
@@ -62,12 +62,13 @@ class Sandbox:
         self._workspace = Workspace(settings, Path(workspace) if workspace else None, user)
         self._copies: Copies | None = None
         self._skills: dict[str, Entry] = {}
-        self._secrets, self._masked = Secrets(), set[str]()
+        self._secrets, self._masked = Masker(), set[str]()
         self._running: set[threading.Event] = set()
         self._lock = threading.RLock()
         self.attached: tuple[str, ...] = ()
         if workspace and settings.project.resolve().is_relative_to(self._workspace.path):  # It holds the .env.
-            self._secrets.add_ungranted(user_variables(settings))
+            found = secret_variables(user_variables(settings))
+            self._secrets.add_variables({name: value for name, value in found.items() if not is_stand_in(value)})
 
     @property
     def workspace(self) -> Path:
@@ -126,7 +127,7 @@ class Sandbox:
             return Outcome(130, "", "", hint="It was cancelled.")
         finally:
             self._running.discard(cancelled)
-        stdout, stderr = map(self._known_secrets().text_of, (done.stdout, done.stderr))
+        stdout, stderr = done.stdout.text(self._known_secrets()), done.stderr.text(self._known_secrets())
         ends = f"{stderr[-_HINTED_CHARACTERS:]}\n{stdout[-_HINTED_CHARACTERS:]}"
         if self.unconfined:
             hint = hints.limit_hint(done, timeout, job.memory)
@@ -142,7 +143,7 @@ class Sandbox:
     def read(self, path: str) -> bytes:
         """A file of the workspace or of a loaded skill, with secrets hidden."""
         with self._lock:
-            return self._known_secrets().hide(file_tools.read(self._workspace, self._copied(), path))
+            return self._known_secrets().mask_bytes(file_tools.read(self._workspace, self._copied(), path))
 
     def list(self, path: str = ".") -> builtins.list[str]:
         """The names in a folder. Those of folders end in a slash."""
@@ -161,7 +162,8 @@ class Sandbox:
                 if access.declared:
                     keep_relayed_answers(access, data)
                     return path
-            if (label := self._known_secrets().label_in(data)) and os.path.lexists(self.workspace_path / path):
+            label = next((label for label in self._known_secrets().labels.values() if label.encode() in data), None)
+            if label and os.path.lexists(self.workspace_path / path):
                 raise UsageError(f"{path}: {label} would overwrite the real value. Edit the file with a command.")
             return file_tools.write(self._workspace, self._copied(), path, data)
 
@@ -189,7 +191,7 @@ class Sandbox:
 
     def mask(self, text: str) -> str:
         """The text with the granted and configured secrets of the loaded skills hidden."""
-        return self._known_secrets().hide_text(text) if text else text
+        return self._known_secrets().mask(text) if text else text
 
     def close(self) -> None:
         """End what is running. The files that were made stay."""
@@ -239,10 +241,10 @@ class Sandbox:
 
     def _note_secrets(self, access: Access) -> None:
         with self._lock:
-            self._secrets.add_granted(access.granted_variables)
-            self._secrets.add(access.secret_settings)
+            self._secrets.add_variables(secret_variables(access.granted_variables))
+            self._secrets.add_variables(access.secret_settings)
 
-    def _known_secrets(self) -> Secrets:
+    def _known_secrets(self) -> Masker:
         """A resumed conversation's files may hold the secrets of a skill that has run nothing in this process."""
         with self._lock:
             for entry in self._skills.values():
