@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_ai import ModelSettings
 from pydantic_ai.models import Model
 
+from skillcue.agent.models import compatible_profile
 from skillcue.errors import UnavailableError, UsageError, missing_extra
 from skillcue.settings import Settings
 from skillcue.support.text import one_line, shorten
@@ -46,7 +47,7 @@ def local_model(name: str | None, settings: Settings) -> Model:
         base_url=f"{server.listening_address}/v1",
         api_key=key,
         http_client=httpx2.AsyncClient(trust_env=False, timeout=None),  # No proxy may see this, and a CPU is slow.
-        profile=ModelProfile(supports_json_schema_output=True, context_window=context),
+        profile=compatible_profile("local") | ModelProfile(supports_json_schema_output=True, context_window=context),
     )
     no_thinking = {"chat_template_kwargs": {"enable_thinking": False}}
     own = ModelSettings(max_tokens=_ANSWER_TOKENS, temperature=0.2, extra_body=no_thinking)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic_ai import exceptions
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
@@ -92,6 +93,18 @@ def explained(error: Exception, name: str, base_url: str | None, api_key: str | 
     return UnavailableError(f"The model {name}{place} {cause} ({status}{said}). {advice}")
 
 
+def compatible_profile(name: str) -> ModelProfile:
+    """What every OpenAI-compatible server accepts."""
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+
+    return OpenAIModelProfile(
+        # The chat templates of Qwen and Gemma refuse a second system message.
+        openai_chat_supports_multiple_system_messages=False,
+        # Ollama and DeepSeek read only `max_tokens`, which OpenAI's own models refuse, even behind a gateway.
+        openai_chat_supports_max_completion_tokens=bool(re.match(r"gpt-\d|o\d", name.rpartition("/")[2])),
+    )
+
+
 def _compatible(name: str, base_url: str, api_key: str | None) -> Model:
     from openai import AsyncOpenAI, omit
     from pydantic_ai.models.openai import OpenAIChatModel
@@ -105,4 +118,5 @@ def _compatible(name: str, base_url: str, api_key: str | None) -> Model:
     headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], omit)
     key = api_key or "none"
     client = AsyncOpenAI(base_url=address, api_key=key, default_headers=headers | {"Authorization": f"Bearer {key}"})
-    return OpenAIChatModel(name, provider=OpenAICompatibleProvider("compatible", openai_client=client))
+    provider = OpenAICompatibleProvider("compatible", openai_client=client, profile=compatible_profile(name))
+    return OpenAIChatModel(name, provider=provider)
