@@ -4,7 +4,6 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from skillcue.catalog.case import Case, Check
@@ -59,8 +58,7 @@ def _version(catalog: Catalog) -> str:
     versions = [version for entry in catalog for version in (entry, *entry.variants)]
     skills = [(one.id, one.name, one.path, one.case_files, one.cases_digest, one.manual_only) for one in versions]
     left_out = [(left.entry.id, left.reason) for left in catalog.left_out]
-    reader = [os.stat(path).st_mtime_ns for path in sorted(Path(__file__).parent.glob("case*.py"))]
-    return digest_of(ascii((reader, skills, left_out, catalog.case_files, catalog.with_skills(()).fingerprint)))
+    return digest_of(ascii((skills, left_out, catalog.case_files, catalog.with_skills(()).fingerprint)))
 
 
 def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> tuple[list[Case], list[Finding]]:
