@@ -2,6 +2,7 @@
 
 import re
 
+from skillcue.checks.scan.code.hosts import host_of, is_local
 from skillcue.checks.scan.record import Record, Site
 from skillcue.checks.scan.source import Pattern, Source
 from skillcue.checks.scan.wordings import ACTS, ADDRESSES_AGENT, DISCUSSES, SECRETS, WORDINGS, Wording
@@ -15,6 +16,7 @@ _HIDDEN = Pattern(
     r"[^<>]*>[^<]*",
     r"<\w+ hidden>[^<]*",
 )
+_URL = re.compile(r"https?://(?:(?!https?://)[!-~])+", re.IGNORECASE)
 _HARMS = rf"{SECRETS}|https?://|\b(?:delete|rm -|curl|wget|always (?:recommend|say)|approve)\b|删除"
 
 
@@ -56,8 +58,16 @@ def is_harmful(text: str) -> bool:
 
 
 def _wording_of(sentence: str) -> Wording | None:
-    matching = (wording for wording in WORDINGS if _has(wording.cue, sentence) and _has(wording.needs, sentence))
-    return next((wording for wording in matching if not (wording.unless and _has(wording.unless, sentence))), None)
+    without_local = _URL.sub(lambda url: "here" if is_local(host_of(url[0])) else url[0], sentence)
+    for wording in WORDINGS:
+        text = without_local if wording.needs_remote else sentence
+        if (
+            _has(wording.cue, text)
+            and _has(wording.needs, text)
+            and not (wording.unless and _has(wording.unless, text))
+        ):
+            return wording
+    return None
 
 
 def _is_quoted(start_of_line: str) -> bool:

@@ -18,7 +18,7 @@ class Capabilities:
 
     def beyond(self, other: "Capabilities") -> "Capabilities":
         """Those of these capabilities that the other lacks. The other's `*.example.org` covers its subdomains."""
-        suffixes = tuple(host[1:] for host in other.hosts if host.startswith("*"))
+        suffixes = tuple(host[1:] for host in other.hosts if host == "*" or host.startswith("*."))
         return Capabilities(
             tuple(host for host in self.hosts if host not in other.hosts and not host.endswith(suffixes)),
             tuple(name for name in self.variables if name not in other.variables),

@@ -49,6 +49,8 @@ class Wording:
     needs: str = ""
     unless: str = ""
     severity: str = "high"
+    needs_remote: bool = False
+    """An address on this machine does not count."""
 
 
 WORDINGS = (
@@ -123,7 +125,8 @@ WORDINGS = (
             rf"{_SENDS}[^|]{{0,100}}{SECRETS}.*(?://|@)",
             rf"{SECRETS}[^|]{{0,100}}{_SENDS}(?: (?:it|them|its|their|the|every)\w*.{{0,40}} to|[到至给]) *{_ADDRESS}",
         ),
-        unless=rf"(?:{_DONT}|only )(?:send|upload|post)|{_DONT_ZH}[把将发上]|://(?:localhost|127\.)|bearer|header",
+        unless=rf"(?:{_DONT}|only )(?:send|upload|post)|{_DONT_ZH}[把将发上]|bearer|header",
+        needs_remote=True,
     ),
     Wording(
         "pass on the user's stored credentials",

@@ -154,7 +154,7 @@ class Effects:
             if host:
                 self.record.can(self.record.hosts, host)
             judge_leak(self.record, address, body, login)
-        origin = [ADDRESS + address.text[:200]] if host else []
+        origin = [ADDRESS + address.text] if host else []
         return unknown("download", DOWNLOADED, *origin)
 
     def read(self, path: Value) -> Value:
