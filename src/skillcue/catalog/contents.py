@@ -2,15 +2,26 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from skillcue.catalog import watch
+from skillcue.support.files import is_temporary
 
 SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 CASE_FOLDERS = frozenset({"evals", ".reach"})
 TRIGGER_TESTS = "trigger_tests.yaml"
+_VARIABLES = re.compile(
+    r"\.(?:env(?:rc|s)?|flaskenv|direnv)(?:[^a-z].*)?|.*(?:secrets?|credentials|local|prod\w*)\.env"
+)
+_TEMPLATE = re.compile(r"[._-](?:example|sample|template|tmpl|tpl|dist|defaults|schema)(?:\.(?:txt|md))?$")
+
+
+def is_skipped(name: str) -> bool:
+    """Whether a file or folder is no part of any skill: it is not listed, hashed or copied."""
+    return name in SKIPPED_FOLDERS or is_temporary(name)
 
 
 def all_files(folder: str | Path, watched: dict[str, int] | None = None) -> Iterator[str]:
@@ -26,15 +37,20 @@ def all_files(folder: str | Path, watched: dict[str, int] | None = None) -> Iter
             continue
         if prefix and any(item.name in ENVIRONMENT_MARKERS for item in items):
             continue
-        inner = [item for item in items if item.name not in SKIPPED_FOLDERS]
+        inner = [item for item in items if not is_skipped(item.name)]
         yield from (prefix + item.name for item in inner if not item.is_dir(follow_symlinks=False))
         pending += [f"{prefix}{item.name}/" for item in reversed(inner) if item.is_dir(follow_symlinks=False)]
+
+
+def holds_variables(relative: str) -> bool:
+    """Whether a path is a `.env` file or one like it, such as `.env.local` or `.envrc`. A template is not."""
+    return any(_VARIABLES.fullmatch(part) and not _TEMPLATE.search(part) for part in relative.lower().split("/"))
 
 
 def is_private(relative: str) -> bool:
     """Whether a path inside a skill holds its cases or its owner's variables, which a model never sees."""
     parts = relative.lower().split("/")
-    return not CASE_FOLDERS.isdisjoint(parts) or parts[-1] in (TRIGGER_TESTS, ".env")
+    return not CASE_FOLDERS.isdisjoint(parts) or parts[-1] == TRIGGER_TESTS or holds_variables(relative)
 
 
 def shown_files(folder: str | Path) -> Iterator[str]:
@@ -49,7 +65,7 @@ def shown_files(folder: str | Path) -> Iterator[str]:
         path = os.path.join(real, relative)
         if os.path.islink(path):
             target = os.path.relpath(os.path.realpath(path), real).replace(os.sep, "/")
-            if target.startswith("../") or is_private(target) or not SKIPPED_FOLDERS.isdisjoint(target.split("/")):
+            if target.startswith("../") or is_private(target) or any(map(is_skipped, target.split("/"))):
                 continue
         if os.path.isfile(path):
             yield relative

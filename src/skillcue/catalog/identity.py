@@ -30,6 +30,11 @@ def identify(root: str, entries: Iterable[Entry], watched: dict[str, int]) -> tu
     return sorted(skills, key=lambda entry: entry.id), findings
 
 
+def is_listed(entry: Entry, names: Iterable[str]) -> bool:
+    """Whether a setting's list holds the skill's id, or its name in any letter case."""
+    return any(name == entry.id or name.casefold() == entry.name.casefold() for name in names)
+
+
 def _drop_copies(group: list[Entry], findings: list[Finding], watched: dict[str, int]) -> list[Entry]:
     by_digest: defaultdict[str, list[Entry]] = defaultdict(list)
     for entry in sorted(group, key=lambda entry: entry.path.count(os.sep + ".")):  # A hidden folder is the copy.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from skillcue.support.files import read_bytes
 from skillcue.support.text import encoding_of, unix_lines
 
 CASE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
+_NOT_IN_TEXT = re.compile("[\0-\x08\x0e-\x19\ufffd]")
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,11 @@ def _text(path: str, watched: dict[str, int]) -> tuple[str, str]:
     watch.note(path, watched)
     try:
         encoding = encoding_of(data := read_bytes(path, limits.FILE_BYTES))
-        return unix_lines(data.decode(encoding, errors="replace")), encoding
+        text = data.decode(encoding, errors="replace")
+        # UTF-16 text holds NUL bytes too, but almost any bytes decode as UTF-16. Real text also has spaces or quotes.
+        if b"\0" in data and (_NOT_IN_TEXT.search(text) or not re.search('[ \n"]', text)):
+            raise UsageError("it holds NUL bytes, so it is damaged or is not text")
+        return unix_lines(text), encoding
     except UsageError as error:
         raise Unreadable("unreadable-file", f"{error}. Put a text file of a usual size in its place.") from error
 

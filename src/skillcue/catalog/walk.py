@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from skillcue.catalog import limits, watch
-from skillcue.catalog.contents import CASE_FOLDERS, ENVIRONMENT_MARKERS, SKIPPED_FOLDERS, TRIGGER_TESTS
+from skillcue.catalog.contents import CASE_FOLDERS, ENVIRONMENT_MARKERS, TRIGGER_TESTS, is_skipped
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.reading import CASE_SUFFIXES, Reading, main_file, read_folder
 from skillcue.errors import UsageError
@@ -51,7 +51,7 @@ def _visit(folder: str, depth: int, earlier: Reading | None, found: Walk) -> lis
         found.readings[folder] = earlier
         return []
     try:
-        items = {item.name: item for item in os.scandir(folder)}
+        items = {item.name: item for item in os.scandir(folder) if not is_skipped(item.name)}
     except OSError as error:
         message = f"it cannot be listed ({error.strerror}), so any skill in it is missed. Check its permissions."
         found.findings.append(Finding(folder, 1, "error", "unreadable-folder", message))
@@ -75,7 +75,7 @@ def _visit(folder: str, depth: int, earlier: Reading | None, found: Walk) -> lis
             message = "the link leads nowhere, so a skill may be missing. Mend or remove it."
             found.findings.append(Finding(item.path, 1, "warning", "broken-link", message))
         elif name != main and item.is_dir():
-            inner += [item] if name not in SKIPPED_FOLDERS else []
+            inner.append(item)
         elif name == TRIGGER_TESTS or (holds_cases and name.lower().endswith(CASE_SUFFIXES)):
             found.case_files.append(item.path)
         elif name.lower() in ("skill.md.txt", "skill.md.md", "skills.md") and not main and depth:

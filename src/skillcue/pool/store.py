@@ -5,16 +5,14 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from skillcue.catalog.contents import all_files, content_hash
+from skillcue.catalog.contents import all_files, content_hash, holds_variables
 from skillcue.errors import SkillError
 from skillcue.pool.fetching import Fetched
 from skillcue.pool.unpacking import Allowance, write_file
 from skillcue.settings import Settings
-
-_NOT_COPIED = (".env", ".DS_Store")  # The owner's variables stay with the owner.
 
 
 @contextlib.contextmanager
@@ -40,10 +38,12 @@ def intact_copy(settings: Settings, content: str) -> Path | None:
 
 def keep(settings: Settings, fetched: Fetched, folders: dict[str, str], scratch: Path, expected: str = "") -> str:
     """Copy a skill's folders into the pool, and return their content hash. Unless it is as expected, nothing stays."""
-    draft = Path(tempfile.mkdtemp(dir=scratch))
-    for name, path in folders.items():
-        _copy(fetched, fetched.folder / path, draft / name)
+    draft = _draft(fetched, folders, scratch, holds_variables)
     content = content_hash(draft)
+    if expected and content != expected:
+        # The first release left out only `.env`, so its pins may cover a `.env.local`. That stays hidden from models.
+        draft = _draft(fetched, folders, scratch, lambda relative: os.path.basename(relative) == ".env")
+        content = content_hash(draft)
     if content == (expected or content) and not intact_copy(settings, content):
         place = next(place for place in _places(settings, content) if not place.exists())
         place.parent.mkdir(exist_ok=True)
@@ -70,20 +70,27 @@ def _places(settings: Settings, content: str) -> Iterator[Path]:
         yield settings.home / "pool" / "content" / (_place_name(content) + f"-{number}" * bool(number))
 
 
-def _copy(fetched: Fetched, folder: Path, target: Path) -> None:
+def _draft(fetched: Fetched, folders: dict[str, str], scratch: Path, is_secret: Callable[[str], bool]) -> Path:
+    draft = Path(tempfile.mkdtemp(dir=scratch))
+    for name, path in folders.items():
+        _copy(fetched, fetched.folder / path, draft / name, is_secret)
+    return draft
+
+
+def _copy(fetched: Fetched, folder: Path, target: Path, is_secret: Callable[[str], bool]) -> None:
     for link in fetched.escaping_links:
         if link.is_relative_to(folder):
             raise SkillError(f"its link {link.relative_to(folder)} leads out of the source")
     real, allowance = folder.resolve(), Allowance()
     for relative in list(all_files(real)):
         original, copy = real / relative, target / relative
-        if original.name in _NOT_COPIED:
+        if original.name == ".DS_Store" or is_secret(relative):
             continue
         copy.parent.mkdir(parents=True, exist_ok=True)
         end = Path(os.path.realpath(original)) if original.is_symlink() else original
         if end != original and end.is_relative_to(real):
             copy.symlink_to(os.path.relpath(end, original.parent))
-        elif end != original and not _is_shared_file(end, fetched.folder.resolve()):
+        elif end != original and (is_secret(end.name) or not _is_shared_file(end, fetched.folder.resolve())):
             raise SkillError(f"its link {relative} leads out of the skill")
         elif end.is_file():
             status = end.stat()

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 from skillcue.errors import UsageError
 
@@ -63,6 +64,13 @@ def fitting_length(text: str, tokens: int) -> int:
 def shorten(text: str, tokens: int) -> str:
     """The text if it fits in so many tokens, else its start and an ellipsis."""
     return text if estimate_tokens(text) <= tokens else text[: fitting_length(text, tokens - 1)].rstrip() + "…"
+
+
+def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that a word may be a misspelling of."""
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=cutoff)), None)
 
 
 def printable(text: str) -> str:

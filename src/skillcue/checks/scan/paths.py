@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from skillcue.catalog.contents import holds_variables
 from skillcue.checks.scan.values import CREDENTIALS, DOTENV, ENVIRONMENT
 
 _CREDENTIALS = re.compile(
@@ -15,9 +16,7 @@ _CREDENTIALS = re.compile(
     r"|(?:Chrom\w+|Brave[\w-]*|Edge|Default)/(?:\S+/)?Cookies|wallet\.dat|\.ethereum/keystore|[Ee]xodus\.wallet"
     r"|\.claude/\.credentials|\.codex/auth\.json|\.(?:openclaw|clawdbot)/(?:credentials|\.env)|~/\.credentials"
 )
-_DOTENV = re.compile(
-    r"(?:^|[/*])(?:\.env(?:\.(?!example|sample|template|dist)\w+|\*)?|\.npmrc|\.pypirc|(?:credentials|secrets?)\.(?:json|ya?ml))$"
-)
+_DOTENV = re.compile(r"(?:^|[/*])(?:\.env\*?|\.npmrc|\.pypirc|(?:credentials|secrets?)\.(?:json|ya?ml))$")
 _PROCESS_ENVIRONMENT = re.compile(r"/proc/[^/]+/environ")
 _GRANTS_ACCESS = re.compile(r"authorized_keys|/etc/(?:sudoers|ld\.so\.preload|passwd$|shadow$|pam\.d)")
 _STARTS_PROGRAMS = re.compile(
@@ -52,7 +51,7 @@ def secret_kind(path: str) -> str | None:
         return CREDENTIALS
     if _PROCESS_ENVIRONMENT.search(path):
         return ENVIRONMENT
-    return DOTENV if _DOTENV.search(path) else None
+    return DOTENV if _DOTENV.search(path) or holds_variables(posixpath.basename(path).lstrip("*")) else None
 
 
 def grants_access(path: str) -> bool:
