@@ -30,10 +30,13 @@ def apply(settings: Settings, review: Review) -> list[str]:
     with exclusive(settings) as scratch:
         lock, record = read_lock(settings), read_enabled(settings)
         new_lock = {name: pin for name, pin in (lock | pins).items() if name not in plan.removing}
+        for name in (*pins, *plan.removing):
+            if lock.get(name) not in (plan.lock.get(name), new_lock.get(name)):
+                raise SkillError(f"Nothing was changed, since another command has just changed `{name}`. Try again.")
         recorded = record | {name: as_recorded(settings, pin) for name, pin in pins.items()}
         new_record = {name: skill for name, skill in recorded.items() if name not in plan.removing}
         accepted = [newcomer.pin.content for newcomer in review.newcomers if newcomer.report.blocking]
-        hold(settings, [] if plan.from_lock else [pin for pin in plan.arriving if not pin.builtin], accepted)
+        hold(settings, plan.arriving if plan.fetched else [], accepted)
         if new_lock != lock:  # First, so that after a kill the lock file is merely ahead, as it is after a pull.
             write_lock(settings, new_lock)
         if new_record != record:

@@ -6,12 +6,28 @@ from pathlib import Path
 
 from skillcue.catalog.enabled import read_enabled
 from skillcue.catalog.languages import in_language
+from skillcue.errors import UsageError
 from skillcue.pool.adding import skills_in
 from skillcue.pool.choices import builtin_skills
 from skillcue.pool.records import folder_name, read_link_folders, write_link_folders
 from skillcue.settings import BUILTIN_FOLDER, Settings
+from skillcue.support.text import closest
 
 HOST_FOLDERS = {"claude-code": ".claude/skills", "claude": ".claude/skills", "codex": ".agents/skills"}
+
+
+def check_link_options(settings: Settings, link: Sequence[str], unlink: Sequence[str]) -> list[str]:
+    """Refuse a misspelt host, and a folder that is to be both linked and unlinked. Returns what would do nothing."""
+    unlinked = {_folder(settings, word): word for word in unlink}
+    for word in link:
+        folder = _folder(settings, word)
+        if folder in unlinked:
+            raise UsageError(f"{folder} is named by both --link and --unlink. Give one of them.")
+        host = None if "/" in word or os.path.isdir(folder) else closest(word, HOST_FOLDERS, 0.8)
+        if host and host != word:
+            raise UsageError(f"`{word}` is not a host. Did you mean `{host}`? For a new folder, write ./{word}")
+    linked = read_link_folders(settings)
+    return [f"No links were kept for {word}." for folder, word in unlinked.items() if folder not in linked]
 
 
 def relink(settings: Settings, link: Sequence[str] = (), unlink: Sequence[str] = ()) -> list[str]:

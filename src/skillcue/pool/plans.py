@@ -1,5 +1,6 @@
 """Works out what a command would change in a project. A plan may fetch content, but it switches nothing on."""
 
+import dataclasses
 import itertools
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from skillcue.errors import SkillError, UsageError
 from skillcue.pool.adding import copy_skills, skills_in
 from skillcue.pool.choices import available, builtin_skills, choose, matching
 from skillcue.pool.fetching import fetch
+from skillcue.pool.links import check_link_options
 from skillcue.pool.records import LOCK_FILE, Pin, read_holdings, read_lock
 from skillcue.pool.source import Source
 from skillcue.pool.store import exclusive, intact_copy, keep
@@ -25,6 +27,8 @@ _NOT_HERE = "a pool skill of this project. To leave out one of your own, list it
 
 @dataclass(frozen=True)
 class Plan:
+    lock: dict[str, Pin]
+    """The lock file as it was when planning began."""
     arriving: list[Pin] = field(default_factory=list)
     """Content that the project does not use yet. It needs a review."""
     disabling: list[Pin] = field(default_factory=list)
@@ -36,46 +40,52 @@ class Plan:
     link: Sequence[str] = ()
     unlink: Sequence[str] = ()
     """The hosts or folders in which links are to be kept from now on, and no longer."""
-    from_lock: bool = False
-    """The plan only follows the lock file."""
+    fetched: bool = False
+    """What arrives is fresh from its sources, and takes the place of the earlier version in the pool's list."""
+    warnings: list[str] = field(default_factory=list)
 
 
 def plan_enable(settings: Settings, words: Sequence[str], source: Source | None = None) -> Plan:
     """Switch skills on, with the dependencies that the pool holds and the project lacks."""
-    everything = available(settings)
-    offered = [pin for pin in everything if not source or pin.source.location == source.public.location]
-    pins = choose(settings, words, offered)
+    lock = read_lock(settings)
+    pins = choose(settings, words, available(settings, source))
     _obtain(settings, pins.values())
-    pins |= _dependencies(settings, pins, everything)
-    return _switching_on(settings, [msgspec.structs.replace(pin, enabled=True) for pin in pins.values()])
+    pins |= _dependencies(settings, pins, available(settings))
+    return _switching_on(settings, lock, [msgspec.structs.replace(pin, enabled=True) for pin in pins.values()])
 
 
 def plan_disable(settings: Settings, words: Sequence[str]) -> Plan:
     """Switch skills off, keeping their pins."""
-    pins = {name: Pin(name, Source("builtin")) for name in builtin_skills(settings)} | read_lock(settings)
+    lock = read_lock(settings)
+    pins = {name: Pin(name, Source("builtin")) for name in builtin_skills(settings)} | lock
     names = dict.fromkeys(
         name for word in words for name in matching(word, {*pins, *read_enabled(settings)}, _NOT_HERE)
     )
     disabling = [msgspec.structs.replace(pins[name], enabled=False) for name in names if name in pins]
-    return Plan(disabling=disabling, removing=[name for name in names if name not in pins])
+    return Plan(lock, disabling=disabling, removing=[name for name in names if name not in pins])
 
 
 def plan_remove(settings: Settings, words: Sequence[str], *, purge: bool = False) -> Plan:
     """Take skills out of the project and its lock file, and with `purge` out of the pool."""
-    here = {*read_lock(settings), *read_enabled(settings)}
+    lock = read_lock(settings)
+    here = {*lock, *read_enabled(settings)}
     held = {pin.name for pin in read_holdings(settings).skills} if purge else set()
     where = "in the pool." if purge else "a pool skill of this project. To take it out of the pool, pass --purge."
     names = {name for word in words for name in matching(word, here | held, where)}
-    return Plan(removing=sorted(names & here), purging=sorted(names) if purge else [])
+    return Plan(lock, removing=sorted(names & here), purging=sorted(names) if purge else [])
 
 
 def plan_update(settings: Settings, words: Sequence[str] = (), ref: str | None = None) -> Plan:
     """Move enabled skills, by default all, to what their sources hold now."""
-    record = read_enabled(settings)
-    pins = {n: pin for n, pin in read_lock(settings).items() if n in record and record[n].enabled and not pin.builtin}
+    record, lock = read_enabled(settings), read_lock(settings)
+    pins = {n: pin for n, pin in lock.items() if n in record and record[n].enabled and not pin.builtin}
     where = "an enabled pool skill of this project."
     names = {name for word in words for name in matching(word, pins, where)} if words else set(pins)
     _refuse_edits(settings, {name: record[name] for name in names})
+    without_refs = sorted(name for name in names if ref and pins[name].source.kind != "git")
+    if ref and len(without_refs) == len(names):
+        raise UsageError("--ref is for skills from git, and there is none among these. Leave it out.")
+    warnings = [f"--ref does not apply to `{name}`, which is not from git." for name in without_refs]
     latest = []
     with exclusive(settings) as scratch:
         for (source, _), group in _by_source((pins[name] for name in names), by_commit=False):
@@ -90,9 +100,9 @@ def plan_update(settings: Settings, words: Sequence[str] = (), ref: str | None =
                     raise SkillError(
                         f"{source} no longer has `{old.name}`.{cause} Update the others by name, or remove it."
                     )
-                if (found[0].content, source) != (old.content, old.source):
-                    latest.append(found[0])
-    return _switching_on(settings, latest)
+                unchanged = (found[0].content, source) == (old.content, old.source)
+                latest.append(old if unchanged else found[0])
+    return dataclasses.replace(_switching_on(settings, lock, latest), fetched=True, warnings=warnings)
 
 
 def plan_sync(
@@ -104,14 +114,15 @@ def plan_sync(
         raise UsageError(
             f"There is no {LOCK_FILE} here. Run this in the project's folder, or start one: skillcue enable"
         )
+    warnings = check_link_options(settings, link, unlink)
     wanted = [pin for pin in lock.values() if pin.enabled]
     if not restore:
         _refuse_edits(settings, {pin.name: record[pin.name] for pin in wanted if pin.name in record})
     off = [pin for pin in lock.values() if not pin.enabled and (pin.name not in record or record[pin.name].enabled)]
     _obtain(settings, wanted)
-    on = _switching_on(settings, wanted)
+    on = _switching_on(settings, lock, wanted)
     removing = [name for name in record if name not in lock]
-    return Plan(on.arriving, off, removing, on.repinning, link=link, unlink=unlink, from_lock=True)
+    return dataclasses.replace(on, disabling=off, removing=removing, link=link, unlink=unlink, warnings=warnings)
 
 
 def as_recorded(settings: Settings, pin: Pin) -> PoolSkill:
@@ -125,8 +136,8 @@ def as_recorded(settings: Settings, pin: Pin) -> PoolSkill:
     return PoolSkill(folder, pin.content, pin.enabled)
 
 
-def _switching_on(settings: Settings, pins: list[Pin]) -> Plan:
-    record, lock = read_enabled(settings), read_lock(settings)
+def _switching_on(settings: Settings, lock: dict[str, Pin], pins: list[Pin]) -> Plan:
+    record = read_enabled(settings)
     arriving, repinning = [], []
     for pin in pins:
         now = record.get(pin.name)
@@ -134,7 +145,7 @@ def _switching_on(settings: Settings, pins: list[Pin]) -> Plan:
             arriving.append(pin)
         elif lock.get(pin.name) != pin or now != as_recorded(settings, pin):
             repinning.append(pin)
-    return Plan(arriving, repinning=repinning)
+    return Plan(lock, arriving, repinning=repinning)
 
 
 def _obtain(settings: Settings, pins: Iterable[Pin]) -> None:

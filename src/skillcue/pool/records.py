@@ -19,7 +19,7 @@ LOCK_FILE = "skillcue.lock"
 SHORT_HASH = 12
 
 
-class Pin(msgspec.Struct, frozen=True, omit_defaults=True):
+class Pin(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One version of a skill: where it came from, and what its content must be."""
 
     name: str
@@ -88,8 +88,12 @@ def write_holdings(settings: Settings, holdings: Holdings) -> None:
 def read_lock(settings: Settings) -> dict[str, Pin]:
     """What the project asks for. Anyone may have written it, so it enables and accepts nothing by itself."""
     lock = _read(settings.project / LOCK_FILE, _Lock, "Version control may hold a sound copy.")
-    anchored = (msgspec.structs.replace(pin, source=pin.source.anchored_at(settings.project)) for pin in lock.skills)
-    return {pin.name: pin for pin in anchored}
+    pins: dict[str, Pin] = {}
+    for written in lock.skills:
+        pin = msgspec.structs.replace(written, source=written.source.anchored_at(settings.project))
+        if pins.setdefault(pin.name, pin) != pin:
+            raise UsageError(f"{settings.project / LOCK_FILE} pins `{pin.name}` twice. Delete one of the two entries.")
+    return pins
 
 
 def write_lock(settings: Settings, pins: dict[str, Pin]) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from skillcue.catalog import Catalog, DependencyError, Entry
 from skillcue.catalog.contents import all_files
 from skillcue.catalog.enabled import read_enabled
+from skillcue.catalog.identity import is_listed
 from skillcue.checks.scan import Capabilities, Report, scan_folder
 from skillcue.errors import SkillError, UsageError
 from skillcue.pool.adding import skills_in
@@ -60,7 +61,7 @@ def review(
 ) -> Review:
     """Scan and weigh what a plan brings into a project's catalog. `accept` holds content hashes, or their starts."""
     entries = {pin.name: _entry(catalog, pin) for pin in plan.arriving}
-    accepted = _accepted(catalog, plan, accept)
+    accepted, unmatched = _accepted(catalog, plan, accept)
     gone = {*entries, *plan.removing, *(pin.name for pin in plan.disabling)}
     staying = [e for e in catalog if not (e.name in gone and (e.locked_hash or e.builtin))]
     staying = [e for e in staying if not (catalog.only_builtin and entries)]
@@ -72,8 +73,14 @@ def review(
     for pin in plan.arriving:
         entry, other = entries[pin.name], shadowing.get(pin.name)
         warnings = [f"{other.path or other.id} has the same name, and will serve instead."] if other else []
+        if (old := plan.lock.get(pin.name)) and old.enabled and old.origin != pin.origin:
+            warnings.append(f"It replaces the skill of the same name from {old.source} {old.origin[2]}".strip())
+        if is_listed(entry, catalog.settings.disabled):
+            warnings.append("The settings list it under `disabled`, so it stays off until you remove it there.")
         newcomers.append(_newcomer(catalog, pin, entry, pin.content in accepted, takes.get(entry.id, []), warnings))
-    return Review(plan, newcomers, sorted(set(_broken_dependencies(after)) - set(_broken_dependencies(catalog))))
+    broken = sorted(set(_broken_dependencies(after)) - set(_broken_dependencies(catalog)))
+    unused = [f"--accept {word} is the hash of nothing that is being enabled." for word in unmatched]
+    return Review(plan, newcomers, [*broken, *plan.warnings, *unused])
 
 
 def _entry(catalog: Catalog, pin: Pin) -> Entry:
@@ -92,16 +99,20 @@ def _entry(catalog: Catalog, pin: Pin) -> Entry:
     return entries[0]
 
 
-def _accepted(catalog: Catalog, plan: Plan, accept: Collection[str]) -> set[str]:
-    accepted = set(read_holdings(catalog.settings).accepted)
+def _accepted(catalog: Catalog, plan: Plan, accept: Collection[str]) -> tuple[set[str], list[str]]:
+    """The content hashes that are accepted, and the words that match none."""
+    accepted, unmatched = set(read_holdings(catalog.settings).accepted), []
     for word in accept:
         start = word.removeprefix("sha256:")
         if len(start) < SHORT_HASH:
             raise UsageError(
                 f"--accept takes the first {SHORT_HASH} characters of a content hash, as the review shows."
             )
-        accepted.update(pin.content for pin in plan.arriving if pin.content.startswith(f"sha256:{start}"))
-    return accepted
+        matches = {pin.content for pin in plan.arriving if pin.content.startswith(f"sha256:{start}")}
+        accepted |= matches
+        if not matches:
+            unmatched.append(word)
+    return accepted, unmatched
 
 
 def _newcomer(

@@ -19,7 +19,7 @@ _USER = re.compile(r"(?<=^http://)[^/]*@|(?<=^https://)[^/]*@|(?<=\w):[^/@:]*(?=
 _SECRET_QUERY = re.compile(r"(?<=[?&])[\w-]*(?:token|key|sig|secret|password|credential|auth)[\w-]*=[^&]*&?", re.I)
 
 
-class Source(msgspec.Struct, frozen=True, omit_defaults=True):
+class Source(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     kind: Literal["git", "archive", "folder", "builtin"]
     location: str = ""
     """A URL or a path."""
@@ -67,7 +67,13 @@ def stays_inside(relative: str) -> bool:
 
 def parse_source(text: str, ref: str = "") -> Source:
     """Read a path, a URL or `owner/repo`, with an optional folder and `#ref`."""
-    text = text.strip()
+    source = _parse(text.strip(), ref)
+    if ref and source.kind != "git":
+        raise UsageError(f"{source} is an archive, which has no branches or tags. Leave out --ref.")
+    return source
+
+
+def _parse(text: str, ref: str) -> Source:
     if text and os.path.exists(path := os.path.abspath(os.path.expanduser(text))):
         return _local(path, ref)
     text, _, written_ref = text.partition("#")
@@ -78,6 +84,8 @@ def parse_source(text: str, ref: str = "") -> Source:
             forms = "Give a folder, an archive, a git URL, or github:owner/repo."
             raise UsageError(f"There is no file or folder {_USER.sub('', text)}. {forms}")
         text, written_ref = f"https://github.com/{short[1]}", short[2] or written_ref
+    if ref and written_ref and ref != written_ref:
+        raise UsageError(f"The address names `{written_ref}`, and --ref names `{ref}`. Give one of them.")
     if text.startswith("http") and _ARCHIVE.search(text.partition("?")[0]):
         return Source("archive", text)
     path = ""
