@@ -18,7 +18,7 @@ class Entry:
     description: str
     kind: Literal["folder", "function"]
     digest: str
-    """A hash of the SKILL.md, manifest or declaration."""
+    """A hash of the whole SKILL.md, manifest or declaration. Whoever gives a skill another body changes this too."""
     path: str = ""
     """The absolute path of the SKILL.md or manifest.json. Empty for a function in the user's program."""
 
@@ -60,7 +60,7 @@ class Entry:
     locked_folder: str = ""
     locked_hash: str = ""
     """For a skill from the pool, the content hash that `locked_folder` must still have when the skill is used."""
-    held_body: str | None = None
+    held_body: str | None = field(default=None, compare=False)
     """The body, where it is kept in memory instead of being read from `path`."""
 
     @property
@@ -73,9 +73,20 @@ class Entry:
         return f"{self.description} {self.when_to_use}" if self.when_to_use else self.description
 
     @property
+    def text_fingerprint(self) -> str:
+        """Changes with the skill's name, description or body, in any translation. The index has a row for each."""
+        texts = sorted(version.digest + version.trigger for version in (self, *self.variants))
+        return digest_of("\0".join([self.name, *texts]))
+
+    @property
     def fingerprint(self) -> str:
-        """Changes whenever the skill's text, a translation of it or its cases do."""
-        return self.digest + self.cases_digest + "".join(variant.fingerprint for variant in self.variants)
+        """Changes with the skill's text, its cases or who may invoke it, but not when its library is moved."""
+        parts = [self.text_fingerprint]
+        for version in (self, *self.variants):
+            parts.append(f"{version.language} {version.manual_only} {version.user_invocable} {version.cases_digest}")
+            parts += version.path.split(os.sep)[-2:]  # A case may name a skill by its folder.
+            parts += map(os.path.basename, version.case_files)  # A file's name decides how it is parsed.
+        return digest_of("\0".join(parts))
 
     def read_body(self) -> str:
         """The SKILL.md without its frontmatter, from disk. Empty for a function skill."""

@@ -20,14 +20,14 @@ class LiveCatalog:
         old, fresh = self.current, self.current.reread()
         errors = {finding.path: finding for finding in fresh.diagnostics if finding.code != "dependency"}
         errors = {path: finding for path, finding in errors.items() if finding.severity == "error"}
-        known = {_version(entry): entry for entry in old}
-        skills = {entry.id: known.get(_version(entry)) or _held(entry) for entry in fresh}
+        known = {entry.id: entry for entry in old}
+        skills = {entry.id: known[entry.id] if known.get(entry.id) == entry else _held(entry) for entry in fresh}
         notes = []
         for entry in old:
             for version in (entry, *entry.variants):
                 if (error := errors.get(version.path)) and os.path.lexists(version.path):
                     skills[entry.id] = entry
-                    message = f"the last good version of `{entry.id}` serves until this file is mended."
+                    message = f"the last good version of `{entry.id}` serves until this file is fixed."
                     notes.append(Finding(error.path, error.line, "warning", "last-good-version", message))
         new = fresh.with_skills(skills.values(), notes)
         if (new.skills, new.fingerprint, new.diagnostics) == (old.skills, old.fingerprint, old.diagnostics):
@@ -36,8 +36,20 @@ class LiveCatalog:
         return True
 
 
-def _version(entry: Entry) -> tuple[object, ...]:
-    return entry.id, entry.path, entry.fingerprint, entry.locked_hash, entry.has_folders
+def matches_disk(catalog: Catalog) -> bool:
+    """Whether its skills and cases are those on disk now.
+
+    Bodies and cases are read later than the fingerprints that they are cached under. Ask this before caching, or an
+    edit in between would be served again after it was undone.
+    """
+    try:
+        fresh = catalog.reread()
+    except SkillcueError:
+        return False
+    on_disk = {entry.path: entry.fingerprint for entry in fresh}
+    if any(entry.path and entry.fingerprint != on_disk.get(entry.path) for entry in catalog):
+        return False
+    return catalog.with_skills(()).fingerprint == fresh.with_skills(()).fingerprint
 
 
 def _held(entry: Entry) -> Entry:

@@ -1,6 +1,5 @@
 """Reads the skills under one root folder, through a cache that is checked against the disk every time."""
 
-import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,6 @@ class Root:
     """The skills under one folder, and the state of every path that they were read from."""
 
     path: str
-    reader: str
     skills: list[Entry]
     findings: list[Finding]
     case_files: list[str]
@@ -32,7 +30,7 @@ def read_root(path: str, cache: Path) -> Root:
     """Read a root, parsing only what changed since it was last read."""
     file = cache / "catalogs" / digest_of(os.fsencode(path))
     root = read_cached(file, Root)
-    if root and root.reader == _reader_version() and watch.unchanged(root.watched):
+    if root and watch.unchanged(root.watched):
         return root
 
     # Only a changed root pays for importing the parsers.
@@ -40,10 +38,9 @@ def read_root(path: str, cache: Path) -> Root:
     from skillcue.catalog.walk import walk
 
     readings_file = file.with_suffix(".readings")
-    version, earlier = read_cached(readings_file, tuple[str, dict[str, Reading]]) or ("", {})
-    found = walk(path, earlier if version == _reader_version() else {})
+    found = walk(path, read_cached(readings_file, dict[str, Reading]) or {})
     root = _assemble(path, found)
-    write_cached(readings_file, (_reader_version(), found.readings))
+    write_cached(readings_file, found.readings)
     write_cached(file, root)
     return root
 
@@ -59,11 +56,4 @@ def _assemble(path: str, found: "Walk") -> Root:
     skills, clashes = identify(path, (reading.entry for reading in found.readings.values() if reading.entry), watched)
     findings = sorted([*findings, *clashes], key=lambda finding: (finding.path, finding.line))
     cases_digest = digest_files(found.case_files, watched)
-    return Root(path, _reader_version(), skills, findings, found.case_files, cases_digest, watched)
-
-
-@functools.cache
-def _reader_version() -> str:
-    """Changes with this package's code, so that an upgrade never trusts what an older reader made of a file."""
-    modules = sorted(Path(__file__).parent.glob("*.py"))
-    return digest_of(str([(status.st_size, status.st_mtime_ns) for status in map(os.stat, modules)]))
+    return Root(path, skills, findings, found.case_files, cases_digest, watched)

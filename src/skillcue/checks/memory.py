@@ -1,8 +1,7 @@
-"""Keeps what was worked out about each skill until a file that it rested on changes."""
+"""Caches what a check found in each skill until a file that it read changes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -12,12 +11,10 @@ from skillcue.support.cache import digest_of, read_cached, write_cached
 
 T = TypeVar("T")
 Watched = dict[str, int]
-_PACKAGE = Path(__file__).parent.parent
-_CODE = ("text.py", "catalog/*.py", "checks/*.py", "checks/lint/*.py", "routing/words.py")
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _Result:
     stamp: str
     watched: Watched
     value: msgspec.Raw
@@ -28,30 +25,26 @@ class Memory:
 
     def __init__(self, job: str, catalog: Catalog) -> None:
         self._file = catalog.settings.cache / job / digest_of("\0".join(catalog.roots))
+        self._results = read_cached(self._file, dict[str, _Result]) or {}
         self._changed = False
-        self._code, self._kept = read_cached(self._file, tuple[Watched, dict[str, _Kept]]) or ({}, {})
-        if not self._code or not watch.unchanged(self._code):  # An upgrade never trusts what older code concluded.
-            self._code, self._kept = {}, {}
-            for module in (module for pattern in _CODE for module in _PACKAGE.glob(pattern)):
-                watch.note(str(module), self._code)
 
     def __enter__(self) -> "Memory":
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._changed:
-            write_cached(self._file, (self._code, self._kept))
+            write_cached(self._file, self._results)
 
     def recall(self, name: str, stamp: str, kind: type[T], work: Callable[[Watched], T]) -> T:
-        """The result kept under the name, unless the stamp differs or a path that `work` noted has changed."""
-        kept = self._kept.get(name)
-        if kept and kept.stamp == stamp and watch.unchanged(kept.watched):
-            return msgspec.msgpack.decode(kept.value, type=kind)
+        """The result cached under the name, unless the stamp differs or a path that `work` noted has changed."""
+        cached = self._results.get(name)
+        if cached and cached.stamp == stamp and watch.unchanged(cached.watched):
+            return msgspec.msgpack.decode(cached.value, type=kind)
         watched: Watched = {}
         value = work(watched)
         try:
-            self._kept[name] = _Kept(stamp, watched, msgspec.Raw(msgspec.msgpack.encode(value)))
-        except UnicodeError:  # A file name that is not Unicode cannot be kept.
+            self._results[name] = _Result(stamp, watched, msgspec.Raw(msgspec.msgpack.encode(value)))
+        except UnicodeError:  # A file name that is not Unicode cannot be stored.
             return value
         self._changed = True
         return value

@@ -135,14 +135,12 @@ class Comparison:
 def diff_routing(base: Router, new: Router, *, base_read: Read | None = None, keep: bool = False) -> Diff:
     """Compare two routers' picks, cross-validated. Skills with no cases are probed with their own text.
 
-    `base_read` is what `read_cases` gave for the base, if its files have been edited since. `keep` saves each side's
-    routes for the next time; it is for routers with no rules beyond the settings'.
+    `base_read` is what `read_cases` gave for the base, if its files have been edited since. For `keep`, see HeldOut.
     """
     comparison = compare(base.catalog, new.catalog, probe=True, base_read=base_read)
     graded = comparison.graded
     then = HeldOut(base, comparison.base_cases, comparison.folds, keep=keep)
     since = HeldOut(new, comparison.new_cases, comparison.folds, keep=keep)
-    new.taught(()).prepare()  # The library in use has an index on disk, from which the base's can then borrow.
     earlier, later = then.routes(graded), since.routes(graded)
     sides = [
         [grade_route(router.catalog, *pair) for pair in zip(graded, routes, strict=True)]

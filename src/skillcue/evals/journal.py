@@ -3,19 +3,17 @@
 import contextlib
 import dataclasses
 import os
-import time
 from pathlib import Path
 
 import msgspec
 
-from skillcue import __version__
 from skillcue.catalog import Catalog
 from skillcue.catalog.case import Case
 from skillcue.catalog.contents import content_hash
 from skillcue.catalog.reading import digest_files
 from skillcue.evals.results import Attempt
 from skillcue.evals.subject import Options, Side, Subject
-from skillcue.support.cache import digest_of
+from skillcue.support.cache import cache_key, digest_of, evict
 
 KEPT_DAYS = 7
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
@@ -27,10 +25,10 @@ class Journal:
     def __init__(self, side: Side, version: str, subject: Subject, options: Options) -> None:
         folder = side.router.catalog.settings.home / "evals"
         who = dataclasses.replace(subject, agent=subject.label if subject.agent else None)
-        self._path = folder / f"{digest_of(repr((__version__, side.name, version, who, options.judge)))}.jsonl"
+        self._path = folder / f"{cache_key(side.name, side.router.fingerprint, version, who, options.judge)}.jsonl"
         self._kept: dict[str, Attempt] = {}
         self.reused = 0
-        _expire(folder)
+        evict(folder, KEPT_DAYS)
         if options.fresh:
             self.discard()
         with contextlib.suppress(FileNotFoundError), self._path.open("rb") as lines:
@@ -62,14 +60,7 @@ def key_of(case: Case, number: int) -> str:
 
 def version_of(catalog: Catalog) -> str:
     """Changes with anything that a model could be shown: a skill, one of its files, or a setting."""
-    versions = [version for entry in catalog for version in (entry, *entry.variants)]
-    contents = [(one.id, one.fingerprint, one.folder and content_hash(one.folder)) for one in versions]
+    folders = [version.folder for entry in catalog for version in (entry, *entry.variants)]
+    contents = [content_hash(folder) for folder in folders if folder]
     settings = dataclasses.replace(catalog.settings, skills=(), cases=(), project=Path())
     return digest_of(repr((catalog.fingerprint, contents, settings)))
-
-
-def _expire(folder: Path) -> None:
-    for path in folder.glob("*.jsonl"):
-        with contextlib.suppress(FileNotFoundError):
-            if path.stat().st_mtime < time.time() - KEPT_DAYS * 24 * 3600:
-                path.unlink()

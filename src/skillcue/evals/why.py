@@ -82,7 +82,7 @@ def _absent(catalog: Catalog, id: str, error: UnknownSkillError) -> Cause:
         if id in (left.entry.id, left.entry.name) or _lies_at(left.entry, id):
             return _left_out(left)
     if refusal := catalog.refusal(os.path.basename(id.removesuffix("/SKILL.md").rstrip("/"))):
-        return Cause("unreadable", f"{refusal.path}:{refusal.line}: {refusal.message}", "Mend it, then: skillcue lint")
+        return Cause("unreadable", f"{refusal.path}:{refusal.line}: {refusal.message}", "Fix it, then: skillcue lint")
     searched = f" These folders were read: {', '.join(catalog.roots)}." if catalog.roots else ""
     return Cause("not-found", f"{error}{searched}", "Check the name with `skillcue list`, or pass --skills DIR.")
 
@@ -106,7 +106,7 @@ def _barred(catalog: Catalog, entry: Entry, route: Route) -> Cause | None:
     try:
         needed = catalog.load_order(entry)
     except DependencyError as error:
-        return Cause("requirement-unmet", f"It cannot be loaded. {error}", f"Mend `depends` in {entry.path}")
+        return Cause("requirement-unmet", f"It cannot be loaded. {error}", f"Fix `depends` in {entry.path}")
     for skill in reversed(needed):
         if missing := unmet_requirements(skill, catalog.settings):
             detail = f"`{skill.id}` needs {' and '.join(missing)}, which this machine lacks."

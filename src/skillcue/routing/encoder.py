@@ -145,7 +145,8 @@ def encoders_for(settings: Settings, notify: Callable[[str], None]) -> list[Enco
 
         return [NamedEncoder(f"{url} {name}", hosted_model(name, url)), Encoder()]
     local = folder if os.path.isdir(folder) else name
-    return [NamedEncoder(version_of(local), lambda texts: load_model(local, cache, notify).encode(texts)), Encoder()]
+    model = functools.cache(lambda: load_model(local, cache, notify))
+    return [NamedEncoder(version_of(local), lambda texts: model().encode(texts)), Encoder()]
 
 
 _translator = functools.cache(Translator)

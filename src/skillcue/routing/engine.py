@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog, Entry
+from skillcue.catalog.live import matches_disk
 from skillcue.routing import weights
 from skillcue.routing.encoder import Encoder, NamedEncoder
 from skillcue.routing.index import Index, Progress, open_index
@@ -11,6 +12,7 @@ from skillcue.routing.lessons import Lessons, learn
 from skillcue.routing.ranker import Ranker, Ranking
 from skillcue.routing.reading import Reading
 from skillcue.routing.snapshots import read_snapshot, write_snapshot
+from skillcue.support.cache import cache_key, mark_used
 
 if TYPE_CHECKING:
     from skillcue.catalog.cases import Case
@@ -48,11 +50,16 @@ class Engine:
         return learn(self.catalog, self.rows, self.index, cases, self.encoder, progress)
 
     def _own_lessons(self, progress: Progress) -> Lessons:
-        folder = self.catalog.settings.cache / "lessons"
-        name = ascii((self.encoder.name, self.catalog.fingerprint, "".join(self.index.keys)))
-        lessons = read_snapshot(folder, name, Lessons)
+        catalog = self.catalog
+        left_out = [left.entry.id for left in catalog.left_out]  # A case may name a skill that is disabled.
+        key = cache_key(self.encoder.name, catalog.fingerprint, left_out)
+        file = catalog.settings.cache / "lessons" / key
+        lessons = read_snapshot(file, Lessons)
         if lessons is None:
             from skillcue.catalog.cases import read_cases
 
-            write_snapshot(folder, name, lessons := self._learn(read_cases(self.catalog)[0], progress))
+            lessons = self._learn(read_cases(catalog)[0], progress)
+            if matches_disk(catalog):
+                write_snapshot(file, lessons)
+        mark_used(file)
         return lessons

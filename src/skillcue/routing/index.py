@@ -1,7 +1,7 @@
 """The index: a row for each skill. A row depends on its skill alone, so any earlier index can lend it."""
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillcue.catalog import Catalog, Entry
+from skillcue.catalog.live import matches_disk
 from skillcue.routing.bags import skill_bag
 from skillcue.routing.encoder import Encoder
 from skillcue.routing.model import Vectors, unit
@@ -18,7 +19,7 @@ from skillcue.routing.postings import Postings, lengths_of
 from skillcue.routing.profile import profile_of
 from skillcue.routing.snapshots import read_snapshot, write_snapshot
 from skillcue.routing.vectors import kept_meanings
-from skillcue.support.cache import digest_of
+from skillcue.support.cache import cache_key, cached_files, mark_used
 
 Progress = Callable[[str, int, int], None]
 
@@ -32,7 +33,7 @@ _FEW_ROWS = 8  # So few new rows are quicker to make again than the index is to 
 @dataclass(frozen=True)
 class Index:
     keys: list[str]
-    """What each row was made from."""
+    """The `text_fingerprint` of each row's skill."""
     meanings: Vectors
     topics: NDArray[np.float16]
     lengths: NDArray[np.float32]
@@ -42,28 +43,63 @@ class Index:
     postings: Postings
 
 
+@dataclass(frozen=True)
+class _Keys:
+    """The part of an index file that tells whether the rest is worth reading."""
+
+    keys: list[str]
+
+
 _latest: dict[tuple[Path, str], Index] = {}
 """The one index that this process opened last, by its cache folder and encoder."""
 _building: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 def open_index(catalog: Catalog, skills: Sequence[Entry], encoder: Encoder, progress: Progress) -> Index:
-    """The index of the skills, which must not be empty. Only rows that no earlier index holds are made."""
-    cache, keys = catalog.settings.cache, [_key_of(entry) for entry in skills]
-    folder, name = cache / "indexes", ascii((encoder.name, catalog.roots))
+    """The index of the skills, which must not be empty. Only rows that no cached index holds are made."""
+    cache, keys = catalog.settings.cache, [entry.text_fingerprint for entry in skills]
+    library = cache_key(catalog.roots, [entry.id for entry in skills])
+    file = cache / "indexes" / f"{cache_key(encoder.name)}-{library}"
     with _building[encoder.name]:
-        index = _latest.get((cache, encoder.name))
-        nearly_there = index and len(_missing(keys, index)) <= min(_FEW_ROWS, len(keys) // 2)
-        if not nearly_there:
-            index = read_snapshot(folder, name, Index) or index
-        if index is None or index.keys != keys:
-            new = [skills[row] for row in _missing(keys, index)]
-            index = _assemble(keys, [*([index] if index else []), *_batches(new, encoder, cache, progress)])
-            if not nearly_there:
-                write_snapshot(folder, name, index)
+        parts = [latest] if (latest := _latest.get((cache, encoder.name))) else []
+        from_memory = _is_nearly_complete(keys, parts)
+        if not from_memory:
+            parts = _read_parts(file, keys, parts)
+        if len(parts) == 1 and parts[0].keys == keys:
+            index = parts[0]
+        else:
+            new = [skills[row] for row in _missing(keys, parts)]
+            parts += _batches(new, encoder, cache, progress)
+            index = _assemble(keys, parts)
+            if new and not matches_disk(catalog):
+                return index
+            if not from_memory:
+                write_snapshot(file, index)
         _latest.clear()
         _latest[cache, encoder.name] = index
     return index
+
+
+def _read_parts(file: Path, keys: list[str], parts: list[Index]) -> list[Index]:
+    """Adds the library's own cached index to the parts, and then those of other libraries that hold missing rows."""
+    if own := read_snapshot(file, Index):
+        mark_used(file)
+        parts = [own] if own.keys == keys else [own, *parts]
+        if _is_nearly_complete(keys, parts):
+            return parts
+    same_encoder = file.name.partition("-")[0]
+    missing = {keys[row] for row in _missing(keys, parts)}
+    for other, _ in cached_files(file.parent):
+        offered = read_snapshot(other, _Keys) if missing and other.name.startswith(same_encoder) else None
+        if offered and not missing.isdisjoint(offered.keys) and (index := read_snapshot(other, Index)):
+            mark_used(other)
+            parts.append(index)
+            missing -= set(index.keys)
+    return parts
+
+
+def _is_nearly_complete(keys: list[str], parts: list[Index]) -> bool:
+    return len(_missing(keys, parts)) <= min(_FEW_ROWS, len(keys) // 2)
 
 
 def _batches(skills: Sequence[Entry], encoder: Encoder, cache: Path, progress: Progress) -> Iterator[Index]:
@@ -73,18 +109,14 @@ def _batches(skills: Sequence[Entry], encoder: Encoder, cache: Path, progress: P
     progress("Indexing skills", len(skills), len(skills))
 
 
-def _key_of(entry: Entry) -> str:
-    versions = sorted(f"{one.digest}{one.trigger}{one.held_body or ''}" for one in (entry, *entry.variants))
-    return digest_of("\0".join([entry.name, *versions]))
-
-
-def _missing(keys: list[str], lender: Index | None) -> list[int]:
+def _missing(keys: list[str], parts: list[Index]) -> list[int]:
     """The rows to make. A second skill with the same text needs a row of its own."""
-    unused, missing = set(lender.keys if lender else ()), []
+    unused = Counter(key for part in parts for key in part.keys)
+    missing = []
     for row, key in enumerate(keys):
-        if key not in unused:
+        unused[key] -= 1
+        if unused[key] < 0:
             missing.append(row)
-        unused.discard(key)
     return missing
 
 
@@ -101,7 +133,7 @@ def _build(skills: Sequence[Entry], encoder: Encoder, cache: Path) -> Index:
         bags.append(skill_bag(profile, gloss))
         translated.append(bool(gloss))
     return Index(
-        keys=[_key_of(entry) for entry in skills],
+        keys=[entry.text_fingerprint for entry in skills],
         meanings=unit(np.add.reduceat(heads, firsts)),
         topics=np.array(topics, np.float16),
         lengths=np.array([lengths_of(bag) for bag in bags]),

@@ -18,8 +18,9 @@ from skillcue.support.cache import digest_of, read_cached, write_cached
 
 Vectors = NDArray[np.float32]
 
-FORMAT = 2
-"""Raise this when a change here or in `convert` gives other vectors."""
+CONVERSION = 2
+"""Names the converted encoders, which outlive every other cache. Raise it when a change here, in `convert` or to a
+pinned revision gives other vectors."""
 _MOST_WINDOWS = 6
 _WINDOW_CHARACTERS = 2500  # More than a window's tokens can cover.
 _RETRY_SECONDS = 300
@@ -118,14 +119,16 @@ def unit(vectors: NDArray[np.floating]) -> Vectors:
 
 def load_model(name: str, cache: Path, notify: Callable[[str], None]) -> Model:
     """The model of that name. After an UnavailableError the network is left alone for some minutes."""
+    version = version_of(name)
     with _locks[name]:
-        if name not in _loaded:
-            _loaded[name] = Model(read_cached(_file(name, cache), Converted) or _fetch(name, cache, notify))
-        return _loaded[name]
+        if version not in _loaded:
+            converted = read_cached(_file(name, cache), Converted, versioned=False)
+            _loaded[version] = Model(converted or _fetch(name, cache, notify))
+        return _loaded[version]
 
 
 def is_loaded(name: str) -> bool:
-    return name in _loaded
+    return version_of(name) in _loaded
 
 
 def is_fetched(name: str, cache: Path) -> bool:
@@ -134,8 +137,9 @@ def is_fetched(name: str, cache: Path) -> bool:
 
 def version_of(name: str) -> str:
     """Changes with the conversion, and with the files of a model that is a folder."""
-    stamps = sorted(file.stat().st_mtime_ns for file in Path(name).iterdir()) if os.path.isdir(name) else ""
-    return f"{FORMAT} {name} {stamps}"
+    files = sorted([*Path(name).glob("**/*.json"), *Path(name).glob("*.safetensors")]) if os.path.isdir(name) else []
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(os.path.exists, files))]
+    return f"{CONVERSION} {name} {stamps or ''}"
 
 
 def _file(name: str, cache: Path) -> Path:
@@ -153,5 +157,5 @@ def _fetch(name: str, cache: Path, notify: Callable[[str], None]) -> Converted:
     except UnavailableError as error:
         _failed[name] = time.monotonic() + _RETRY_SECONDS, str(error)
         raise
-    write_cached(_file(name, cache), converted)
+    write_cached(_file(name, cache), converted, versioned=False)
     return converted

@@ -38,6 +38,8 @@ class Opener:
     ) -> None:
         self._catalog, self._skills, self._progress, self._background = catalog, skills, progress, background
         self._notify = functools.cache(notify)  # Each line is said once.
+        self.failures: set[str] = set()
+        """Why an encoder could not be used, each time that one could not. Taught copies share it."""
         self.encoders = encoders_for(catalog.settings, self._notify)
         self._indexes: dict[str, Index] = {}
         self._start(None)
@@ -125,6 +127,7 @@ class Opener:
         try:
             yield
         except UnavailableError as error:
+            self.failures.add(str(error))
             self._notify(f"{error}. Whatever needs it is ranked by words alone.")
 
 

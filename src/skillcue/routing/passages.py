@@ -18,7 +18,6 @@ from skillcue.routing.words import terms
 from skillcue.support.cache import digest_of, read_cached, write_cached
 from skillcue.support.files import read_text
 
-_FORMAT = 1
 _MOST_TERMS = 200
 # Chosen among 14 mixes on the questions of benchmarks/score_passages.py.
 _RERANKED, _MEANING_WEIGHT, _GIST_CHARACTERS = 24, 3.0, 300
@@ -55,7 +54,7 @@ def search_within(router: Router, entry: Entry, query: str, *, top: int = 10) ->
 
 def _open_index(folder: Path, cache: Path) -> sqlite3.Connection:
     """The skill's index in memory, brought up to date file by file. It is stored whole, so it needs no lock."""
-    file = cache / "passages" / f"{digest_of(os.fsencode(folder))}-{_FORMAT}"
+    file = cache / "passages" / digest_of(os.fsencode(folder))
     known, stored = read_cached(file, tuple[dict[str, dict[str, int]], bytes]) or ({}, b"")
     index = sqlite3.connect(":memory:")
     index.deserialize(stored) if stored else index.execute(_SCHEMA)

@@ -13,6 +13,7 @@ from skillcue.routing.naming import commanded
 from skillcue.routing.route import Candidate, Evidence, Route
 from skillcue.routing.rules import SkillRouter, apply_rules, ids_of, name_of
 from skillcue.settings import Rule
+from skillcue.support.cache import cache_key
 from skillcue.support.text import printable
 
 if TYPE_CHECKING:
@@ -55,6 +56,19 @@ class Router:
             self._opener.fetch_models()
             self._opener.engine()
         return self
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with whatever decides a route, except the cases that teach it and the code of a `SkillRouter`."""
+        settings = self.catalog.settings
+        skills = [(entry.id, entry.fingerprint) for entry in self.catalog]
+        rules = [rule if isinstance(rule, Rule) else (name_of(rule), rule.priority) for rule in self._rules]
+        return cache_key(skills, rules, settings.priorities, settings.load_ahead, self._opener.encoders[0].name)
+
+    @property
+    def degraded(self) -> bool:
+        """Whether it has had to do without an encoder, so that its routes may differ next time."""
+        return bool(self._opener.failures)
 
     def taught(self, cases: Sequence["Case"]) -> "Router":
         """A router on the same index that is taught by these cases instead."""

@@ -11,8 +11,10 @@ import numpy as np
 
 from skillcue.routing.encoder import Encoder
 from skillcue.routing.model import Vectors
+from skillcue.support.cache import FORMAT
 
 _BATCH = 64
+_MOST_VECTORS = 300_000  # About 250 MB of the standard encoder's. The oldest go first.
 _WAIT_SECONDS = 5
 
 
@@ -23,7 +25,7 @@ def kept_meanings(
     if encoder.words_only or not texts:
         return rounded(encoder.meanings(texts)) if texts else np.zeros((0, 0), np.float32)
     file = cache / "vectors.sqlite"
-    keys = {text: hashlib.sha256(f"{encoder.maker_of(text)}\0{text}".encode()).digest()[:16] for text in texts}
+    keys = {text: _key(encoder, text) for text in texts}
     found = {}
     with _forgiving(file), contextlib.closing(_connect(file)) as database:
         for text, key in keys.items():
@@ -37,6 +39,7 @@ def kept_meanings(
         rows = [(keys[text], found[text], zlib.crc32(keys[text] + found[text])) for text in batch]
         with _forgiving(file), contextlib.closing(_connect(file)) as database, database:
             database.executemany("REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+            database.execute("DELETE FROM vectors WHERE rowid <= last_insert_rowid() - ?", (_MOST_VECTORS,))
         advance(start + len(batch), len(missing))
     data = b"".join(found[text] for text in texts)
     return np.frombuffer(data, np.float16).reshape(len(texts), -1).astype(np.float32)
@@ -45,6 +48,11 @@ def kept_meanings(
 def rounded(vectors: Vectors) -> Vectors:
     """The vectors as they would come back from the disk, so that no result depends on where they came from."""
     return vectors.astype(np.float16).astype(np.float32)
+
+
+def _key(encoder: Encoder, text: str) -> bytes:
+    """Without the package's version: a vector is the encoder's work, and takes long to make again."""
+    return hashlib.sha256(f"{FORMAT} {encoder.maker_of(text)}\0{text}".encode()).digest()[:16]
 
 
 def _connect(file: Path) -> sqlite3.Connection:

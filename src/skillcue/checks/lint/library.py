@@ -32,9 +32,9 @@ def lint(
     skills = skills_within(catalog, within)
     standards = standards_of(catalog.settings)
     findings = [as_lint(diagnostic) for diagnostic in catalog.diagnostics if _needs_action(diagnostic)]
+    coverage = coverage_of(catalog)
     with Memory("lint", catalog) as memory:
         inspections = {part.path: part for entry in skills for part in _inspect(entry, standards, memory)}
-        coverage = memory.recall("cases", _cases_stamp(catalog), Coverage, lambda _: coverage_of(catalog))
         overlaps = {} if "overlap" in ignored else _overlaps(catalog, coverage, router, memory)
     findings += [finding for inspection in inspections.values() for finding in inspection.findings]
     findings += coverage.findings
@@ -83,15 +83,8 @@ def _inspect(entry: Entry, standards: Standards, memory: Memory) -> list[Inspect
 
         return inspect(entry, standards, watched)
 
-    stamp = f"{entry.digest} {entry.pinned} {standards.digest}"
+    stamp = f"{entry.text_fingerprint} {entry.pinned} {standards.digest}"
     return memory.recall(f"skill {_place(entry)}", stamp, list[Inspection], work)
-
-
-def _cases_stamp(catalog: Catalog) -> str:
-    """Unlike the catalog's fingerprint, this stays the same when only a skill's text is edited."""
-    parts = [f"{v.id} {v.name} {v.path} {v.cases_digest}" for entry in catalog for v in (entry, *entry.variants)]
-    parts += [f"{left.entry.id} {left.reason}" for left in catalog.left_out]
-    return digest_of("\0".join([*parts, catalog.with_skills(()).fingerprint]))
 
 
 def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", memory: Memory) -> dict[str, str]:
