@@ -82,7 +82,7 @@ class Bench:
         """Skills with real English bodies, each with its lines in its own order. A thousand descriptions repeat, so the
         encoder's work is shared: that shortens the run, and changes no time after the first index."""
         from skillcue import Catalog
-        from skillcue.routing.language import is_foreign
+        from skillcue.support.language import is_foreign
 
         root = self.scratch / f"repeating-{size}"
         if not root.exists():

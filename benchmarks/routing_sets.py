@@ -74,7 +74,7 @@ def taught_trial(data: Path, name: str, *, half: bool = False) -> Trial:
 
 def spoken_chinese(corpus: Path) -> Trial:
     """Everyday requests for the corpus's skills that are written in Chinese."""
-    from skillcue.routing.language import is_foreign
+    from skillcue.support.language import is_foreign
 
     versions = [version for entry in Catalog(corpus) for version in (entry, *entry.variants)]
     entries = [one.changed(id=one.name) for one in versions if is_foreign(one.trigger) and not one.variants]

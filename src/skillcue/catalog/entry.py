@@ -60,7 +60,7 @@ class Entry:
     locked_folder: str = ""
     locked_hash: str = ""
     """For a skill from the pool, the content hash that `locked_folder` must still have when the skill is used."""
-    held_body: str | None = field(default=None, compare=False)
+    held_body: str | None = None
     """The body, where it is kept in memory instead of being read from `path`."""
 
     @property

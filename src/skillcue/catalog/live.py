@@ -20,8 +20,8 @@ class LiveCatalog:
         old, fresh = self.current, self.current.reread()
         errors = {finding.path: finding for finding in fresh.diagnostics if finding.code != "dependency"}
         errors = {path: finding for path, finding in errors.items() if finding.severity == "error"}
-        known = {entry.id: entry for entry in old}
-        skills = {entry.id: known[entry.id] if known.get(entry.id) == entry else _held(entry) for entry in fresh}
+        known = {_version(entry): entry for entry in old}
+        skills = {entry.id: known.get(_version(entry)) or _held(entry) for entry in fresh}
         notes = []
         for entry in old:
             for version in (entry, *entry.variants):
@@ -50,6 +50,10 @@ def matches_disk(catalog: Catalog) -> bool:
     if any(entry.path and entry.fingerprint != on_disk.get(entry.path) for entry in catalog):
         return False
     return catalog.with_skills(()).fingerprint == fresh.with_skills(()).fingerprint
+
+
+def _version(entry: Entry) -> tuple[object, ...]:
+    return entry.id, entry.path, entry.fingerprint, entry.case_files, entry.locked_hash, entry.has_folders
 
 
 def _held(entry: Entry) -> Entry:

@@ -10,7 +10,7 @@ from skillcue.catalog import Catalog, Entry, Finding
 from skillcue.catalog.cases import Case, read_cases
 from skillcue.evals.folds import assign_folds
 from skillcue.evals.held_out import HeldOut
-from skillcue.evals.probes import probes_of
+from skillcue.evals.probes import not_excluded, probes_of
 from skillcue.evals.results import ROUTER, Attempt
 from skillcue.evals.router_eval import WORDS_ONLY, grade_route
 from skillcue.evals.stats import Rate
@@ -170,7 +170,8 @@ def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: Read | None 
     cases = [*present.values(), *deleted.values()]
     covered = {id for case in cases for id in case.expect}
     bare = [entry for entry in base if probe and entry.id not in covered and entry.id in new and not entry.manual_only]
-    probes = [case for entry in bare for case in probes_of(entry)]
+    # Probes come from the old text, so a skill that now excludes one has given it up on purpose.
+    probes = [case for entry in bare for case in not_excluded(probes_of(entry), new.get(entry.id))]
     folds = assign_folds([*base_cases, *new_cases])
     findings = _new_errors([*base.diagnostics, *base_findings], [*new.diagnostics, *new_findings])
     notes = () if cases or probes else ("Nothing was measured, since there are no cases. Add one with: skillcue learn",)

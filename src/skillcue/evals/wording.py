@@ -1,7 +1,6 @@
 """Proposes words for a description. Other hosts route on that alone, so a new case does nothing for them."""
 
 import dataclasses
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from skillcue.catalog.languages import for_request
 from skillcue.routing import Router
 from skillcue.routing.words import terms, terms_of_word, words
 from skillcue.support.cache import digest_of
-from skillcue.support.text import CJK
+from skillcue.support.language import is_chinese
 
 _NEIGHBOURS = 10
 _MOST_WORDS = 4
@@ -77,7 +76,7 @@ def propose(router: Router, case: Case) -> list[Proposal]:
 
 def _additions(catalog: Catalog, entry: Entry, request: str, kind: str) -> Iterator[str]:
     """Sentences that hold more and more of the request's rarest words."""
-    phrases = _PHRASES["zh" if re.search(f"[{CJK}]", entry.description) else "en"]
+    phrases = _PHRASES["zh" if is_chinese(entry.description) else "en"]
     own = set(terms(entry.trigger))
     counts = Counter(term for other in catalog for term in set(terms(other.trigger)))
     telling = {terms_of_word(word): word for word in words(request) if _is_plain(word)}

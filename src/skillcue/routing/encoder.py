@@ -12,11 +12,11 @@ import numpy as np
 
 from skillcue.errors import UsageError
 from skillcue.routing.bags import Gloss, keys_of_word
-from skillcue.routing.language import is_foreign
 from skillcue.routing.model import Model, Vectors, load_model, unit, version_of
 from skillcue.routing.translate import BRIDGE_FILE, Translator
 from skillcue.routing.words import terms_of_word, words
 from skillcue.settings import Settings
+from skillcue.support.language import is_foreign
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

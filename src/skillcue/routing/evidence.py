@@ -1,7 +1,6 @@
 """The words and the passage behind a skill's place in a ranking."""
 
 import math
-import re
 
 import numpy as np
 
@@ -14,11 +13,11 @@ from skillcue.routing.profile import profile_of, prose
 from skillcue.routing.reading import Reading, read_all
 from skillcue.routing.route import Evidence
 from skillcue.routing.words import is_unspaced, terms, terms_of_word, words
+from skillcue.support.language import sentences
 from skillcue.support.text import one_line, shorten
 
 _MOST_WORDS = 8
 _PASSAGE_TOKENS = 60
-_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*\n|\n(?=\s*(?:[-+]|\d+\.) )")
 
 
 def evidence_for(engine: Engine, request: str, reading: Reading, entry: Entry) -> Evidence:
@@ -35,8 +34,8 @@ def evidence_for(engine: Engine, request: str, reading: Reading, entry: Entry) -
         return sum(shared[word] for word in telling if terms_of_word(word)[-1] in held) / math.sqrt(len(held) + 20)
 
     described = [head.partition(": ")[2] for head in profile.heads]
-    sentences = [piece for text in (*described, prose(profile.body)) for piece in _SENTENCE.split(text)]
-    passage = shorten(one_line(max(sentences, key=overlap)), _PASSAGE_TOKENS)
+    pieces = [piece for text in (*described, prose(profile.body)) for piece in sentences(text)]
+    passage = shorten(one_line(max(pieces, key=overlap, default="")), _PASSAGE_TOKENS)
     if row is None:
         return Evidence(tuple(telling), passage)
     ranking = engine.rank(reading, {row: 0})

@@ -16,9 +16,9 @@ from skillcue.routing.bags import Gloss, request_bag
 from skillcue.routing.encoder import MULTILINGUAL, Encoder, StandardEncoder, encoders_for
 from skillcue.routing.engine import Engine
 from skillcue.routing.index import Index, Progress
-from skillcue.routing.language import is_foreign
 from skillcue.routing.model import is_fetched, is_loaded
 from skillcue.routing.reading import Reading, read, read_all
+from skillcue.support.language import is_foreign
 
 if TYPE_CHECKING:
     from skillcue.catalog.cases import Case

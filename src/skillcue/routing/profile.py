@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from skillcue.catalog import Entry
+from skillcue.catalog.exclusions import Exclusion, split_exclusions
 from skillcue.errors import SkillError
-from skillcue.routing.boundaries import Boundary, split_boundaries
-from skillcue.routing.language import is_foreign
+from skillcue.support.language import is_foreign
 from skillcue.support.text import printable
 
 _HEAD_CHARACTERS = 4000
@@ -24,7 +24,7 @@ class Profile:
     """The skill's name as separate words."""
     heads: tuple[str, ...]
     """The name and the description without its boundaries, once for each translation."""
-    boundaries: tuple[Boundary, ...]
+    boundaries: tuple[Exclusion, ...]
     body: str
     """The instructions or the parameters, in every translation."""
     lead: str
@@ -36,7 +36,7 @@ class Profile:
 def profile_of(entry: Entry) -> Profile:
     name = spaced(entry.name)
     versions = sorted((entry, *entry.variants), key=lambda version: version.digest)
-    splits = [split_boundaries(printable(version.trigger[:_HEAD_CHARACTERS]), entry.name) for version in versions]
+    splits = [split_exclusions(printable(version.trigger[:_HEAD_CHARACTERS]), entry.name) for version in versions]
     heads = tuple(f"{name}: {kept}" for kept, _ in splits)
     bodies = [printable(_body_of(version)[:_BODY_CHARACTERS]) for version in versions]
     english = [place for place, head in enumerate(heads) if len(heads) > 1 and not is_foreign(head)]

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from skillcue.catalog import Entry, Finding
+from skillcue.catalog.exclusions import split_exclusions
 from skillcue.checks.lint.rules import CHARACTERS_PER_CHINESE_WORD, DESCRIPTION_WORDS, found
+from skillcue.support.language import is_chinese, languages_of
 from skillcue.support.text import CJK, one_line
 
 _TRIGGER = re.compile(
@@ -17,7 +19,6 @@ _TRIGGER = re.compile(
     r"|[当當].{1,120}[时時]|[时時前后後](?:[，,]|[应请必须可以才]{0,3}(?:使用|加载|載入|调用|启用|用))"
     r"|[适適][用合]|用[于於]|触发|觸發|使用场景|如果|用[户戶].{0,4}(?:提到|询问|问|想|要|希望|说|请求)"
 )
-_OTHER_SCRIPT = re.compile("[\u0370-\u0eff\u3040-\u30ff\uac00-\ud7af]")
 _QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|“[^“”]*”|「[^「」]*」|(?<!\w)'[^']*'(?!\w)""")
 _WORKFLOW = re.compile(
     r"(?<![\w-])first [^.]{3,150}\bthen\b|(?:[,;.]| and) then \w+|\bstep 1\b|(?:^|\s)\(?1[.)] [^.]{3,80}[.]? \(?2[.)] "
@@ -44,11 +45,12 @@ def check_description(entry: Entry, line: int) -> Iterator[Finding]:
     """A manual-only skill is never chosen by its description, so it gets none of this advice."""
     if entry.manual_only:
         return
-    text = one_line(entry.trigger).lower()
+    text = one_line(split_exclusions(entry.trigger, entry.name)[0]).lower()
     own_words = _QUOTED.sub("…", text)  # Quoted text is what a user might say.
     trigger = _TRIGGER.search(own_words)
-    if not trigger and not entry.when_to_use and not _OTHER_SCRIPT.search(text):
-        opening = "当用户……时使用" if _HAN.search(text) else "Load when …"
+    understood = is_chinese(text) or not languages_of(text)
+    if not trigger and not entry.when_to_use and understood:
+        opening = "当用户……时使用" if is_chinese(text) else "Load when …"
         message = f'the description says what the skill is, but not when to load it. Start with "{opening}"'
         yield found(entry.path, line, "description-summary", f"{message}, in the words that a user would type.")
     if (words := count_words(entry.description)) > DESCRIPTION_WORDS:

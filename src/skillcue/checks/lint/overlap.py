@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import Entry
+from skillcue.catalog.exclusions import sets_limits
 from skillcue.checks.lint.rules import OVERLAP_BY_MEANING, OVERLAP_BY_WORDS, SAME_TEXT
 
 if TYPE_CHECKING:
@@ -14,11 +15,7 @@ if TYPE_CHECKING:
 
 Pair = tuple[str, str, float]
 
-_BOUNDARY = re.compile(
-    r"\b(?:not (?:for|when|to|intended|meant)|(?:not|n't|never) (?:be )?(?:use|used|load|trigger|cover|handle)|instead"
-    r"|rather than|unless|except|excludes?|only (?:for|when|if)|(?:for|if) [^.;]{3,80}\b(?:use|see) )"
-    r"|不适[用合]|不用于|不负责|不处理|不包[括含]|不要|而[非不]|请[改使]用|改用|除非|仅[在用限当]|其他技能"
-)
+_RESTRICTION = re.compile(r"\bonly (?:for|when|if)\b|仅[在用限当]")
 _PROPER_NOUN = re.compile(r"(?<![A-Za-z])(?<![.:] )[A-Z][A-Za-z0-9]+")
 _WORD = re.compile("[a-z0-9]+")
 _TRIGGER_WORDS = "load use skill user someone asks wants needs 当用户需要时使用本技能加载"
@@ -79,7 +76,8 @@ def _draws_boundary(entry: Entry, other: Entry) -> bool:
     text, name = entry.trigger.lower(), re.escape(other.name.lower())
     # A name of one word, such as `weather`, may be in the text as a plain word.
     naming = rf"(?<![\w-]){name}(?![\w-])" if re.search("[-_]", other.name) else rf"(?:use|see|`|用) ?{name}\b"
-    return bool(_BOUNDARY.search(text) or (other.name.lower() in text and re.search(naming, text, re.ASCII)))
+    names_it = other.name.lower() in text and re.search(naming, text, re.ASCII)
+    return bool(names_it or _RESTRICTION.search(text) or sets_limits(entry.trigger, entry.name))
 
 
 def _vectors(skills: Sequence[Entry]) -> list[dict[str, float]]:

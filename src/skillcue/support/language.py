@@ -1,4 +1,4 @@
-"""Tells English from other languages, which need the multilingual encoder."""
+"""Tells which language a text is in, and splits it into sentences."""
 
 import re
 
@@ -36,16 +36,52 @@ _LOANWORDS = frozenset(
     "café cafés résumé résumés resumé naïve cliché fiancé fiancée décor façade jalapeño entrée purée sauté crème "  # noqa: SIM905
     "brûlée déjà piñata über pokémon soufflé crêpe crêpes pâté rosé açaí".split()
 )
-_WORD = re.compile(rf"(?<![\w./@=-])[^\W\d_{CJK}]{{2,}}(?![\w/@=-]|\.\w)")
-_OTHER_SCRIPT = re.compile(f"[{CJK}]{{1,2}}|[\u0370-\u1dff\u1f00-\u1fff]{{2,8}}")
+# These patterns are compiled on first use: their wide character ranges would make the import slow.
+_WORD = rf"(?<![\w./@=-])[^\W\d_{CJK}]{{2,}}(?![\w/@=-]|\.\w)"
+_OTHER_SCRIPT = f"[{CJK}]{{1,2}}|[\u0370-\u1dff\u1f00-\u1fff]{{2,8}}"
 _SAMPLE = 4000
+_SCRIPTS = (  # Kana comes before Han, which Japanese uses too.
+    ("[\u3040-\u30ff]", ("ja",)),
+    ("[\uac00-\ud7af]", ("ko",)),
+    ("[\u4e00-\u9fff]", ("zh", "yue", "ja")),
+    ("[\u0400-\u04ff]", ("ru", "uk", "bg", "sr", "be", "kk", "mk")),
+    ("[\u0600-\u06ff]", ("ar", "fa", "ur")),
+    ("[\u0590-\u05ff]", ("he",)),
+    ("[\u0e00-\u0e7f]", ("th",)),
+    ("[\u0900-\u097f]", ("hi", "mr", "ne")),
+    ("[\u0370-\u03ff]", ("el",)),
+    ("[\u0500-\u0eff]", ("und",)),  # The standard tag for an undetermined language.
+)
+LIST_MARK = r"(?:[-*+•]|\d+[.)]) +"
+"""The start of a list item, for use inside a regular expression."""
+_SENTENCE_END = (
+    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!vs\.)(?<!^\d\.)(?<!\n\d\.)\s+"
+    r"""|(?<=[.!?]["”'’])\s+(?=[A-Z])|(?<=[。！？])"""
+    rf"|\n[ \t]*\n|\n(?=[ \t]*(?:{LIST_MARK}))"
+)
+
+
+def sentences(text: str) -> list[str]:
+    """The text's sentences, paragraphs and list items. A line that is only wrapped does not end one."""
+    pieces = (piece.strip() for piece in re.split(_SENTENCE_END, text))
+    return [piece for piece in pieces if piece]
+
+
+def languages_of(text: str) -> tuple[str, ...]:
+    """The tags of the languages that use the text's script, the likeliest first. Latin text gives none."""
+    return () if text.isascii() else next((tags for script, tags in _SCRIPTS if re.search(script, text)), ())
+
+
+def is_chinese(text: str) -> bool:
+    """Whether the text holds Han characters, and is neither Japanese nor Korean."""
+    return "zh" in languages_of(text)
 
 
 def is_foreign(text: str) -> bool:
     """Whether the text is more likely in another language than in English. Names and code count for neither."""
     text = text[:_SAMPLE]
-    words = _WORD.findall(text)
-    foreign = 0.0 if text.isascii() else float(len(_OTHER_SCRIPT.findall(text)))
+    words = re.findall(_WORD, text)
+    foreign = 0.0 if text.isascii() else float(len(re.findall(_OTHER_SCRIPT, text)))
     english = 0.1 * len(words)
     for place, word in enumerate(words):
         lower = word.lower()
