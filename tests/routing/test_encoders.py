@@ -25,6 +25,11 @@ def server():
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             seen.append((self.path, body["model"], self.headers["Authorization"]))
+            if body["model"] == "refused":
+                self.send_response(401)
+                self.end_headers()
+                self.wfile.write(b"The gateway refused correct-horse")
+                return
             vectors = [[float("rain" in text or "zorp" in text), float("money" in text), 1.0] for text in body["input"]]
             data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
             usage = {"prompt_tokens": 1, "total_tokens": 1}
@@ -151,3 +156,11 @@ def test_a_folder_without_a_model_is_refused(router_for, project):
 def test_the_built_in_skills_need_no_second_model_for_english(asked_for):
     assert Router(Catalog()).prepare().route("Will it rain in Oslo tomorrow?").selected == ("weather",)
     assert set(asked_for) == {encoder.ENGLISH}
+
+
+def test_a_hosted_encoders_error_shows_no_secret(router_for, server, monkeypatch):
+    monkeypatch.setenv("GATEWAY_PASS", "correct-horse")
+    said = []
+    router_for(encoder="refused", encoder_url=f"{server.url}/v1", notify=said.append).route("rain")
+    assert "The gateway refused ***" in said[0]
+    assert "correct-horse" not in said[0]

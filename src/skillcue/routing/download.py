@@ -6,17 +6,21 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-
 import huggingface_hub as hub
 from huggingface_hub.errors import EntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from skillcue.errors import UnavailableError, UsageError
+from skillcue.errors import UsageError
+from skillcue.routing.encoder import ENGLISH, MULTILINGUAL
 from skillcue.routing.model import Converted
-from skillcue.support.text import one_line, shorten
+from skillcue.support.hub import hub_client
 
+REVISIONS = {
+    ENGLISH: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+}
+"""The commits that the router's weights were fitted on. Raise `model.CONVERSION` when one changes."""
 _CONFIG, _TOKENIZER, _WEIGHTS = _NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 _POOLING, _LENGTH = _OPTIONAL = ("1_Pooling/config.json", "sentence_bert_config.json")
 _PROBE_SECONDS = 5
@@ -37,30 +41,27 @@ def fetch_model(name: str) -> Converted:
         raise
     except _DAMAGED:
         pass
-    try:
-        # A download retries for half a minute before it gives up. This one call does not.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, _WEIGHTS), timeout=_PROBE_SECONDS)
-        with tempfile.TemporaryDirectory() as spare:
-            return _convert(name, _download(name, None if _can_write(hub.constants.HF_HUB_CACHE) else spare))
-    except UsageError:
-        raise
-    except Exception as error:  # The hub's client lets its transport's errors through.
-        cause = shorten(one_line(str(error)) or type(error).__name__, 40)
-        raise UnavailableError(f"The encoder {name} could not be downloaded ({cause})") from error
+    with hub_client(f"The encoder {name}") as client, tempfile.TemporaryDirectory() as spare:
+        return _convert(name, _download(client, name, None if _can_write(hub.constants.HF_HUB_CACHE) else spare))
 
 
 def _cached(name: str) -> dict[str, Path]:
-    found = {file: hub.try_to_load_from_cache(name, file) for file in _NEEDED + _OPTIONAL}
+    found = {file: hub.try_to_load_from_cache(name, file, revision=REVISIONS.get(name)) for file in _NEEDED + _OPTIONAL}
     if None in found.values():
         raise FileNotFoundError(name)
     return {file: Path(path) for file, path in found.items() if isinstance(path, str)}
 
 
-def _download(name: str, cache: str | None) -> dict[str, Path]:
+def _download(client: hub.HfApi, name: str, cache: str | None) -> dict[str, Path]:
+    revision = REVISIONS.get(name)
+    # A download retries for half a minute before it gives up. This one call does not.
+    url = hub.hf_hub_url(name, _WEIGHTS, revision=revision, endpoint=client.endpoint)
+    client.get_hf_file_metadata(url=url, timeout=_PROBE_SECONDS)
     files = {}
     for file in _NEEDED + _OPTIONAL:
         try:
-            files[file] = Path(hub.hf_hub_download(name, file, cache_dir=cache, force_download=True))
+            path = client.hf_hub_download(name, file, revision=revision, cache_dir=cache, force_download=True)
+            files[file] = Path(path)
         except EntryNotFoundError:
             if file in _NEEDED:
                 raise

@@ -9,6 +9,7 @@ import numpy as np
 
 from skillcue.errors import UnavailableError
 from skillcue.routing.model import Vectors
+from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, shorten
 
 KEY_VARIABLE = "SKILLCUE_ENCODER_KEY"
@@ -25,9 +26,8 @@ def hosted_model(name: str, url: str | None) -> Callable[[Sequence[str]], Vector
                 return apart.submit(asyncio.run, _embed(name, url, texts)).result()
             except Exception as error:  # Each provider's client has errors of its own.
                 cause = one_line(str(error)) or type(error).__name__
-                for key in (value for variable, value in os.environ.items() if variable.endswith("_KEY") and value):
-                    cause = cause.replace(key, "[key]")
-                raise UnavailableError(f"The encoder {name} gave no vectors ({shorten(cause, 60)})") from error
+                cause = shorten(mask_secrets(cause), 60)
+                raise UnavailableError(f"The encoder {name} gave no vectors ({cause})") from error
 
     return encode
 
