@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from serving import eventually, serve_command
 
@@ -18,7 +19,7 @@ from skillcue.checks.lint import lint
 from skillcue.errors import UnavailableError
 from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.wording import propose
-from skillcue.routing import encoder, index, model, reading
+from skillcue.routing import encoder, index, model, reading, vectors
 from skillcue.support import cache
 
 RAIN = "Will it rain in Oslo?"
@@ -190,3 +191,16 @@ def test_another_version_indexes_again_but_keeps_the_encoder(library, built, mon
     monkeypatch.setattr(model, "_fetch", lambda *_: pytest.fail("the encoder was fetched again"))
     assert in_a_new_process(library).route(RAIN) == expected
     assert len(built) == 6
+
+
+def test_the_oldest_vectors_are_evicted(monkeypatch):
+    def encode(texts):
+        encoded.extend(texts)
+        return np.array([[len(text), 1] for text in texts], np.float32)
+
+    encoded, lengths = [], encoder.NamedEncoder("lengths", encode)
+    monkeypatch.setattr(vectors, "_MOST_VECTORS", 2)
+    vectors.kept_meanings(lengths, ["a", "bb", "ccc"], Settings().cache)
+    encoded.clear()
+    vectors.kept_meanings(lengths, ["a", "bb", "ccc"], Settings().cache)
+    assert encoded == ["a"]
