@@ -6,6 +6,7 @@ from skillcue.functions.chain import skill_chain
 from skillcue.functions.classes import Skill, SkillParam
 from skillcue.functions.declare import FunctionSkill, function_entry, skill
 from skillcue.functions.definitions import ToolDefinition, export_tools, import_tools, tool_names
+from skillcue.functions.portable import portable_schema
 from skillcue.functions.registry import module_skills, skill_registry
 from skillcue.functions.result import Result
 
@@ -23,6 +24,7 @@ __all__ = [
     "function_entry",
     "import_tools",
     "module_skills",
+    "portable_schema",
     "skill",
     "skill_chain",
     "skill_registry",

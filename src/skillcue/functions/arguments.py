@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from skillcue.catalog.limits import NESTING
 from skillcue.catalog.schemas import Schema, field_name, validator_of
 from skillcue.errors import UsageError
 from skillcue.functions.defaults import complete
+from skillcue.functions.portable import restore_names
 from skillcue.functions.slips import mend, parse_json
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 _MOST_FAULTS = 8
 _FAULT_CHARACTERS = 400
+_TOO_DEEP = "The arguments nest too deeply."
 
 
 class ArgumentError(UsageError):
@@ -24,14 +27,14 @@ def check_arguments(schema: Schema, arguments: Any) -> dict[str, Any]:
     """A copy of the arguments (an object, or its JSON) that fits the schema, with the defaults filled in."""
     validator = validator_of(schema)
     try:
-        value = _as_object(arguments)
+        value = restore_names(parse_arguments(arguments), schema)
         if not validator.is_valid(value):
             value = mend(validator, value)
             if faults := describe_faults(schema, value):
                 raise ArgumentError(faults)
         completed: dict[str, Any] = complete(value, schema)
     except RecursionError:
-        raise ArgumentError("The arguments nest too deeply.") from None
+        raise ArgumentError(_TOO_DEEP) from None
     return completed
 
 
@@ -42,16 +45,26 @@ def describe_faults(schema: Schema, value: Any) -> str:
     return " ".join([*faults[:_MOST_FAULTS], *more])
 
 
-def _as_object(arguments: Any) -> dict[str, Any]:
+def parse_arguments(arguments: Any) -> dict[str, Any]:
+    """A copy of the arguments (an object, or its JSON) as an object. Nothing, or null, is an empty one."""
     try:
         value: Any = arguments if isinstance(arguments, str) else json.dumps(arguments, allow_nan=False)
         while isinstance(value, str):  # Some models encode their JSON twice.
             value = parse_json(value) if value.strip() else {}
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"The arguments are not valid JSON: {error}.") from None
+    except RecursionError:
+        raise ArgumentError(_TOO_DEEP) from None
     if not isinstance(value, dict | None):
         raise ArgumentError('The arguments must be a JSON object, as in {"name": "value"}.')
+    if _nests_deeper(value, NESTING):  # It could be neither stored nor sent back to the model.
+        raise ArgumentError(_TOO_DEEP)
     return value or {}
+
+
+def _nests_deeper(value: Any, levels: int) -> bool:
+    items = value.values() if isinstance(value, dict) else value or ()
+    return levels == 0 or any(_nests_deeper(item, levels - 1) for item in items if type(item) in (dict, list))
 
 
 def _describe(error: "ValidationError", schema: Schema) -> Iterator[str]:

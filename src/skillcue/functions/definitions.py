@@ -10,6 +10,7 @@ from skillcue.catalog.entry import Declared, Entry
 from skillcue.catalog.schemas import Schema
 from skillcue.errors import UsageError
 from skillcue.functions.declare import function_entry
+from skillcue.functions.portable import portable_schema
 from skillcue.support.cache import digest_of
 
 Provider = Literal["openai", "openai-responses", "anthropic", "gemini"]
@@ -46,7 +47,10 @@ def export_tools(tools: Iterable[ToolDefinition | Entry | Declared], provider: P
     definitions = list(_definitions(tools))
     names = tool_names(definition.name for definition in definitions)
     key = {"anthropic": "input_schema", "gemini": "parametersJsonSchema"}.get(provider, "parameters")
-    plain = [{"name": names[tool.name], "description": tool.description, key: tool.parameters} for tool in definitions]
+    plain = [
+        {"name": names[tool.name], "description": tool.description, key: portable_schema(tool.parameters)}
+        for tool in definitions
+    ]
     match provider:
         case "openai":
             return [{"type": "function", "function": tool} for tool in plain]
