@@ -34,8 +34,14 @@ def test_a_servers_tools_are_routed_checked_and_called_like_any_skill(write_skil
     assert caller.call("sea_stall", {"seconds": 3}).error_type == "timeout"
 
 
-def test_a_server_that_dies_is_started_again_by_the_next_call():
+def test_a_tool_that_does_not_say_that_it_is_harmless_needs_approval():
     caller = Caller(Catalog(mcp_skills("sea", SERVER)))
+    assert [caller.call(name).error_type for name in ("sea_leave", "sea_close_harbour")] == ["not_approved"] * 2
+    assert caller.call("sea_stall", {"seconds": 0}).data == "done"
+
+
+def test_a_server_that_dies_is_started_again_by_the_next_call():
+    caller = Caller(Catalog(mcp_skills("sea", SERVER, needs_approval=False)))
     first = caller.call("sea_get_tides", {"port": "Brest"}).data["process"]
     assert "went away" in caller.call("sea_leave").message
     assert caller.call("sea_get_tides", {"port": "Brest"}).data["process"] != first

@@ -11,7 +11,7 @@ from mcp.types import ToolAnnotations
 server = MCPServer("tides", log_level="ERROR")
 
 
-@server.tool()
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
 def get_tides(port: str, days: int = 1) -> dict[str, object]:
     """When the sea is high or low at a port."""
     if port == "Atlantis":
@@ -25,10 +25,15 @@ def erase_log() -> str:
     return "erased"
 
 
-@server.tool()
+@server.tool(annotations=ToolAnnotations(destructive_hint=False))
 def stall(seconds: float) -> str:
     time.sleep(seconds)
     return "done"
+
+
+@server.tool(annotations=ToolAnnotations(idempotent_hint=True))
+def close_harbour() -> str:
+    return "closed"
 
 
 @server.tool()

@@ -112,7 +112,9 @@ class _Connection:
         description = (tool.description or "").strip() or tool.title or own.replace("_", " ")
         approval = self._server.needs_approval
         if approval is None:
-            approval = bool((hints := tool.annotations) and hints.destructive_hint and not hints.read_only_hint)
+            # In the protocol, a tool is destructive unless it says that it only reads, or that it is not.
+            hints = tool.annotations or types.ToolAnnotations()
+            approval = not hints.read_only_hint and hints.destructive_hint is not False
         timeout = self._server.timeout
         return function_entry(name, description, tool.input_schema, run, timeout=timeout, needs_approval=approval)
 
