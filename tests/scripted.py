@@ -31,12 +31,15 @@ class Call:
 
 
 class RawCall(Call):
-    """A call whose arguments are this very text, such as "null" or broken JSON, and perhaps with this id."""
+    """A call whose arguments are this very text, such as "null" or broken JSON, and perhaps with this id.
+
+    With None for the text, the field itself is null.
+    """
 
     def __init__(self, tool, text="{}", id=...):
         self.tool, self.json, self.id = tool, text, id
         try:
-            self.arguments = json.loads(text)
+            self.arguments = json.loads(text or "null")
         except ValueError:
             self.arguments = text  # For the formats that carry arguments as a JSON value.
 
@@ -231,7 +234,7 @@ def _anthropic(reply, stream, first=0):
     head = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "model": reply.model, "usage": usage}
     if not stream:
         return head | stop | {"content": blocks}
-    events, arguments = [], (call.json for _, call in reply.calls)
+    events, arguments = [], (call.json or "" for _, call in reply.calls)
     for index, block in enumerate(blocks, first):
         if block["type"] == "text":
             start, deltas = {"text": ""}, [{"type": "text_delta", "text": piece} for piece in reply.pieces]

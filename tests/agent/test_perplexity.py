@@ -77,7 +77,10 @@ def test_an_answer_that_reaches_the_limit_is_not_passed_off_as_whole(ask):
     ("answer", "said"),
     [
         (lambda seen: run_of(seen, status="failed", error={"message": "No capacity."}), "No capacity"),
-        (lambda _: (401, {"error": {"message": "Bad key test-key-1234"}}), r"refused the key .*\[key\]"),
+        (
+            lambda _: (401, {"error": {"message": "Bad key test-key-1234"}}),
+            r"refused the key \(HTTP 401: Bad key \*\*\*\)",
+        ),
         (lambda _: (429, {"error": {"message": "Slow down."}}), "rate-limited"),
     ],
 )

@@ -13,6 +13,7 @@ from skillcue.agent.history import plain_exchange
 from skillcue.agent.turn import Turn
 from skillcue.catalog import Entry
 from skillcue.catalog.schemas import Schema, inner_schemas, resolve
+from skillcue.functions.portable import all_schemas, portable_schema
 from skillcue.toolkit.index import compact_json
 
 _INSTRUCTIONS = (
@@ -47,15 +48,16 @@ class Filled:
 
 async def fill_arguments(turn: Turn, entry: Entry, request: str, earlier: str = "") -> Filled:
     """`earlier` is what was said before, to which the request may refer."""
-    schema = entry.parameters or {}
-    fields, given = schema.get("properties", {}), {}
+    schema = portable_schema(entry.parameters or {}, rename=False)
+    fields, given = schema["properties"], {}
     if fields:
         described = {name: (_kind(field, schema), _note(field, name, schema)) for name, field in fields.items()}
         prompt = _prompt(entry.name, described, request, earlier)
         given = await ask_for_json(turn, prompt, _INSTRUCTIONS, _nullable(schema), _examples())
     given = {name: value for name, value in given.items() if name in fields and value is not None}
     discarded = {name: given.pop(name) for name in made_up(given, schema, entry.name, f"{earlier}\n{request}")}
-    lacking = (name for name in schema.get("required", ()) if name in fields and name not in given)
+    listed = (entry.parameters or {}).get("properties", ())
+    lacking = (name for name in schema.get("required", ()) if name in listed and name not in given)
     return Filled(given, tuple(lacking), discarded)
 
 
@@ -64,14 +66,31 @@ async def ask_for_json(
 ) -> dict[str, Any]:
     """The model's object, or an empty one if it gave none. A server that cannot enforce a schema is told it instead."""
     shape = StructuredDict(schema, name="arguments")
-    options = {"message_history": history, "model_settings": ModelSettings(temperature=0) | (turn.model_settings or {})}
+    takes_temperature = turn.model.system != "anthropic" and not turn.model.profile.get("thinking_enabled_by_default")
+    steady = ModelSettings(temperature=0) if takes_temperature else ModelSettings()
+    options = {"message_history": history, "model_settings": steady | (turn.model_settings or {})}
     try:
-        with contextlib.suppress(exceptions.ModelRequestRejectedError, exceptions.ModelFeatureUnsupportedError):
-            return dict(await turn.ask(prompt, instructions, output_type=NativeOutput(shape, strict=False), **options))
+        # Claude has only a strict mode, so pydantic-ai refuses `strict=False` for it, with a UserError.
+        with contextlib.suppress(exceptions.ModelRequestRejectedError, exceptions.UserError):
+            native = NativeOutput(shape, strict=None if _suits_strict_mode(schema) else False)
+            return dict(await turn.ask(prompt, instructions, output_type=native, **options))
         return dict(await turn.ask(prompt, instructions, output_type=PromptedOutput(shape), **options))
-    except exceptions.UnexpectedModelBehavior:
+    except (exceptions.OutputRetriesExceeded, exceptions.OutputTokenLimitExceeded):
         turn.toolkit.trace.warnings.append("The model gave no valid JSON when it was asked for arguments.")
         return {}
+
+
+def _suits_strict_mode(schema: Schema) -> bool:
+    """Strict mode allows only what is listed: it would force a dictionary to be empty, and has no "any value"."""
+    for part in all_schemas(schema):
+        kind = part.get("type", "")
+        is_open = "object" in kind and (
+            not part.get("properties") or part.get("additionalProperties", False) is not False
+        )
+        lacks_items = "array" in kind and not part.get("items")
+        if is_open or lacks_items or not part.keys() & {"type", "anyOf", "oneOf", "enum", "const"}:
+            return False
+    return True
 
 
 def _examples() -> list[ModelMessage]:

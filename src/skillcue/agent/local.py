@@ -12,7 +12,6 @@ from typing import Any
 from pydantic_ai import ModelSettings
 from pydantic_ai.models import Model
 
-from skillcue.agent.models import compatible_profile
 from skillcue.errors import UnavailableError, UsageError, missing_extra
 from skillcue.settings import Settings
 from skillcue.support.text import one_line, shorten
@@ -36,6 +35,8 @@ def local_model(name: str | None, settings: Settings) -> Model:
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.profiles import ModelProfile
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    from skillcue.agent.compatible import compatible_profile
 
     chosen = settings.context_tokens != Settings.context_tokens
     context = settings.context_tokens + _ANSWER_TOKENS if chosen else _CONTEXT_TOKENS

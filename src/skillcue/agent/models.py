@@ -9,24 +9,28 @@ from urllib.parse import urlsplit
 
 from pydantic_ai import exceptions
 from pydantic_ai.models import Model, infer_model
-from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
+from skillcue.agent.responses import ReplyTooLong, limited_http_client
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.settings import Settings
+from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, shorten
 
-_SHORTEST_KEY = 6  # Anything shorter is a stand-in, and would match ordinary words.
+_BUNDLED = ("openai", "openai-chat", "openai-responses", "anthropic", "google")
 _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
     (exceptions.ModelAuthenticationError, "refused the key", "Check the key."),
     (exceptions.ModelQuotaExceededError, "has no quota left for this key", "Check the account."),
     (exceptions.ModelRateLimitError, "is rate-limited", "Try again later."),
     (exceptions.ModelTimeoutError, "did not answer in time", "Try again later."),
+    (exceptions.ModelRequestTimeout, "did not finish in time", "Try again, or use another model."),
     (exceptions.ModelConnectionError, "could not be reached", "Check its address, and that the server is running."),
     (exceptions.ModelNotFoundError, "is not known to the server", "Check its name and the server's address."),
     (exceptions.ModelContextWindowExceededError, "cannot hold this much text", "Lower `context_tokens`."),
     (exceptions.ModelRequestRejectedError, "rejected the request", "If it cannot call tools, use guided mode."),
+    (exceptions.ModelInvalidResponseError, "sent a reply that cannot be read", "Check the server's address."),
     (exceptions.ModelAPIError, "failed", "Try again later."),
+    (ReplyTooLong, "did not stop", "Try again, or use another model."),
     (Exception, "gave no usable answer", "Try again, or use another model."),
 )
 
@@ -34,7 +38,9 @@ _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
 def open_model(name: str, base_url: str | None, api_key: str | None, settings: Settings) -> Model:
     """`provider:name`, `local`, or with `base_url` any name that the OpenAI-compatible server there knows."""
     if base_url:
-        return _compatible(name, base_url, api_key or os.environ.get("SKILLCUE_API_KEY"))
+        from skillcue.agent.compatible import compatible_model
+
+        return compatible_model(name, base_url, api_key or os.environ.get("SKILLCUE_API_KEY"))
     provider, _, rest = name.partition(":")
     if provider == "local":
         from skillcue.agent.local import local_model
@@ -49,7 +55,10 @@ def open_model(name: str, base_url: str | None, api_key: str | None, settings: S
         raise UsageError(f"`{name}` names no known provider. Write provider:name, {example}.")
 
     def with_key(provider: str) -> Provider[Any]:
-        return infer_provider_class(provider)(api_key=api_key) if api_key else infer_provider(provider)  # type: ignore[call-arg]
+        options: dict[str, Any] = {"api_key": api_key} if api_key else {}
+        if provider in _BUNDLED:
+            options["http_client"] = limited_http_client()
+        return infer_provider_class(provider)(**options) if options else infer_provider(provider)
 
     try:
         return infer_model(name, with_key)
@@ -80,43 +89,19 @@ def allowed_model(wanted: str, allowed: Sequence[str]) -> str | None:
 
 def explained(error: Exception, name: str, base_url: str | None, api_key: str | None) -> SkillcueError:
     """One line for a failure of the model, without any key in it."""
+    error = _passed_limit(error) or error
     cause, advice = next((cause, advice) for kind, cause, advice in _ADVICE if isinstance(error, kind))
     body = getattr(error, "body", None)
     body = body.get("error", body) if isinstance(body, dict) else body
     said = body.get("message", body) if isinstance(body, dict) else getattr(error, "message", None) or error
-    said = one_line(str(said))
-    for key in filter(None, [api_key, *(value for variable, value in os.environ.items() if "API_KEY" in variable)]):
-        said = said.replace(key, "[key]") if len(key) >= _SHORTEST_KEY else said
-    said = shorten(said, 60).rstrip(".")
+    said = shorten(one_line(mask_secrets(str(said), values=[api_key])), 60).rstrip(".")
     status = f"HTTP {error.status_code}: " if isinstance(error, exceptions.ModelHTTPError) else ""
     place = f" at {urlsplit(base_url).netloc.rpartition('@')[2]}" if base_url else ""
     return UnavailableError(f"The model {name}{place} {cause} ({status}{said}). {advice}")
 
 
-def compatible_profile(name: str) -> ModelProfile:
-    """What every OpenAI-compatible server accepts."""
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-
-    return OpenAIModelProfile(
-        # The chat templates of Qwen and Gemma refuse a second system message.
-        openai_chat_supports_multiple_system_messages=False,
-        # Ollama and DeepSeek read only `max_tokens`, which OpenAI's own models refuse, even behind a gateway.
-        openai_chat_supports_max_completion_tokens=bool(re.match(r"gpt-\d|o\d", name.rpartition("/")[2])),
-    )
-
-
-def _compatible(name: str, base_url: str, api_key: str | None) -> Model:
-    from openai import AsyncOpenAI, omit
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
-    if not re.match(r"https?://[^/\s]", base_url):
-        raise UsageError(f"`{base_url}` is not a server's address. Write it as in http://localhost:11434/v1")
-    address = base_url.rstrip("/").removesuffix("/chat/completions")
-    # The client would take these headers from OPENAI_* variables, which are meant for OpenAI alone.
-    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
-    headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], omit)
-    key = api_key or "none"
-    client = AsyncOpenAI(base_url=address, api_key=key, default_headers=headers | {"Authorization": f"Bearer {key}"})
-    provider = OpenAICompatibleProvider("compatible", openai_client=client, profile=compatible_profile(name))
-    return OpenAIChatModel(name, provider=provider)
+def _passed_limit(error: BaseException | None) -> ReplyTooLong | None:
+    """The clients report whatever goes wrong while they read a body as a failure to connect."""
+    while error and not isinstance(error, ReplyTooLong):
+        error = error.__cause__
+    return error

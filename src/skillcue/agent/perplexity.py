@@ -25,6 +25,7 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.profiles import ModelProfile
 
 from skillcue.agent.perplexity_items import PROVIDER, Json, input_items, read_run
+from skillcue.agent.responses import check_size, limit_body
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.functions import tool_names
 
@@ -46,7 +47,9 @@ def perplexity_model(name: str, api_key: str | None) -> Model:
         raise UsageError("`perplexity` names no model. Write it as in perplexity:sonar")
     if not (key := api_key or os.environ.get("PERPLEXITY_API_KEY")):
         raise UnavailableError(f"perplexity:{name} needs PERPLEXITY_API_KEY, which is not set.")
-    return _AgentApi(name if "/" in name else f"perplexity/{name}", perplexity.AsyncPerplexity(api_key=key))
+    http = perplexity.DefaultAsyncHttpxClient(event_hooks={"response": [limit_body]})
+    client = perplexity.AsyncPerplexity(api_key=key, http_client=http)
+    return _AgentApi(name if "/" in name else f"perplexity/{name}", client)
 
 
 class _AgentApi(Model):
@@ -114,6 +117,8 @@ class _AgentApi(Model):
                 if key in ("temperature", "top_p", "timeout", "extra_body")
             },
         }
+        if isinstance(forced := settings.get("tool_choice"), list) and forced:
+            body["tool_choice"] = {"type": "function", "name": names[forced[0]]}
         if instructions := InstructionPart.join(parameters.instruction_parts or []):
             body["instructions"] = instructions
         if (output := parameters.output_object) and parameters.output_mode == "native":
@@ -144,6 +149,7 @@ class _Stream(StreamedResponse):
                         yield change
                 elif event["type"] == "response.output_item.done":
                     items.append(event["item"])
+                    check_size(0, sum(item.get("type") == "function_call" for item in items))
                 elif event["type"] in ("response.completed", "response.incomplete", "response.failed"):
                     whole = {
                         "status": event["type"].removeprefix("response."),

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from pydantic_ai import (
+    FinishReason,
     ModelResponse,
     RequestUsage,
     SystemPromptPart,
@@ -41,10 +42,11 @@ def read_run(response: Json, body: Json, names: dict[str, str]) -> ModelResponse
     if status not in ("completed", "incomplete", "requires_action"):  # A failed run is still HTTP 200.
         error = response.get("error") or {"message": f"the run ended as {status or 'nothing readable'}"}
         raise exceptions.ModelAPIError(body["model"], error.get("message", ""), body=error)
-    texts, calls, pages = [], [], []
+    texts, refusals, calls, pages = [], [], [], []
     for item in items:
         if item.get("type") == "message":
             texts += [piece.get("text", "") for piece in item.get("content") or ()]
+            refusals += [piece["refusal"] for piece in item.get("content") or () if piece.get("refusal")]
             pages += [note for piece in item.get("content") or () for note in piece.get("annotations") or ()]
         elif item.get("type") == "function_call":
             name, details = ours.get(item["name"], item["name"]), _signature(item) or None
@@ -58,14 +60,19 @@ def read_run(response: Json, body: Json, names: dict[str, str]) -> ModelResponse
         known = {key: page[key] for key in ("id", "title", "url", "date") if page.get(key) is not None}
         sources[page["url"]] = {"title": page["url"]} | known | sources.get(page["url"], {})
     usage = _usage(response.get("usage") or {})
-    cut = status == "incomplete" or usage.output_tokens >= body["max_output_tokens"]
+    details: Json = {"sources": list(sources.values())} if sources else {}
+    finish: FinishReason = "tool_call" if calls else "stop"
+    if refusals or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
+        finish, details["refusal"] = "content_filter", "".join(refusals)
+    elif status == "incomplete" or (not calls and usage.output_tokens >= body["max_output_tokens"]):
+        finish = "length"
     return ModelResponse(
         [*([TextPart("".join(texts))] if any(texts) else []), *calls],
         usage=usage,
         model_name=response.get("model", body["model"]),
         provider_name=PROVIDER,
-        provider_details={"sources": list(sources.values())} if sources else None,
-        finish_reason="tool_call" if calls else "length" if cut else "stop",
+        provider_details=details or None,
+        finish_reason=finish,
     )
 
 

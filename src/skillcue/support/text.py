@@ -81,3 +81,8 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """The printable text with each run of white space as one space."""
     return printable(" ".join(text.split()))
+
+
+def well_formed(text: str) -> str:
+    """The text as UTF-8 can hold it: the halves of a surrogate pair are joined, and a lone one becomes U+FFFD."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
