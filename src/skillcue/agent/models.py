@@ -102,6 +102,6 @@ def explained(error: Exception, name: str, base_url: str | None, api_key: str | 
 
 def _passed_limit(error: BaseException | None) -> ReplyTooLong | None:
     """The clients report whatever goes wrong while they read a body as a failure to connect."""
-    while error and not isinstance(error, ReplyTooLong):
+    while error is not None and not isinstance(error, ReplyTooLong):
         error = error.__cause__
     return error

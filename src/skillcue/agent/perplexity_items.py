@@ -49,9 +49,9 @@ def read_run(response: Json, body: Json, names: dict[str, str]) -> ModelResponse
             refusals += [piece["refusal"] for piece in item.get("content") or () if piece.get("refusal")]
             pages += [note for piece in item.get("content") or () for note in piece.get("annotations") or ()]
         elif item.get("type") == "function_call":
-            name, details = ours.get(item["name"], item["name"]), _signature(item) or None
+            name, signed = ours.get(item["name"], item["name"]), _signature(item) or None
             calls.append(
-                ToolCallPart(name, item["arguments"], item["call_id"], provider_name=PROVIDER, provider_details=details)
+                ToolCallPart(name, item["arguments"], item["call_id"], provider_name=PROVIDER, provider_details=signed)
             )
         elif item.get("type") in ("search_results", "fetch_url_results"):
             pages += item.get("results") or item.get("contents") or []

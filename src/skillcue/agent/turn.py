@@ -143,7 +143,7 @@ class Turn:
     async def _converse(
         self, prompt: str | None, instructions: str, tools: bool, results: DeferredToolResults | None, force: str | None
     ) -> Any:
-        options = {"message_history": [*self.history, *self.messages], "deferred_tool_results": results}
+        options: dict[str, Any] = {"message_history": [*self.history, *self.messages], "deferred_tool_results": results}
         run = functools.partial(self._run, prompt, instructions, tools=tools, kept=True, **options)
         if force:
             before = len(self.messages)
@@ -193,7 +193,7 @@ class Turn:
                         raise _TokenLimit("max_tokens")
                     started = time.perf_counter()
                     node = await self._request(run, node, on_text)
-                    *earlier, response = run.all_messages()
+                    earlier, response = run.all_messages()[:-1], node.model_response
                     self.toolkit.trace.warnings += repair(response, earlier)
                     self._record(response, time.perf_counter() - started)
                     prefix = [instructions, *(tool.description for tool in self.toolkit.tools if tools)]

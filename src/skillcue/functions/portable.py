@@ -22,7 +22,7 @@ _NOT_AT_THE_ROOT = ("$schema", "$ref", "allOf", "anyOf", "oneOf", "not", "enum",
 
 def portable_schema(schema: Schema, *, rename: bool = True) -> Schema:
     """A copy that OpenAI, Anthropic and Gemini all accept. `check_arguments` gives renamed fields their names back."""
-    portable = _copy(_flattened(schema))
+    portable: Schema = _copy(_flattened(schema))
     waiting = [portable]
     while waiting:
         part = waiting.pop()
