@@ -16,8 +16,8 @@ from skillcue.settings import Settings
 from skillcue.support.text import one_line
 
 _REMEDIES = {
-    "bubblewrap": "Install the bubblewrap package, and let it make user namespaces",
-    "nono": "nono needs macOS, or Linux 5.13 or later with Landlock switched on",
+    "bubblewrap": "Install the bubblewrap package (sudo apt install bubblewrap), and let it make user namespaces",
+    "nono": "nono needs macOS, or Linux 5.13 or later with Landlock switched on and a free seccomp listener",
 }
 _tried: dict[str, Backend | str] = {}
 _trying = threading.Lock()

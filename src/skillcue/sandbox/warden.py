@@ -1,6 +1,7 @@
 """A warden starts one job under nono, stays outside it, and ends all its processes when the job or skillcue ends."""
 
 import contextlib
+import errno
 import json
 import os
 import resource
@@ -68,7 +69,7 @@ def fork_wardens() -> None:
 
 
 def _keep(control: socket.socket) -> None:
-    order = msgspec.json.decode(control.makefile("rb").readline(), type=Order)
+    order = msgspec.convert(json.loads(control.makefile("rb").readline()), Order)
     control.sendall(b"%d\n" % os.getpid())
     os.mkdir(order.scratch, 0o700)
     try:
@@ -149,7 +150,11 @@ def _apply_seatbelt(access: "CapabilitySet", order: Order) -> None:
         access.platform_rule(f'(deny mach-lookup (global-name-prefix "com.apple.{service}"))')
     access.block_network()
     if order.proxy_port:
-        access.allow_localhost_port(order.proxy_port)
+        # nono's `allow_localhost_port` would also let the job listen, on every port and address. These rules name
+        # single operations, which Seatbelt ranks above the `(deny network*)` that nono puts after them.
+        for family in ("AF_INET", "AF_INET6"):
+            access.platform_rule(f"(allow system-socket (socket-domain {family}) (socket-type SOCK_STREAM))")
+        access.platform_rule(f'(allow network-outbound (remote tcp "localhost:{order.proxy_port}"))')
     _nono().apply(access)
 
 
@@ -161,7 +166,12 @@ def _apply_landlock(access: "CapabilitySet", channel: socket.socket) -> None:
     abi = _nono().detect_abi()
     _nono().apply_landlock_with_abi(access, abi)
     kernel.drop_capabilities()
-    questions = kernel.install_filter(landlock_filter(guard_truncation=not abi.has_truncate))
+    try:
+        questions = kernel.install_filter(landlock_filter(guard_truncation=not abi.has_truncate))
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        raise OSError("the only seccomp listener is taken, as it is under WSL 2. Use bubblewrap") from error
     socket.send_fds(channel, [b"."], [questions])
 
 
