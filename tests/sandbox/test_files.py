@@ -7,11 +7,12 @@ import time
 from pathlib import Path
 
 import pytest
+from scripted import Call, ScriptedModel
 
 from skillcue.catalog import Catalog
 from skillcue.catalog.contents import content_hash
 from skillcue.errors import SkillError, UsageError
-from skillcue.sandbox import Sandbox, copies, expire_workspaces, remove_workspace
+from skillcue.sandbox import Sandbox, copies, expire_workspaces, real_path, remove_workspace
 from skillcue.settings import load_settings
 
 
@@ -243,3 +244,32 @@ def test_old_workspaces_expire_and_named_folders_never_do(box, project):
     assert expire_workspaces(box.settings) == [files[0].parent]
     remove_workspace(box.settings, project / "out")
     assert [file.exists() for file in files] == [False, True, True]
+
+
+def test_names_that_are_not_utf_8_are_shown_as_text_that_leads_back_to_them(sandbox, skill, project):
+    entry = skill()
+    for folder in (entry.folder, project):
+        (folder / os.fsdecode(b"no\xebl.txt")).write_text("given")
+    assert sandbox.attach(project / os.fsdecode(b"no\xebl.txt")) == rf"{sandbox.workspace}/no\xebl.txt"
+    sandbox.run(r"mkdir $'\xe9t\xe9'; cat $SKILL_DIR/no* > $'\xe9t\xe9/caf\xe9'; echo literal > 'a\xe9'", skill=entry)
+    assert sandbox.files_made() == [rf"{sandbox.workspace}/{name}" for name in (r"a\xe9", r"\xe9t\xe9/caf\xe9")]
+    assert [sandbox.read(path) for path in sandbox.files_made()] == [b"literal\n", b"given"]
+    sandbox.write(r"\xe9t\xe9/new", b"")
+    assert sandbox.list(r"\xe9t\xe9") == [r"caf\xe9", "new"]
+    assert Path(real_path(sandbox.files_made()[1])).read_text() == "given"
+    folder = sandbox.add_skills([entry])["demo"]
+    assert sandbox.read(f"{folder}/{sandbox.list(folder)[1]}") == b"given"
+
+
+def test_a_file_whose_name_is_not_utf_8_reaches_the_model_and_the_reply(settings, cli, project):
+    script = [Call("execute_shell_command", command=r"echo inside > $'caf\xe9'"), Call("read_file", path=".")]
+    with ScriptedModel([*script, Call("read_file", path=r"caf\xe9"), "Done."]) as model:
+        reply = cli("run", "Make it", "--model", "any", "--base-url", model.url, "--json").json
+    assert [request.results for request in model.requests[-2:]] == [[r"caf\xe9"], ["inside\n"]]
+    assert [os.path.basename(path) for path in reply["files"]] == [r"caf\xe9"]
+
+
+def test_a_granted_value_that_is_not_utf_8_is_passed_on_and_hidden(sandbox, skill, monkeypatch):
+    monkeypatch.setenv("DB_PASS", os.fsdecode(b"mot-de-pass\xe9"))
+    outcome = sandbox.run('echo "$DB_PASS"', skill=skill(env="DB_PASS", allowed=True))
+    assert outcome.stdout == "[hidden DB_PASS]\n"

@@ -19,7 +19,7 @@ from skillcue.functions.chain import StepDataError
 from skillcue.functions.in_process import crashed, run_in_process
 from skillcue.functions.in_sandbox import has_code, run_in_sandbox
 from skillcue.functions.result import Result
-from skillcue.support.redaction import mask_secrets
+from skillcue.support.redaction import Masker, ambient_secrets, map_texts, secret_masking, texts_of
 from skillcue.support.text import shorten
 from skillcue.support.threads import in_thread, run_sync
 
@@ -55,6 +55,10 @@ class Caller:
         return run_sync(self.acall(entry, arguments))
 
     async def acall(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
+        return self._fit_to_show(await self._attempt(entry, arguments))
+
+    async def _attempt(self, entry: Entry | str, arguments: dict[str, Any] | str | None) -> Result:
+        """The result before masking, as the next step of a chain needs it."""
         checked = None
         try:
             entry = self._catalog.get(entry) if isinstance(entry, str) else entry
@@ -72,7 +76,6 @@ class Caller:
             result = Result.failure("unavailable", str(error))
         except Exception as error:
             result = crashed(error)
-        result = result if result.ok else self._fit_to_show(result)
         return dataclasses.replace(result, instruction=result.as_json()["instruction"], arguments=checked)
 
     async def _call(self, entry: Entry, arguments: dict[str, Any]) -> Result:
@@ -88,13 +91,15 @@ class Caller:
             return kept
         for name, step in (entry.function.steps if entry.function else {}).items():
             fields = (step.parameters or {}).get("properties", {})
-            result = await self.acall(step, {field: value for field, value in arguments.items() if field in fields})
+            result = await self._attempt(step, {key: value for key, value in arguments.items() if key in fields})
             if not result.ok:
                 return dataclasses.replace(result, message=f"The step `{name}` (`{step.id}`) failed: {result.message}")
             arguments[name] = result.data
         result = await self._run(entry, arguments, options)
         if key and result.ok:
-            _cache.put(key, result, options.cache_ttl)
+            # Another conversation may get this one, and would not know the secrets of this one's sandbox.
+            kept = result if entry.function else _masked(result, self._confined().masker_for)
+            _cache.put(key, kept, options.cache_ttl)
         return result
 
     async def _run(self, entry: Entry, arguments: dict[str, Any], options: CallOptions) -> Result:
@@ -107,7 +112,9 @@ class Caller:
                 result = await run_in_sandbox(self._catalog.load_order(entry), self._confined(), arguments, options)
             if result.error_type not in _WORTH_REPEATING:
                 break
-        if result.ok and entry.returns and (faults := _output_faults(entry.returns, result)):
+        if result.ok and entry.returns and _output_faults(entry.returns, result):
+            # A fault quotes the ends of a long value, and the end of a secret could not be recognised later.
+            faults = _output_faults(entry.returns, self._fit_to_show(result)) or "The fault is in a hidden value."
             result = Result.failure("bad_output", f"The result does not fit `returns`: {faults}")
         authors = options.instruction if result.ok else options.error_instruction
         return dataclasses.replace(result, instruction=authors) if authors and not result.instruction else result
@@ -130,26 +137,43 @@ class Caller:
         code = entry.function or (entry.path, content_hash(entry.folder or ""), self._confined().missing_access(entry))
         return self._user, code, json.dumps(arguments, sort_keys=True)
 
-    def _fit_to_show(self, failure: Result) -> Result:
-        """Hide secrets, and move a traceback that the message quotes out of the model's sight."""
-        message, traceback = failure.message, failure.traceback
-        if _TRACEBACK in message:
-            last_line = message.rstrip().rpartition("\n")[2]
-            message, traceback = message.partition(_TRACEBACK)[0] + last_line.strip(), traceback or message
+    def _fit_to_show(self, result: Result) -> Result:
         try:
             variables = user_variables(self._catalog.settings)
         except SkillcueError:
             variables = dict(os.environ)
+        if self._sandbox:
+            result = _masked(result, self._sandbox.masker_for)
+        if not result.ok:
+            return _cleaned_failure(result, variables)
+        # Data is not searched for shapes, as an error is: a signed link is often the very thing that was asked for.
+        named = Masker()
+        named.add_variables(ambient_secrets(variables, by_name_only=True))
+        return _masked(result, lambda _: named)
 
-        def mask(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: mask(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [mask(item) for item in value]
-            return mask_secrets(value, variables) if isinstance(value, str) else value
 
-        message = shorten(mask(message), _MESSAGE_TOKENS)
-        return dataclasses.replace(failure, message=message, traceback=mask(traceback), data=mask(failure.data))
+def _masked(result: Result, masker_for: Callable[[str], Masker]) -> Result:
+    """The result with its secrets hidden, and a word to the model where that may have replaced data."""
+    shown = [result.data, result.message, result.instruction, result.traceback]
+    text = texts_of(shown)
+    masker = masker_for(text)
+    if (masked := masker.mask(text)) == text:
+        return result
+    data, message, instruction, traceback = map_texts(shown, masker.mask)
+    result = dataclasses.replace(result, data=data, message=message, instruction=instruction, traceback=traceback)
+    note = masker.note_on(masked)
+    return dataclasses.replace(result, instruction=f"{result.as_json()['instruction']} {note}") if note else result
+
+
+def _cleaned_failure(failure: Result, variables: dict[str, str]) -> Result:
+    """Hide whatever may be a secret, and move a traceback that the message quotes out of the model's sight."""
+    shown = [failure.data, failure.message, failure.instruction, failure.traceback]
+    data, message, instruction, traceback = map_texts(shown, secret_masking(variables))
+    if _TRACEBACK in message:
+        last_line = message.rstrip().rpartition("\n")[2]
+        message, traceback = message.partition(_TRACEBACK)[0] + last_line.strip(), traceback or message
+    message = shorten(message, _MESSAGE_TOKENS)
+    return dataclasses.replace(failure, data=data, message=message, instruction=instruction, traceback=traceback)
 
 
 def _output_faults(returns: dict[str, Any], result: Result) -> str:

@@ -30,7 +30,7 @@ def has_code(entry: Entry) -> bool:
 async def run_in_sandbox(
     load_order: Sequence[Entry], sandbox: "Sandbox", arguments: dict[str, Any], options: CallOptions
 ) -> Result:
-    """Call the last of the skills. The others are its dependencies."""
+    """Call the last of the skills. The others are its dependencies. The result is not masked yet."""
     entry, cancelled = load_order[-1], threading.Event()
 
     def run() -> Result:
@@ -43,6 +43,7 @@ async def run_in_sandbox(
             stdin=program.encode(),
             output_limit=_RESULT_BYTES,
             cancelled=cancelled,
+            mask_stdout=False,  # A label in place of a number would break the JSON.
         )
         result = timed_out(entry.id, options.timeout) if outcome.timed_out else _read(outcome)
         return _explained(result, outcome, sandbox.missing_access(entry))

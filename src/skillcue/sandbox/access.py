@@ -21,6 +21,7 @@ from skillcue.sandbox.first_use import (
 from skillcue.sandbox.grants import Grant, add_grant, declared_grant, grants_by_name, read_grant
 from skillcue.sandbox.package_lists import REQUIREMENTS_FILES, listed_packages
 from skillcue.settings import Settings
+from skillcue.support.redaction import secret_variables
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,10 @@ class Access:
         return {setting.variable: value for setting, value in self.setting_values.items()} | self.granted_variables
 
     @property
-    def secret_settings(self) -> dict[str, str]:
-        return {setting.variable: value for setting, value in self.answered.items() if setting.secret}
+    def secrets(self) -> dict[str, str]:
+        """Those of `variables` that are to be hidden."""
+        configured = {setting.variable: value for setting, value in self.answered.items() if setting.secret}
+        return configured | secret_variables(self.granted_variables)
 
     @property
     def changed_since_granted(self) -> bool:

@@ -6,9 +6,10 @@ A path is opened one name at a time, following no link, so a file that is swappe
 import contextlib
 import errno
 import os
+import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +20,31 @@ def relative_to(path: str, folder: str) -> str | None:
         return ""
     prefix = folder.rstrip("/") + "/"
     return path[len(prefix) :] if path.startswith(prefix) else None
+
+
+def shown_path(path: str) -> str:
+    r"""A path as valid text. A byte that is not UTF-8 is written as in `caf\xe9.txt`, which `real_path` undoes."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) - 0xDC00:02x}", path)
+
+
+def real_path(path: str) -> str:
+    """The path to open for one that a sandbox gave out. A file whose name really has such a backslash comes first."""
+    if os.path.lexists(path):
+        return path
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda byte: chr(0xDC00 + int(byte[1], 16)), path)
+
+
+def walk(root: str, skipped: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything beneath a folder, without what the `skipped` folders hold. No link is followed."""
+    pending = [root]
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as items:
+            for item in items:
+                with contextlib.suppress(OSError):
+                    status = item.stat(follow_symlinks=False)
+                    if stat.S_ISDIR(status.st_mode) and item.name not in skipped:
+                        pending.append(item.path)
+                    yield item.path, status
 
 
 @contextlib.contextmanager

@@ -1,13 +1,14 @@
 """The read-only copies of the skills that a conversation has loaded.
 
 Their layout mirrors the originals', so relative links between skills hold. Nothing is copied until a command runs.
+Each content is copied once, and a workspace gets hard links to those files for as long as its sandbox is open.
 """
 
 import contextlib
 import itertools
 import os
 import shutil
-import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -18,8 +19,12 @@ from skillcue.catalog.requirements import check_lock
 from skillcue.errors import SkillError
 from skillcue.sandbox.confined_files import open_file, relative_to, remove_tree
 from skillcue.settings import BUILTIN_FOLDER, Settings
+from skillcue.support.cache import digest_of
+from skillcue.support.files import temporary_beside
 
 MOST_FILES, MOST_BYTES = 50_000, 2 << 30
+_SHARED = "shared-copies"
+_UNUSED_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Content:
     hash: str
     files: frozenset[str]
     """Those that a model may see."""
+    version: str
+    """Tells one copy from another. Unlike the hash, it also changes when a file is made runnable."""
     watched: dict[str, int]
 
 
@@ -44,7 +51,9 @@ def content_of(folder: str | Path) -> Content:
         files = _within_limits(folder)
         for inner in {str(parent) for relative in files for parent in PurePath(relative).parents}:
             watch.note(os.path.join(folder, inner), watched)
-        known = _contents[folder] = Content(content_hash(folder, watched), files, watched)
+        hash = content_hash(folder, watched)
+        runnable = {relative: os.access(os.path.join(folder, relative), os.X_OK) for relative in sorted(files)}
+        known = _contents[folder] = Content(hash, files, digest_of(f"{hash} {runnable!a}"), watched)
     return known
 
 
@@ -63,10 +72,11 @@ def _within_limits(folder: str) -> frozenset[str]:
 
 
 class Copies:
-    """The copies for one workspace."""
+    """The copies for one workspace. Commands that could write to them must not be given `shared` ones."""
 
-    def __init__(self, settings: Settings, root: Path) -> None:
-        self.root = str(root)
+    def __init__(self, settings: Settings, workspace: str, *, shared: bool) -> None:
+        self.root = str(copies_folder(settings, workspace))
+        self._shared = settings.cache / _SHARED if shared else None
         self._anchors = {
             "builtin": BUILTIN_FOLDER,
             "project": settings.project,
@@ -75,7 +85,6 @@ class Copies:
         }
         self._sources: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
-        self._made: dict[str, str] = {}
 
     def add(self, entry: Entry) -> str:
         """Note a skill that has a folder, and return the path of its copy."""
@@ -95,48 +104,39 @@ class Copies:
                 return source, relative
         return None
 
-    def make(self) -> dict[str, Content]:
-        """Bring every copy up to date, and return what was copied, by the copy's path."""
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[dict[str, Content]]:
+        """Bring every copy up to date, and keep it from removal. Gives what was copied, by the copy's path."""
         contents = {path: content_of(source) for path, source in self._sources.items()}
         outermost = [path for path in contents if not any(relative_to(path, other) for other in contents)]
-        stale = [path for path in outermost if self._made.get(path) != contents[path].hash or not os.path.isdir(path)]
-        if stale:
-            import fcntl
+        with contextlib.ExitStack() as stack:
+            try:
+                if contents:
+                    stack.enter_context(_locked(Path(self.root), shared=True))
+                    with _locked(Path(self.root, ".updating")):  # Another process may have the same workspace.
+                        for path in outermost:
+                            self._update(Path(path), contents[path])
+                for alias, path in self._aliases.items():
+                    with contextlib.suppress(FileExistsError):
+                        os.symlink(path, alias)
+            except OSError as error:
+                raise SkillError(f"The loaded skills cannot be copied into the sandbox: {error}.") from error
+            yield contents
 
-            os.makedirs(self.root, 0o700, exist_ok=True)
-            with open(self.root + "/.lock", "w") as lock:  # Another process may have the same workspace.
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                for path in stale:
-                    self._copy(path, contents[path])
-                    self._made[path] = contents[path].hash
-        for alias, path in self._aliases.items():
-            with contextlib.suppress(FileExistsError):
-                os.symlink(path, alias)
-        return contents
-
-    def _copy(self, path: str, content: Content) -> None:
-        source, stamp = os.path.realpath(self._sources[path]), Path(path).with_name(f".{Path(path).name}.content")
-        if os.path.isdir(path) and stamp.exists() and stamp.read_text() == content.hash:
+    def _update(self, path: Path, content: Content) -> None:
+        source, stamp = self._sources[str(path)], path.with_name(f".{path.name}.content")
+        version = f"{content.version} {'linked' if self._shared else 'copied'}"
+        if path.is_dir() and not path.is_symlink() and stamp.exists() and stamp.read_text() == version:
             return
-        draft = tempfile.mkdtemp(dir=self.root, prefix=".draft-")
-        try:
-            for folder in {os.path.dirname(relative) for relative in content.files}:
-                os.makedirs(os.path.join(draft, folder), exist_ok=True)
-            for relative in content.files:
-                _copy_file(source, relative, os.path.join(draft, relative))
-            if content_of(self._sources[path]).hash != content.hash:
-                raise SkillError(f"{source} changed while it was being copied. Try again.")
-            stamp.unlink(missing_ok=True)
-            if os.path.islink(path):
-                os.unlink(path)
-            remove_tree(path)
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.rename(draft, path)
-            stamp.write_text(content.hash)
-        except OSError as error:
-            raise SkillError(f"{source} cannot be copied into the sandbox: {error}.") from error
-        finally:
-            remove_tree(draft)
+        stamp.unlink(missing_ok=True)
+        if path.is_symlink():
+            path.unlink()
+        remove_tree(path)
+        if self._shared:
+            _link_skill(source, content, self._shared / digest_of(path.name), path)
+        else:
+            _copy_skill(source, content, path)
+        stamp.write_text(version)
 
     def _find_aliases(self) -> Iterator[tuple[str, str]]:
         """`../other` should also reach a loaded skill that lives somewhere else."""
@@ -147,6 +147,79 @@ class Copies:
                     alias = os.path.join(parent, os.path.basename(path))
                     if not any(relative_to(other, alias) is not None for other in self._sources):
                         yield alias, path
+
+
+def copies_folder(settings: Settings, workspace: str) -> Path:
+    """Where the skills that are loaded for a workspace are copied. It lies outside, so that it can be read-only."""
+    return Path(os.path.realpath(settings.cache)) / "copies" / digest_of(workspace)[:12]
+
+
+def remove_copies(folder: Path) -> None:
+    """Delete a folder of copies unless it is in use. The next command that needs it makes it again."""
+    if folder.is_dir():
+        with contextlib.suppress(OSError), _locked(folder, wait=False):
+            # Whoever waits for the lock must find a new folder, never one that is half deleted.
+            remove_tree(folder.rename(temporary_beside(folder)))
+
+
+def remove_unused_copies(settings: Settings) -> None:
+    """Delete the shared copies that no command has needed for a day, and whatever a killed process left."""
+    for folder in [*settings.cache.glob("copies/*"), *settings.cache.glob(f"{_SHARED}/*")]:
+        with contextlib.suppress(FileNotFoundError):
+            if folder.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                remove_copies(folder)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Make a folder, lock it, and mark it as used. The lock is on the folder itself, so that it leaves no file."""
+    import fcntl
+
+    while True:
+        with contextlib.ExitStack() as stack:
+            try:
+                os.makedirs(folder, 0o700, exist_ok=True)
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+                if not os.path.samestat(os.fstat(descriptor), folder.stat()):
+                    continue
+            except FileNotFoundError:
+                if folder.parent.is_dir():  # It was removed while this waited.
+                    continue
+                raise
+            os.utime(descriptor)
+            yield
+            return
+
+
+def _link_skill(source: str, content: Content, versions: Path, target: Path) -> None:
+    """`versions` holds the latest content of one name. Links to an earlier one keep its files for as long as needed."""
+    shared = versions / content.version
+    with _locked(versions):
+        if not shared.is_dir():
+            for earlier in list(versions.iterdir()):
+                remove_tree(earlier.rename(temporary_beside(earlier)))
+            _copy_skill(source, content, draft := temporary_beside(shared))
+            draft.rename(shared)
+        shutil.copytree(shared, target, symlinks=True, copy_function=_link_file)
+
+
+def _link_file(shared: str, target: str) -> None:
+    try:
+        os.link(shared, target)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copy(shared, target)
+
+
+def _copy_skill(source: str, content: Content, target: Path) -> None:
+    real = os.path.realpath(source)
+    for folder in {os.path.dirname(relative) for relative in content.files}:
+        os.makedirs(target / folder, exist_ok=True)
+    for relative in content.files:
+        _copy_file(real, relative, os.path.join(target, relative))
+    if content_of(source).hash != content.hash:
+        raise SkillError(f"{real} changed while it was being copied. Try again.")
 
 
 def _copy_file(root: str, relative: str, target: str) -> None:

@@ -3,9 +3,10 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from skillcue.errors import UsageError
-from skillcue.sandbox.confined_files import list_folder, open_file, relative_to
+from skillcue.sandbox.confined_files import list_folder, open_file, real_path, relative_to
 from skillcue.sandbox.copies import Copies, content_of
 from skillcue.sandbox.workspace import Workspace
 from skillcue.support.files import MEGABYTE
@@ -13,7 +14,8 @@ from skillcue.support.files import MEGABYTE
 LARGEST_READ = 64 * MEGABYTE
 
 
-def read(workspace: Workspace, copies: Copies, path: str) -> bytes:
+@contextlib.contextmanager
+def reading(workspace: Workspace, copies: Copies, path: str) -> Iterator[BinaryIO]:
     with _explained(path):
         root, relative, shown = _locate(workspace, copies, path)
         if shown is not None:
@@ -23,9 +25,14 @@ def read(workspace: Workspace, copies: Copies, path: str) -> bytes:
             if relative.startswith("../"):
                 raise FileNotFoundError
         with open_file(root, relative) as file:
-            if os.fstat(file.fileno()).st_size > LARGEST_READ:
-                raise UsageError(f"{path}: it holds over {LARGEST_READ // MEGABYTE} MB. Pick from it with a command.")
-            return file.read(LARGEST_READ)
+            yield file
+
+
+def read(workspace: Workspace, copies: Copies, path: str) -> bytes:
+    with reading(workspace, copies, path) as file:
+        if os.fstat(file.fileno()).st_size > LARGEST_READ:
+            raise UsageError(f"{path}: it holds over {LARGEST_READ // MEGABYTE} MB. Pick from it with a command.")
+        return file.read(LARGEST_READ)
 
 
 def listing(workspace: Workspace, copies: Copies, path: str) -> list[str]:
@@ -43,14 +50,18 @@ def write(workspace: Workspace, copies: Copies, path: str, data: bytes) -> str:
         root, relative, shown = _locate(workspace, copies, path)
         if shown is not None:
             raise UsageError(f"{path}: a skill's folder is read-only. Write in the workspace, with a relative path.")
+        target = os.path.join(root, relative)
+        replaced = os.path.getsize(target) if os.path.isfile(target) else -1  # An empty new file takes room too.
+        workspace.quota.require(len(data) - replaced, path)
         with open_file(root, relative, write=True) as file:
             file.write(data)
-        return os.path.join(root, relative)
+        workspace.quota.save()
+        return target
 
 
 def _locate(workspace: Workspace, copies: Copies, path: str) -> tuple[str, str, frozenset[str] | None]:
     """The real folder, the path in it, and for a skill the files that may be shown."""
-    full = os.path.join(workspace.path, path)
+    full = real_path(os.path.join(workspace.path, path))
     for candidate in (os.path.normpath(full), os.path.realpath(full)):
         if found := copies.locate(candidate):
             return os.path.realpath(found[0]), found[1], content_of(found[0]).files

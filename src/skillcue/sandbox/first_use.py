@@ -53,7 +53,7 @@ class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def variable(self) -> str:
         """The name under which scripts find it. The prefix keeps a skill from setting PATH and the like."""
-        return "SKILL_" + self.name.upper().replace("-", "_")
+        return _variable_of(self.name)
 
     def as_question(self, entry: Entry) -> Question:
         default = None if self.default is None else as_text(self.default)
@@ -102,6 +102,12 @@ def read_answers(settings: Settings, entry: Entry, user: str) -> Answers:
     return read_record(_path(settings, entry, user), Answers) or Answers()
 
 
+def secret_answers(settings: Settings, user: str) -> list[dict[str, str]]:
+    """For each skill, the secrets that the user has given it in this project, by their variables."""
+    records = (read_record(path, Answers) for path in _folder(settings, user).glob("*.json"))
+    return [{_variable_of(name): value for name, value in record.secrets.items()} for record in records if record]
+
+
 def save_answers(settings: Settings, entry: Entry, user: str, content_hash: str, given: dict[str, str]) -> None:
     """Check answers against the skill's questions, and add them to those that are kept."""
     declared = {setting.name: setting for setting in declared_settings(entry)}
@@ -131,5 +137,13 @@ def _checked(setting: Setting, value: str) -> str:
     return choices.get(value.casefold(), value)
 
 
+def _variable_of(name: str) -> str:
+    return "SKILL_" + name.upper().replace("-", "_")
+
+
+def _folder(settings: Settings, user: str) -> Path:
+    return settings.project_home / "first-use" / digest_of(user)[:16]
+
+
 def _path(settings: Settings, entry: Entry, user: str) -> Path:
-    return settings.project_home / "first-use" / digest_of(user)[:16] / f"{digest_of(entry.id)}.json"
+    return _folder(settings, user) / f"{digest_of(entry.id)}.json"

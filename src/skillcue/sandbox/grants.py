@@ -103,13 +103,18 @@ def add_grant(settings: Settings, entry: Entry, content_hash: str, grant: Grant)
         write_record(_path(settings, content_hash), total)
 
 
+def all_grants(settings: Settings) -> dict[Path, Grant]:
+    paths = (settings.project_home / "grants").glob("*.json")
+    return {path: grant for path in paths if (grant := read_record(path, Grant))}
+
+
 def grants_by_name(settings: Settings, entry: Entry) -> dict[Path, Grant]:
     """The grants that any version of the skill has been given."""
-    return {path: grant for path, grant in _all_grants(settings).items() if grant.skill == entry.id}
+    return {path: grant for path, grant in all_grants(settings).items() if grant.skill == entry.id}
 
 
 def granted_names(settings: Settings) -> set[str]:
-    return {grant.skill for grant in _all_grants(settings).values()}
+    return {grant.skill for grant in all_grants(settings).values()}
 
 
 def revoke_grant(settings: Settings, entry: Entry, content_hash: str, part: Grant | None = None) -> None:
@@ -127,8 +132,3 @@ def revoke_grant(settings: Settings, entry: Entry, content_hash: str, part: Gran
 
 def _path(settings: Settings, content_hash: str) -> Path:
     return settings.project_home / "grants" / f"{content_hash.rpartition(':')[2]}.json"
-
-
-def _all_grants(settings: Settings) -> dict[Path, Grant]:
-    paths = (settings.project_home / "grants").glob("*.json")
-    return {path: grant for path in paths if (grant := read_record(path, Grant))}

@@ -1,11 +1,13 @@
 """What to tell the model when a command was stopped or denied, or when a skill still lacks something."""
 
 import re
+import signal
 
 from skillcue.sandbox.access import Access
 from skillcue.sandbox.first_use import CONFIG_FILE
 from skillcue.sandbox.grants import Grant
 from skillcue.sandbox.process import MOST_PROCESSES, Finished
+from skillcue.sandbox.quota import Quota
 from skillcue.support.files import MEGABYTE
 
 _NO_NETWORK = re.compile(
@@ -17,6 +19,7 @@ _CURL_NO_NETWORK = (6, 7)  # With -s, its exit status is all that curl says.
 _NO_FILE = re.compile(r"Permission denied|Read-only file system|Operation not permitted|EACCES|EROFS|EPERM")
 _ABSENT_FILE = re.compile(r"No such file or directory|Directory nonexistent|ENOENT|Cannot find module|: not found")
 _NO_MEMORY = re.compile(r"MemoryError|Cannot allocate memory|out of memory|bad_alloc|allocation failed", re.IGNORECASE)
+_NO_ROOM = re.compile(r"File too large|File size limit exceeded|EFBIG|No space left", re.IGNORECASE)
 _NO_MODULE = re.compile(r"No module named '(\w+)|cannot install packages in the sandbox")
 _HOST = re.compile(
     r"(?:https?://|host='|resolve host: |EAI_AGAIN |ENOTFOUND )"
@@ -86,8 +89,15 @@ def limit_hint(finished: Finished, timeout: float, memory: int) -> str:
         "timeout": f"It was stopped after {timeout:g} seconds. Do less in one command, or allow it more time.",
         "cancel": "It was cancelled.",
         "memory": _memory_hint(memory),
+        "disk": "It was stopped for taking too much disk space.",
         "processes": f"It was stopped for running more than {MOST_PROCESSES} processes. Run fewer at once.",
     }[finished.ending]
+
+
+def quota_hint(finished: Finished, output: str, quota: Quota) -> str:
+    """Also for a command that succeeded and left the workspace full, since the next one would fail."""
+    refused = finished.exit_code == 128 + signal.SIGXFSZ or (finished.exit_code and _NO_ROOM.search(output))
+    return quota.explanation() if finished.ending == "disk" or refused or quota.room() <= 0 else ""
 
 
 def _package_hint(access: Access | None, module: str | None) -> str:

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import socket
 
-LARGEST_FILE = 4 << 30
-
 
 class Cancelled(Exception):
     """A run was cancelled before its job could start."""
@@ -26,6 +24,7 @@ class Job:
     memory: int
     """In bytes."""
     hosts: tuple[str, ...] = ()
+    largest_file: int = 4 << 30
 
     def plus(self, readable: tuple[str, ...], variables: dict[str, str]) -> "Job":
         return replace(self, readable=self.readable + readable, variables=self.variables | variables)
@@ -43,6 +42,8 @@ class Started:
     """Where the job's connections to its proxy arrive."""
     folders_in_memory: tuple[str, ...] = ()
     """The job's own folders, as it sees them, whose files count as its memory."""
+    scratch: str = ""
+    """Its temporary folder, if that is on disk."""
 
 
 Streams = tuple[int, int, int]
@@ -56,7 +57,7 @@ def resource_limits(job: Job) -> dict[int, tuple[int, int]]:
     import resource
 
     # Not RLIMIT_AS: Node and Java reserve far more addresses than they ever use.
-    wanted = {resource.RLIMIT_DATA: job.memory, resource.RLIMIT_FSIZE: LARGEST_FILE, resource.RLIMIT_CORE: 0}
+    wanted = {resource.RLIMIT_DATA: job.memory, resource.RLIMIT_FSIZE: job.largest_file, resource.RLIMIT_CORE: 0}
     limits = {}
     for kind, value in wanted.items():
         ceiling = resource.getrlimit(kind)[1]

@@ -6,14 +6,14 @@ use, forks the wardens. It ends when this process does.
 
 import atexit
 import contextlib
+import dataclasses
+import json
 import os
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-
-import msgspec
 
 from skillcue.sandbox.job import Job, Started, Streams
 from skillcue.sandbox.warden import Order
@@ -32,7 +32,8 @@ def start(job: Job, streams: Streams, *, confined: bool = True) -> Started:
     pid, scratch = 0, os.path.join(os.path.realpath(tempfile.gettempdir()), f"skillcue-{os.urandom(8).hex()}")
     with contextlib.suppress(ConnectionError, ValueError):
         order = Order(job, confined, listener.getsockname()[1] if listener else 0, scratch)
-        control.sendall(msgspec.json.encode(order) + b"\n")
+        # Unlike msgspec, `json` can carry a path or a variable that is not UTF-8.
+        control.sendall(json.dumps(dataclasses.asdict(order)).encode() + b"\n")
         pid = int(replies.readline())
 
     def stop() -> None:
@@ -44,7 +45,7 @@ def start(job: Job, streams: Streams, *, confined: bool = True) -> Started:
             return int(replies.readline())
         return 125
 
-    return Started(pid, stop, wait, listener)
+    return Started(pid, stop, wait, listener, scratch=scratch)
 
 
 def _forker_socket() -> socket.socket:

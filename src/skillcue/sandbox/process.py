@@ -1,17 +1,21 @@
-"""Sees one job through: feeds it, keeps its output, and ends it when it takes too much time or memory."""
+"""Sees one job through: feeds it, keeps its output, and ends it when it takes too much time, memory or disk."""
 
 import contextlib
 import os
 import selectors
+import shutil
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
 
 from skillcue.sandbox.job import Backend, Job, Started
+from skillcue.sandbox.quota import Quota, temporary_bytes
 from skillcue.support.files import MEGABYTE
-from skillcue.support.redaction import Masker
+
+if TYPE_CHECKING:
+    import psutil
 
 MOST_PROCESSES = 512
 OUTPUT_BYTES = MEGABYTE
@@ -20,7 +24,7 @@ _WEIGHING_SECONDS = 0.25
 _DYING_SECONDS = 5.0
 _CHUNK = 1 << 16
 
-Ending = Literal["exit", "timeout", "cancel", "memory", "processes"]
+Ending = Literal["exit", "timeout", "cancel", "memory", "processes", "disk"]
 _slots: threading.Semaphore | None = None
 
 
@@ -40,15 +44,6 @@ class Capture:
         if (excess := len(self.tail) - self.limit // 2) > 0:
             del self.tail[:excess]
             self.dropped += excess
-
-    def text(self, masker: Masker) -> str:
-        """Where the stream was cut, a margin goes too, since it may hold a piece of a secret."""
-        if not self.dropped:
-            return masker.mask_bytes(bytes(self.head + self.tail)).decode(errors="replace")
-        head, tail = masker.mask_bytes(bytes(self.head)), masker.mask_bytes(bytes(self.tail))
-        margin = max(map(len, masker.labels), default=0)
-        mark = f"\n[About {self.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
-        return (head[: max(len(head) - margin, 0)] + mark.encode() + tail[margin:]).decode(errors="replace")
 
 
 @dataclass(frozen=True)
@@ -74,12 +69,15 @@ def run_job(
     cancelled: threading.Event,
     stdin: bytes = b"",
     output_limit: int = OUTPUT_BYTES,
+    quota: Quota | None = None,
 ) -> Finished:
     """Run the job to its end. None of its processes outlives this call."""
     stdout, stderr = Capture(output_limit), Capture(output_limit)
     with _slot(cancelled), contextlib.ExitStack() as stack:
         if cancelled.is_set():
             return Finished(130, stdout, stderr, "cancel")
+        over_quota = quota.watch() if quota else lambda _: False
+        job = replace(job, largest_file=quota.largest_file()) if quota else job
         pipes = stack.enter_context(selectors.PollSelector())
         stack.callback(_close_all, pipes)
         started = _start(backend, job, pipes, (memoryview(stdin), stdout, stderr))
@@ -89,7 +87,7 @@ def run_job(
                 from skillcue.sandbox.proxy import serving
 
                 refused = stack.enter_context(serving(started.listener, job.hosts))
-            ending = _watch(started, pipes, job.memory, time.monotonic() + timeout, cancelled)
+            ending = _watch(started, pipes, job, over_quota, time.monotonic() + timeout, cancelled)
         finally:
             started.stop()
             deadline = time.monotonic() + _DYING_SECONDS
@@ -128,18 +126,33 @@ def _start(
 
 
 def _watch(
-    started: Started, pipes: selectors.BaseSelector, memory: int, deadline: float, cancelled: threading.Event
+    started: Started,
+    pipes: selectors.BaseSelector,
+    job: Job,
+    over_quota: Callable[[int], bool],
+    deadline: float,
+    cancelled: threading.Event,
 ) -> Ending:
-    weighed = time.monotonic()
+    weighed = measured = time.monotonic()
+    temporary = 0
     while _has_output(pipes):
         if cancelled.is_set():
             return "cancel"
         if time.monotonic() >= deadline:
             return "timeout"
         if time.monotonic() - weighed > _WEIGHING_SECONDS:
-            if excess := _excess(started, memory):
-                return excess
+            tree = _processes_of(started)
+            if len(tree) > MOST_PROCESSES:
+                return "processes"
+            in_memory = _files_in_memory(started, tree)
+            if _exceeds(tree, job.memory - in_memory):
+                return "memory"
+            temporary = in_memory + temporary_bytes(started.scratch, job.folder, [each.pid for each in tree])
             weighed = time.monotonic()
+        if time.monotonic() - measured > _TICK_SECONDS:
+            if over_quota(temporary):
+                return "disk"
+            measured = time.monotonic()
         _pump(pipes)
     return "exit"
 
@@ -169,32 +182,36 @@ def _pump(pipes: selectors.BaseSelector) -> None:
             os.close(key.fd)
 
 
-def _excess(started: Started, memory: int) -> Ending | None:
+def _processes_of(started: Started) -> list["psutil.Process"]:
+    import psutil
+
+    try:
+        return psutil.Process(started.pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def _files_in_memory(started: Started, tree: list["psutil.Process"]) -> int:
+    size = 0
+    for folder in started.folders_in_memory if tree else ():
+        with contextlib.suppress(OSError):
+            if os.stat(inside := f"/proc/{tree[0].pid}/root{folder}").st_dev != os.stat(folder).st_dev:
+                size += shutil.disk_usage(inside).used
+    return size
+
+
+def _exceeds(tree: list["psutil.Process"], memory: int) -> bool:
     """Resource limits hold for one process each and miss shared mappings, so the whole tree is weighed as well."""
     import psutil
 
-    with contextlib.suppress(psutil.Error):
-        tree = psutil.Process(started.pid).children(recursive=True)
-        if len(tree) > MOST_PROCESSES:
-            return "processes"
+    def total(exact: bool) -> int:
+        sizes = []
+        for process in tree:
+            with contextlib.suppress(psutil.Error):
+                sizes.append(process.memory_info().rss)
+                if exact and psutil.LINUX:
+                    sizes[-1] = process.memory_full_info().pss
+        return sum(sizes)
 
-        in_files = []
-        for folder in started.folders_in_memory if tree else ():
-            with contextlib.suppress(OSError):
-                if os.stat(inside := f"/proc/{tree[0].pid}/root{folder}").st_dev != os.stat(folder).st_dev:
-                    in_files.append(psutil.disk_usage(inside).used)
-
-        def total(exact: bool) -> int:
-            sizes = [*in_files]
-            for process in tree:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    sizes.append(process.memory_info().rss)
-                    with contextlib.suppress(psutil.AccessDenied):
-                        if exact and psutil.LINUX:
-                            sizes[-1] = process.memory_full_info().pss
-            return sum(sizes)
-
-        # The quick figure counts a page once for each process that shares it.
-        if total(exact=False) > memory and total(exact=True) > memory:
-            return "memory"
-    return None
+    # The quick figure counts a page once for each process that shares it.
+    return total(exact=False) > memory and total(exact=True) > memory

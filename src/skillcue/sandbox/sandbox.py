@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import functools
 import math
 import os
 import shlex
@@ -17,15 +18,18 @@ from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox import file_tools, hints
 from skillcue.sandbox.access import Access, access_of, grant_holder, outer_skill
 from skillcue.sandbox.asking import Ask, Asker, keep_relayed_answers
-from skillcue.sandbox.copies import Copies, check_pool_lock
-from skillcue.sandbox.first_use import CONFIG_FILE
+from skillcue.sandbox.confined_files import real_path, shown_path
+from skillcue.sandbox.copies import Content, Copies, check_pool_lock
+from skillcue.sandbox.download import Download, checked_download
+from skillcue.sandbox.first_use import CONFIG_FILE, secret_answers
 from skillcue.sandbox.job import Backend, Cancelled, Job
 from skillcue.sandbox.package_lists import packages_for
 from skillcue.sandbox.preparation import plain_job, python_for, with_hosts, words_of
 from skillcue.sandbox.process import OUTPUT_BYTES, run_job
-from skillcue.sandbox.workspace import Workspace, copies_folder
+from skillcue.sandbox.secrets import Secrets, project_secrets
+from skillcue.sandbox.workspace import Workspace
 from skillcue.settings import Settings
-from skillcue.support.redaction import Masker, is_stand_in, secret_variables
+from skillcue.support.redaction import SHORT, Masker, ambient_secrets, forms_of, to_bytes
 
 _HINTED_CHARACTERS = 4000
 
@@ -60,15 +64,11 @@ class Sandbox:
     ) -> None:
         self.settings, self.user, self.unconfined, self._asker = settings, user, unconfined, Asker(ask)
         self._workspace = Workspace(settings, Path(workspace) if workspace else None, user)
-        self._copies: Copies | None = None
         self._skills: dict[str, Entry] = {}
-        self._secrets, self._masked = Masker(), set[str]()
+        self._masked: set[str] = set()
         self._running: set[threading.Event] = set()
         self._lock = threading.RLock()
         self.attached: tuple[str, ...] = ()
-        if workspace and settings.project.resolve().is_relative_to(self._workspace.path):  # It holds the .env.
-            found = secret_variables(user_variables(settings))
-            self._secrets.add_variables({name: value for name, value in found.items() if not is_stand_in(value)})
 
     @property
     def workspace(self) -> Path:
@@ -94,8 +94,8 @@ class Sandbox:
                 check_pool_lock(entry)
                 outer = outer_skill(entry)
                 with self._lock:
-                    self._skills[self._copied().add(outer)] = outer
-                    paths[entry.id] = path = self._copied().add(entry)
+                    self._skills[self._copies.add(outer)] = outer
+                    paths[entry.id] = path = self._copies.add(entry)
                     self._skills[path] = entry
         return paths
 
@@ -108,11 +108,13 @@ class Sandbox:
         stdin: bytes = b"",
         output_limit: int = OUTPUT_BYTES,
         cancelled: threading.Event | None = None,
+        mask_stdout: bool = True,
     ) -> Outcome:
         """Run a shell line, or a program with its arguments, in the workspace.
 
         `skill` picks the grant, the Python environment and the first-use settings. Setting `cancelled` ends this
         command alone. An UnavailableError says that no sandbox works, or that the skill's packages did not install.
+        Turn `mask_stdout` off only to parse the output and then mask what it held.
         """
         words = words_of(command)
         if not (timeout > 0 and math.isfinite(timeout)):
@@ -121,19 +123,40 @@ class Sandbox:
         self._running.add(cancelled)
         try:
             backend, line = self._backend(), command if isinstance(command, str) else shlex.join(command)
-            job, access = self._prepare(words, line, skill, backend, cancelled)
-            done = run_job(backend, job, timeout=timeout, cancelled=cancelled, stdin=stdin, output_limit=output_limit)
+            with contextlib.ExitStack() as stack:
+                with self._lock:
+                    self.add_skills([skill, grant_holder(skill)] if skill else [])
+                    for entry in self._skills.values():
+                        check_pool_lock(entry)
+                    self._workspace.open()
+                    quota, contents = self._workspace.quota, stack.enter_context(self._copies.in_use())
+                job, access = self._prepare(words, line, skill, contents, backend, cancelled)
+                done = run_job(
+                    backend,
+                    job,
+                    timeout=timeout,
+                    cancelled=cancelled,
+                    stdin=stdin,
+                    output_limit=output_limit,
+                    quota=quota,
+                )
+                quota.save()
         except Cancelled:
             return Outcome(130, "", "", hint="It was cancelled.")
         finally:
             self._running.discard(cancelled)
-        stdout, stderr = done.stdout.text(self._known_secrets()), done.stderr.text(self._known_secrets())
+        stdout, stderr = map(self._known_secrets().text_of, (done.stdout, done.stderr))
         ends = f"{stderr[-_HINTED_CHARACTERS:]}\n{stdout[-_HINTED_CHARACTERS:]}"
         if self.unconfined:
-            hint = hints.limit_hint(done, timeout, job.memory)
+            cause = hints.limit_hint(done, timeout, job.memory)
         else:
-            hint = hints.hint_for(done, line, ends, access, timeout, job.memory)
-        return Outcome(done.exit_code, stdout, stderr, done.ending == "timeout", self.mask(hint))
+            cause = hints.hint_for(done, line, ends, access, timeout, job.memory)
+        notes = [self.mask(cause), hints.quota_hint(done, ends, quota)]
+        if mask_stdout:
+            notes.append(self.note_on(stdout + stderr))
+        elif not done.stdout.dropped:
+            stdout = (done.stdout.head + done.stdout.tail).decode(errors="replace")
+        return Outcome(done.exit_code, stdout, stderr, done.ending == "timeout", "\n".join(filter(None, notes)))
 
     def cancel(self) -> None:
         """End whatever is running or waiting to run."""
@@ -143,12 +166,23 @@ class Sandbox:
     def read(self, path: str) -> bytes:
         """A file of the workspace or of a loaded skill, with secrets hidden."""
         with self._lock:
-            return self._known_secrets().mask_bytes(file_tools.read(self._workspace, self._copied(), path))
+            data = file_tools.read(self._workspace, self._copies, path)
+        return self._known_secrets().masker_for(data).mask_bytes(data)
+
+    def download(self, path: str) -> Download:
+        """A file's exact bytes, for the user. A HoldsSecretError refuses one that holds a secret.
+
+        The user's own short settings do not count: they know those, and 2024 is more often a year.
+        """
+        own = [value for answers in secret_answers(self.settings, self.user) for value in answers.values()]
+        allowed = {form for value in own if len(value) <= SHORT for form in forms_of(value)}
+        opener = functools.partial(file_tools.reading, self._workspace, self._copies, path)
+        return checked_download(path, opener, self._known_secrets(), allowed)
 
     def list(self, path: str = ".") -> builtins.list[str]:
         """The names in a folder. Those of folders end in a slash."""
         with self._lock:
-            return file_tools.listing(self._workspace, self._copied(), path)
+            return self._shown(file_tools.listing(self._workspace, self._copies, path))
 
     def write(self, path: str, data: bytes) -> str:
         """Write a file in the workspace, and return its full path.
@@ -162,20 +196,20 @@ class Sandbox:
                 if access.declared:
                     keep_relayed_answers(access, data)
                     return path
-            label = next((label for label in self._known_secrets().labels.values() if label.encode() in data), None)
-            if label and os.path.lexists(self.workspace_path / path):
+            exists = os.path.lexists(real_path(os.path.join(self._workspace.path, path)))
+            if exists and (label := self._known_secrets().label_in(data)):
                 raise UsageError(f"{path}: {label} would overwrite the real value. Edit the file with a command.")
-            return file_tools.write(self._workspace, self._copied(), path, data)
+            return shown_path(file_tools.write(self._workspace, self._copies, path, data))
 
     def attach(self, file: Path) -> str:
         """Copy one of the user's files into the workspace, and return its path there."""
         with self._lock:
-            self.attached += (self._workspace.attach(Path(file)),)
+            self.attached += (shown_path(self._workspace.attach(Path(file))),)
             return self.attached[-1]
 
     def files_made(self) -> builtins.list[str]:
         """The absolute paths of the files that are new or changed since this sandbox opened the workspace."""
-        return self._workspace.files_made()
+        return self._shown(self._workspace.files_made())
 
     def first_use(self, entry: Entry) -> str:
         """Ask for a skill's settings if they were never given, and return what the model should know of them."""
@@ -190,8 +224,16 @@ class Sandbox:
         return hints.missing_access(access_of(self.settings, entry, self.user)) if entry.folder else ""
 
     def mask(self, text: str) -> str:
-        """The text with the granted and configured secrets of the loaded skills hidden."""
-        return self._known_secrets().mask(text) if text else text
+        """The text without any secret that a command in this workspace was ever given, or a loaded skill has now."""
+        return self.masker_for(text).mask(text) if text else text
+
+    def masker_for(self, text: str) -> Masker:
+        """What `mask` would use on the text, for masking many pieces of it."""
+        return self._known_secrets().masker_for(to_bytes(text))
+
+    def note_on(self, masked: str) -> str:
+        """What to tell a model along with a masked text, if hiding a short secret may have replaced its data."""
+        return self.masker_for("").note_on(masked)
 
     def close(self) -> None:
         """End what is running. The files that were made stay."""
@@ -205,51 +247,70 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _copied(self) -> Copies:
-        self._copies = self._copies or Copies(self.settings, copies_folder(self.settings, self._workspace.path))
-        return self._copies
+    @functools.cached_property
+    def _copies(self) -> Copies:
+        return Copies(self.settings, self._workspace.path, shared=not self.unconfined)
+
+    def _shown(self, paths: builtins.list[str]) -> builtins.list[str]:
+        """A command may name a file after a URL with a key in it. Hiding a short secret would only lose the file."""
+        masker = self.masker_for("\n".join(paths))
+        return [shown_path(masker.mask(path, shortest=SHORT + 1)) for path in paths]
 
     def _backend(self) -> Backend:
         if os.name != "posix":
-            raise UnavailableError("Skills' code runs only on Linux and macOS. On Windows, run skillcue in WSL.")
+            raise UnavailableError("Skills' code runs only on Linux and macOS. On Windows, use WSL 2 with bubblewrap.")
         from skillcue.sandbox.backends import choose_backend, unconfined_backend
 
         return unconfined_backend() if self.unconfined else choose_backend(self.settings)
 
     def _prepare(
-        self, words: tuple[str, ...], line: str, skill: Entry | None, backend: Backend, cancelled: threading.Event
+        self,
+        words: tuple[str, ...],
+        line: str,
+        skill: Entry | None,
+        contents: dict[str, Content],
+        backend: Backend,
+        cancelled: threading.Event,
     ) -> tuple[Job, Access | None]:
-        copy = self.add_skills([skill]).get(skill.id) if skill else None
         with self._lock:
-            for entry in self._skills.values():
-                check_pool_lock(entry)
-            workspace, contents = self._workspace.open(), self._copied().make()
             programs = tuple(sorted({name for entry in self._skills.values() for name in entry.needs_programs}))
-        copies = (self._copied().root,) if contents else ()
-        if not (skill and copy):
+            secrets, workspace = self._known_secrets(), self._workspace.path
+        secrets.record({name: value for name, value in self._exposed_secrets().items() if name not in os.environ})
+        copies = (self._copies.root,) if contents else ()
+        if not (skill and skill.folder):
             return plain_job(self.settings, words, workspace, programs).plus(copies, {}), None
         # The grant is looked up by what was copied, so an edit in between cannot run under the old grant.
         holder = grant_holder(skill)
-        held = self.add_skills([holder])[holder.id]
+        folders = self.add_skills([skill, holder])
+        copy, held = folders[skill.id], folders[holder.id]
         access = self._asker.for_settings(Access(self.settings, holder, contents[held], self.user))
         if packages_for(line, holder, access.packages):
             access = self._asker.for_packages(access)
-        self._note_secrets(access)
+        secrets.record(access.secrets)
         job = plain_job(self.settings, words, workspace, programs, python_for(access, line, held, backend, cancelled))
         job = with_hosts(job, () if self.unconfined else access.granted.hosts)
         return job.plus(copies, access.variables | {"SKILL_DIR": copy, "CLAUDE_SKILL_DIR": copy}), access
 
-    def _note_secrets(self, access: Access) -> None:
-        with self._lock:
-            self._secrets.add_variables(secret_variables(access.granted_variables))
-            self._secrets.add_variables(access.secret_settings)
+    def _exposed_secrets(self) -> dict[str, str]:
+        """The user's own, where commands can read the project's .env without any grant."""
+        if self.unconfined or self.settings.project.resolve().is_relative_to(self._workspace.path):
+            return ambient_secrets(user_variables(self.settings))
+        return {}
 
-    def _known_secrets(self) -> Masker:
-        """A resumed conversation's files may hold the secrets of a skill that has run nothing in this process."""
+    @functools.cached_property
+    def _secrets(self) -> Secrets:
+        secrets = Secrets(self._workspace)
+        secrets.add(self._exposed_secrets())
+        for variables in project_secrets(self.settings, self.user) if self._workspace.predates_records else ():
+            secrets.add(variables)
+        return secrets
+
+    def _known_secrets(self) -> Secrets:
+        """Those of a loaded skill count before it has run anything, since the user may have pasted one."""
         with self._lock:
             for entry in self._skills.values():
                 if entry.path not in self._masked:
                     self._masked.add(entry.path)
                     with contextlib.suppress(SkillcueError):  # Running the skill reports it.
-                        self._note_secrets(access_of(self.settings, entry, self.user))
-        return self._secrets
+                        self._secrets.add(access_of(self.settings, entry, self.user).secrets)
+            return self._secrets

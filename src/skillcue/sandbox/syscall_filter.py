@@ -30,7 +30,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "msgctl": (71, 187), "mq_open": (240, 180), "mq_unlink": (241, 181), "inotify_add_watch": (254, 27),
     "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219), "io_uring_setup": (425, 425),
     "bpf": (321, 280), "perf_event_open": (298, 241), "userfaultfd": (323, 282), "syslog": (103, 116),
-    "unshare": (272, 97), "clone": (56, 220), "clone3": (435, 435), "seccomp": (317, 277),
+    "unshare": (272, 97), "clone": (56, 220), "clone3": (435, 435), "seccomp": (317, 277), "fallocate": (285, 47),
 }
 # fmt: on
 _FIRST_UNKNOWN = 452  # Later calls include new ways to set modes and attributes. C libraries do without them.
@@ -64,6 +64,8 @@ class _Rule:
 _SHARED = (
     _Rule("add_key request_key keyctl bpf perf_event_open userfaultfd syslog", _DENY),
     _Rule("io_uring_setup clone3", _ABSENT),  # A filter cannot see what these are asked to do.
+    # It can take a whole disk between two checks of the quota. Programs expect some file systems to lack it.
+    _Rule("fallocate", _FAIL | errno.EOPNOTSUPP),
     _Rule("unshare clone", _DENY, ((0, _NEW_USER, _NEW_USER),)),
     # One of a pair of datagram sockets could still send to any socket by its path.
     *(_Rule("socketpair", _ALLOW, ((1, 0xF, kind),)) for kind in (_STREAM, _SEQPACKET)),

@@ -10,13 +10,15 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 MASK = "***"
+SHORT = 8
+"""A secret of at most this length, such as 2024 or postgres, can be ordinary text as well."""
 _SHORTEST = 4
 _SHORTEST_INSIDE_WORDS = 6
 _SWITCHES = frozenset({"true", "false", "none", "null", "basic", "bearer"})
 
 _SECRET_NAME = re.compile(
-    r"KEY(?!BOARD|MAP|WORD)|TOKEN(?!IZER)|SECRET|PASS|_PWD|(?:^|_)PIN$|AUTH(?!OR(?!IZ))|CRED|COOKIE|DSN|WEBHOOK"
-    r"|SIGNATURE|APPID|(?<!XDG_)(?<!DESKTOP_)(?<!GDM)SESSION",
+    r"KEY(?!BOARD|MAP|WORD)|TOKEN(?!IZER)|SECRET|PASS(?!ENGER|PORT)|_PWD|(?:^|_)PIN$|AUTH(?!OR(?!IZ))|CRED(?!IT)"
+    r"|COOKIE|DSN|WEBHOOK|SIGNATURE|APPID|(?<!XDG_)(?<!DESKTOP_)(?<!GDM)SESSION",
     re.IGNORECASE,
 )
 _ORDINARY_NAME = re.compile(r"MAX_\w*TOKENS|(?:^|_)(?:MODEL?|TYPE|METHOD|VERSION|SHA|TTL|TIMEOUT)$", re.IGNORECASE)
@@ -66,23 +68,37 @@ class Masker:
     def mask(self, text: str, shortest: int = 0) -> str:
         return self.mask_bytes(to_bytes(text), shortest).decode(errors="surrogatepass")
 
+    def note_on(self, masked: str) -> str:
+        """What a model must know of a masked text in which a label may have replaced ordinary data. Often empty."""
+        labels = {label for form, label in self.labels.items() if len(form) <= SHORT and label in masked}
+        if not labels:
+            return ""
+        cause = f"{' and '.join(sorted(labels))} replaced a short secret here, and any ordinary text that equals it"
+        return f"{cause}. No file was changed. Commands see the real text, so compute and edit with them."
+
 
 def mask_secrets(text: str, variables: Mapping[str, str] = os.environ, *, values: Iterable[str | None] = ()) -> str:
     """Hide the variables that look secret, the given `values`, and whatever is shaped like a credential.
 
     This is for errors and notes, which quote URLs, headers and settings. Mask a text before shortening it.
     """
+    return secret_masking(variables, values)(text)
+
+
+def secret_masking(variables: Mapping[str, str], values: Iterable[str | None] = ()) -> Callable[[str], str]:
+    """`mask_secrets`, prepared once for many texts."""
     masker = Masker()
     for value in [*secret_variables(variables).values(), *values]:
-        if value and not is_stand_in(value):
+        if value and not _is_stand_in(value):
             masker.add(value)
-    return mask_shapes(masker.mask(text))
 
+    def mask(text: str) -> str:
+        text = masker.mask(text)
+        for shape in _SHAPES:
+            text = shape.sub(rf"\1{MASK}", text)
+        return text
 
-def mask_shapes(text: str) -> str:
-    for shape in _SHAPES:
-        text = shape.sub(rf"\1{MASK}", text)
-    return text
+    return mask
 
 
 def secret_variables(variables: Mapping[str, str], *, by_name_only: bool = False) -> dict[str, str]:
@@ -95,7 +111,14 @@ def secret_variables(variables: Mapping[str, str], *, by_name_only: bool = False
     return found
 
 
-def is_stand_in(value: str) -> bool:
+def ambient_secrets(variables: Mapping[str, str], *, by_name_only: bool = False) -> dict[str, str]:
+    """Of all a user's variables, the secrets that can be hidden in data: none that is a short word or number."""
+    found = secret_variables(variables, by_name_only=by_name_only)
+    numbers = {value for value in found.values() if value.isdigit() and len(value) <= SHORT}
+    return {name: value for name, value in found.items() if value not in numbers and not _is_stand_in(value)}
+
+
+def _is_stand_in(value: str) -> bool:
     """Whether a value is a short word, as in OPENAI_API_KEY=test. Hiding that would only spoil ordinary text."""
     return len(value) < _SHORTEST_INSIDE_WORDS and value.isascii() and value.isalpha()
 
@@ -134,6 +157,13 @@ def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
     if type(value) is int and (changed := change(str(value))) != str(value):
         return changed
     return value
+
+
+def texts_of(value: Any) -> str:
+    """All that `map_texts` would change in JSON data, as one text."""
+    texts: list[str] = []
+    map_texts(value, texts.append)
+    return "\n".join(texts)
 
 
 def to_bytes(text: str) -> bytes:

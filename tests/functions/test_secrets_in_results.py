@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from skillcue import Catalog, skill, skill_chain
+from skillcue.functions import Caller, Result
+from skillcue.sandbox.access import access_of
+
+KEY = "k3y-4e8d-71c0"
+
+
+@pytest.mark.parametrize(("name", "value"), [("DB_PASS", "hunter"), ("SLACK_WEBHOOK", "https://chat.example.test/a/b")])
+def test_an_error_hides_what_the_sandbox_would(call, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+
+    @skill
+    def post() -> Result:
+        """Load when asked."""
+        return Result.failure("refused", f"not {value}", f"Check {value}")
+
+    result = call(post)
+    assert (result.message, result.instruction) == ("not ***", "Check ***")
+
+
+def test_a_successful_result_hides_a_key_and_keeps_ordinary_data(call, monkeypatch):
+    for name, value in {"SHOP_API_KEY": KEY, "SESSION_LIFETIME": "3600", "BUILD": "0123456789abcdef0123"}.items():
+        monkeypatch.setenv(name, value)
+    ordinary = {"link": "https://example.test/a?signature=abc", "seconds": 3600, "build": "0123456789abcdef0123"}
+
+    @skill
+    def look() -> dict:
+        """Load when asked."""
+        return {"asked": [f"?key={KEY}"], **ordinary}
+
+    assert call(look).data == {"asked": ["?key=[hidden SHOP_API_KEY]"], **ordinary}
+
+
+def test_the_next_step_of_a_chain_gets_the_real_value(call, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+
+    @skill
+    def log_in() -> str:
+        """Load when asked to log in."""
+        return KEY
+
+    @skill_chain(log_in=log_in)
+    @skill
+    def order(log_in: str) -> bool:
+        """Load when asked to order."""
+        return log_in == KEY
+
+    assert call(order).data is True
+
+
+def test_a_fault_in_the_output_quotes_no_piece_of_a_key(call, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k3y" * 300)
+
+    @skill(returns={"type": "integer"})
+    def count():
+        """Load when asked."""
+        return key
+
+    result = call(count)
+    assert (result.error_type, "k3y" in result.message) == ("bad_output", False)
+
+
+@pytest.mark.usefixtures("needs_sandbox")
+def test_a_short_secret_does_not_damage_a_result_or_leak_from_the_cache(write_manifest):
+    config = json.dumps({"first_use": [{"name": "pin", "secret": True}]})
+    returns = {"type": "object", "properties": {"year": {"type": "integer"}}}
+    code = "def demo():\n    return {'year': 2024, 'total': 120245}"
+    write_manifest(code=code, files={"config.json": config}, returns=returns, cache_ttl=60)
+    catalog = Catalog("skills/")
+    access_of(catalog.settings, catalog.get("demo")).configure({"pin": "2024"})
+    for cached in (False, True):
+        result = Caller(catalog).call("demo")
+        assert (result.data, result.cached) == ({"year": "[hidden SKILL_PIN]", "total": 120245}, cached)
+        assert result.instruction.count("any ordinary text that equals it") == 1
