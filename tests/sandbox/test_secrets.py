@@ -96,11 +96,13 @@ def test_a_key_in_a_files_name_is_hidden(skill, settings, monkeypatch):
         assert sandbox.files_made() == [f"{sandbox.workspace}/data?key={HIDDEN}"]
 
 
-def test_a_key_that_was_copied_from_the_projects_own_file_stays_hidden(settings, project):
-    (project / ".env").write_text(f"DEMO_KEY={KEY}")
-    Sandbox(settings, workspace=project).run("cp .env backup")
-    (project / ".env").write_text("DEMO_KEY=the-new-key")
-    assert Sandbox(settings, workspace=project).read("backup") == f"DEMO_KEY={HIDDEN}".encode()
+@pytest.mark.parametrize("name", [".env", ".env.local", ".envrc"])
+def test_a_key_that_was_copied_from_the_projects_own_file_stays_hidden(settings, project, monkeypatch, name):
+    monkeypatch.setenv("DEMO_KEY", "one-that-comes-first")
+    (project / name).write_text(f"layout python\nexport DEMO_KEY={KEY}")
+    Sandbox(settings, workspace=project).run(f"tail -1 {name} > backup")
+    (project / name).write_text("DEMO_KEY=the-new-key")
+    assert Sandbox(settings, workspace=project).read("backup") == f"export DEMO_KEY={HIDDEN}".encode()
 
 
 def test_a_key_stays_hidden_after_a_failed_turn(granted, settings):

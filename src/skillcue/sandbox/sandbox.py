@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Self
 
 from skillcue.catalog import Entry
-from skillcue.catalog.requirements import user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox import file_tools, hints
 from skillcue.sandbox.access import Access, access_of, grant_holder, outer_skill
@@ -26,7 +25,7 @@ from skillcue.sandbox.job import Backend, Cancelled, Job
 from skillcue.sandbox.package_lists import packages_for
 from skillcue.sandbox.preparation import plain_job, python_for, with_hosts, words_of
 from skillcue.sandbox.process import OUTPUT_BYTES, run_job
-from skillcue.sandbox.secrets import Secrets, project_secrets
+from skillcue.sandbox.secrets import Secrets, project_secrets, saved_secrets
 from skillcue.sandbox.workspace import Workspace
 from skillcue.settings import Settings
 from skillcue.support.redaction import SHORT, Masker, ambient_secrets, forms_of, to_bytes
@@ -275,7 +274,8 @@ class Sandbox:
         with self._lock:
             programs = tuple(sorted({name for entry in self._skills.values() for name in entry.needs_programs}))
             secrets, workspace = self._known_secrets(), self._workspace.path
-        secrets.record({name: value for name, value in self._exposed_secrets().items() if name not in os.environ})
+        for variables in saved_secrets(self.settings.project) if self._exposes_project else ():
+            secrets.record(variables)
         copies = (self._copies.root,) if contents else ()
         if not (skill and skill.folder):
             return plain_job(self.settings, words, workspace, programs).plus(copies, {}), None
@@ -291,17 +291,18 @@ class Sandbox:
         job = with_hosts(job, () if self.unconfined else access.granted.hosts)
         return job.plus(copies, access.variables | {"SKILL_DIR": copy, "CLAUDE_SKILL_DIR": copy}), access
 
-    def _exposed_secrets(self) -> dict[str, str]:
-        """The user's own, where commands can read the project's .env without any grant."""
-        if self.unconfined or self.settings.project.resolve().is_relative_to(self._workspace.path):
-            return ambient_secrets(user_variables(self.settings))
-        return {}
+    @property
+    def _exposes_project(self) -> bool:
+        """Whether commands can read the project's .env without any grant."""
+        return self.unconfined or self.settings.project.resolve().is_relative_to(self._workspace.path)
 
     @functools.cached_property
     def _secrets(self) -> Secrets:
         secrets = Secrets(self._workspace)
-        secrets.add(self._exposed_secrets())
-        for variables in project_secrets(self.settings, self.user) if self._workspace.predates_records else ():
+        known = [ambient_secrets(os.environ), *saved_secrets(self.settings.project)] if self._exposes_project else []
+        if self._workspace.predates_records:
+            known += project_secrets(self.settings, self.user)
+        for variables in known:
             secrets.add(variables)
         return secrets
 

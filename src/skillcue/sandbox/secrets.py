@@ -6,6 +6,7 @@ the workspace, and so are shared by every conversation and process that uses it.
 
 import contextlib
 import hashlib
+import io
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,16 +14,17 @@ from pathlib import Path
 
 import msgspec
 
+from skillcue.catalog.contents import holds_variables
 from skillcue.catalog.requirements import user_variables
-from skillcue.errors import SkillcueError, UnavailableError
+from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox.first_use import secret_answers
 from skillcue.sandbox.grants import all_grants
 from skillcue.sandbox.process import Capture
 from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.sandbox.workspace import Workspace
 from skillcue.settings import Settings
-from skillcue.support.files import MEGABYTE
-from skillcue.support.redaction import SHORT, Masker, forms_of, label_of, secret_variables, to_bytes
+from skillcue.support.files import MEGABYTE, read_text
+from skillcue.support.redaction import SHORT, Masker, ambient_secrets, forms_of, label_of, secret_variables, to_bytes
 
 _SUFFIX = ".secret.json"
 # A fixed random number for each byte. Their sum over a window can be had for every position of a text at once.
@@ -127,6 +129,17 @@ def project_secrets(settings: Settings, user: str) -> Iterator[dict[str, str]]:
         granted = secret_variables({name: variables[name] for name in names & variables.keys()})
         for secrets in (granted, *secret_answers(settings, user)):
             yield {name: value for name, value in secrets.items() if len(value) > SHORT}
+
+
+def saved_secrets(folder: Path) -> Iterator[dict[str, str]]:
+    """The secrets in each of a folder's `.env`, `.env.local`, `.envrc` and the like."""
+    import dotenv.parser  # `dotenv_values` would log each line of shell in an .envrc.
+
+    for path in folder.glob("*"):
+        if holds_variables(path.name) and path.is_file():
+            with contextlib.suppress(UsageError):  # One that is unreadable or binary has nothing to recognise.
+                saved = dotenv.parser.parse_stream(io.StringIO(read_text(path, MEGABYTE)))
+                yield ambient_secrets({line.key: line.value for line in saved if line.key and line.value})
 
 
 def _digest(form: bytes) -> str:
