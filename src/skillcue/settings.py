@@ -1,9 +1,11 @@
 """The user's settings and standard folders."""
 
+import contextlib
 import dataclasses
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +13,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from skillcue.errors import UsageError
-from skillcue.support.files import MEGABYTE, read_text
+from skillcue.support.files import MEGABYTE, read_bytes, read_text
+from skillcue.support.text import closest
 
 SETTINGS_FILE = "skillcue.toml"
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
@@ -42,7 +45,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str = ""
 
     def __post_init__(self) -> None:
-        if not self.keywords and not self.pattern:
+        if not any(map(str.strip, self.keywords)) and not self.pattern:
             raise UsageError(f"the rule for {self.skill} needs keywords or a pattern")
         try:
             re.compile(self.pattern or "")
@@ -112,7 +115,9 @@ class Settings:
     project: Path = field(default_factory=Path.cwd)
     home: Path = field(default_factory=_home)
     ignored: tuple[str, ...] = ()
-    """One line for each key that the working folder's file was not trusted to set."""
+    """One line for each key, file or variable that was found but does not count."""
+    origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The file that each setting came from."""
 
     @property
     def cache(self) -> Path:
@@ -131,13 +136,18 @@ class Settings:
         return (*(self.project / name for name in ("skills", *shared)), *(Path.home() / name for name in shared))
 
 
-_KEYS = [item.name for item in dataclasses.fields(Settings) if item.name not in ("project", "home", "ignored")]
+_NOT_KEYS = ("project", "home", "ignored", "origins")
+_KEYS = [item.name for item in dataclasses.fields(Settings) if item.name not in _NOT_KEYS]
 _VARIABLES = {
     "model": "SKILLCUE_MODEL",
     "sandbox": "SKILLCUE_SANDBOX",
     "database": "SKILLCUE_DATABASE",
     "project_id": "SKILLCUE_PROJECT_ID",
 }
+_OTHER_VARIABLES = ("home", "config", "api_key", "encoder_key", "token", "python")
+_NEAR_NAME = re.compile(
+    r"\.?skil+s?[-_]?(?:cue|que)(?:rc)?\.(?:toml|tml|ya?ml|json|ini|cfg|conf)(?:\.txt|\.toml)?", re.I
+)
 
 
 def load_settings(config: str | Path | None = None, *, project: Path | None = None) -> Settings:
@@ -147,46 +157,82 @@ def load_settings(config: str | Path | None = None, *, project: Path | None = No
     """
     project, home = project or Path.cwd(), _home()
     config = config or os.environ.get("SKILLCUE_CONFIG")
-    values = _read(home / SETTINGS_FILE) if os.path.isfile(home / SETTINGS_FILE) else {}
-    ignored: list[str] = []
-    if config:
-        values |= _read(Path(config).absolute())
-    elif os.path.isfile(found := project / SETTINGS_FILE):
-        for key, value in _read(found).items():
-            if key in TRUSTED_KEYS or (key == "encoder" and ":" in value):
-                ignored.append(f"{found}: `{key}` is ignored until you trust this file. Pass --config {SETTINGS_FILE}")
+    own = Path(config).absolute() if config else project / SETTINGS_FILE
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    ignored = [*_near_names(home), *_unread_variables()]
+    if not config:
+        ignored += [*_near_names(project), *_misplaced(project)]
+    for file, trusted in ((home / SETTINGS_FILE, True), (own, bool(config))):
+        found = _read(file, ignored) if os.path.lexists(file) or (config and file == own) else {}
+        for key, value in found.items():
+            if not trusted and (key in TRUSTED_KEYS or (key == "encoder" and ":" in value)):
+                ignored.append(f"{file}: `{key}` is ignored until you trust this file. Pass --config {SETTINGS_FILE}")
             else:
-                values[key] = value
+                values[key], origins[key] = value, str(file)
     for key, variable in _VARIABLES.items():
         if value := os.environ.get(variable):
-            values |= _checked({key: value}, variable)
-    return Settings(**values, project=project, home=home, ignored=tuple(ignored))
+            values |= _checked({key: value}, variable, ignored)
+    return Settings(**values, project=project, home=home, ignored=tuple(dict.fromkeys(ignored)), origins=origins)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _near_names(folder: Path) -> Iterator[str]:
+    try:
+        names = sorted(filter(_NEAR_NAME.fullmatch, os.listdir(folder)))
+    except OSError:
+        return
+    for name in names:
+        # Where the file system ignores letter case, Skillcue.toml is the settings file.
+        if name.lower() != SETTINGS_FILE or not os.path.exists(folder / SETTINGS_FILE):
+            yield f"{folder / name} is not read. If it holds settings, save them as {SETTINGS_FILE}."
+
+
+def _misplaced(project: Path) -> Iterator[str]:
+    with contextlib.suppress(UsageError):
+        if b"[tool.skillcue" in read_bytes(project / "pyproject.toml", MEGABYTE):
+            yield f"{project / 'pyproject.toml'}: [tool.skillcue] is not read. Move its keys to {SETTINGS_FILE}."
+    files = (folder / SETTINGS_FILE for folder in (project, *project.parents))
+    nearest = next(filter(os.path.isfile, files), None)
+    if nearest and nearest.parent not in (project, _home()):
+        yield f"{nearest} is not read from this folder. Run the command there, or pass it with --config."
+
+
+def _unread_variables() -> Iterator[str]:
+    known = (*_VARIABLES, *_OTHER_VARIABLES)
+    for variable in [name for name in os.environ if name.startswith("SKILLCUE_")]:
+        key = variable.removeprefix("SKILLCUE_").lower()
+        if key in known:
+            continue
+        if key in _KEYS:
+            yield f"{variable} is not read. Set `{key}` in {SETTINGS_FILE}."
+        elif close := closest(key, known, 0.75):
+            yield f"{variable} is not read. Did you mean SKILLCUE_{close.upper()}?"
+
+
+def _read(path: Path, ignored: list[str]) -> dict[str, Any]:
     import tomllib
 
     try:
-        values = _checked(tomllib.loads(read_text(path, MEGABYTE)), str(path))
+        values = _checked(tomllib.loads(read_text(path, MEGABYTE)), str(path), ignored)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path}: it is not valid TOML: {error}.") from error
     for key in ("skills", "cases"):
         if key in values:
-            values[key] = tuple(str(path.parent / os.path.expanduser(name)) for name in values[key])
+            values[key] = tuple(os.path.normpath(path.parent / os.path.expanduser(name)) for name in values[key])
     return values
 
 
-def _checked(raw: dict[str, Any], source: str) -> dict[str, Any]:
+def _checked(raw: dict[str, Any], source: str, ignored: list[str]) -> dict[str, Any]:
     kinds = {item.name: item.type for item in dataclasses.fields(Settings)}
     values = {}
     for written, value in raw.items():
         key = written.replace("-", "_")
         if key not in _KEYS:
-            import difflib
-
-            close = difflib.get_close_matches(key, _KEYS, n=1)
-            hint = f"Did you mean `{close[0]}`?" if close else f"The settings are: {', '.join(_KEYS)}."
+            close = closest(key, _KEYS)
+            hint = f"Did you mean `{close}`?" if close else f"The settings are: {', '.join(_KEYS)}."
             raise UsageError(f"{source}: `{written}` is not a setting. {hint}")
+        if key in values:
+            ignored.append(f"{source}: `{key}` is given twice, and the later one counts. Keep one.")
         if isinstance(value, str) and kinds[key] == tuple[str, ...]:
             value = [value]
         try:

@@ -71,5 +71,6 @@ def test_a_number_in_quotes_and_a_default_that_does_not_fit_are_pointed_out(writ
 def test_a_misnamed_approval_key_still_guards_the_skill(write_manifest):
     write_manifest(requires_approval=True, time_out=5)
     catalog = Catalog("skills")
-    assert call_options(catalog.get("demo").options).needs_approval
+    options = call_options(catalog.get("demo").options)
+    assert (options.needs_approval, options.timeout) == (True, 5)
     assert [found.code for found in catalog.diagnostics] == ["unknown-key"] * 2

@@ -7,11 +7,17 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from skillcue.catalog.case import Case, Check, CheckKind
+from skillcue.catalog.keys import flag_of, match_key
+from skillcue.support.text import closest
 
 REQUEST_KEYS = ("request", "prompt", "question", "task", "query", "text")
 _SKILL_KEYS = ("expect", "forbid", "none")
+_OTHER_SKILL_KEYS = ("should_trigger", "expected_skill")
+VERDICT_KEYS = (*_SKILL_KEYS, *_OTHER_SKILL_KEYS)
 _OWN_KEYS = (*REQUEST_KEYS, *_SKILL_KEYS, "acceptable", "history", "name", "id")
 _TASK_KEYS = ("arguments", "reads", "files", "answer", "makes", "rubric")
+CASE_KEYS = (*_OWN_KEYS, *_TASK_KEYS, *_OTHER_SKILL_KEYS, "acceptable_skills", "expected_output")
+_OTHER_TOOLS_KEYS = ("expected", "expected_script", "expected_files", "expected_tool")
 _OWN_CHECKS: tuple[CheckKind, ...] = ("contains", "lacks", "matches", "never_matches")
 _OTHER_CHECKS: dict[str, CheckKind] = {
     "contains": "contains",
@@ -20,7 +26,6 @@ _OTHER_CHECKS: dict[str, CheckKind] = {
     "contains_pattern": "matches",
     "not_contains_pattern": "never_matches",
 }
-_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 class BadCase(Exception):
@@ -29,16 +34,21 @@ class BadCase(Exception):
 
 def read_case(raw: Any, owner: str, folder: str) -> Case:
     """`owner` is the skill that the file speaks of, if any, and `folder` is where the file lies."""
-    if isinstance(raw, str) or (isinstance(raw, dict) and len(raw) == 1 and _is_prose(next(iter(raw)))):
+    if is_plain_request(raw):
         raw = {"request": _text(raw, "request")}
     if not isinstance(raw, dict):
         raise BadCase("a case must be a request, or a mapping with `request` in it.")
-    raw = {usual_key(key): value for key, value in raw.items()}
+    raw = _usual_keys(raw)
     key = next((key for key in REQUEST_KEYS if raw.get(key) is not None), None)
     request = _text(raw[key], key) if key else ""
-    ours = key in ("request", None) or any(name in raw for name in _SKILL_KEYS)
-    if ours and (key or not any(name in raw for name in ("id", "should_trigger", "expected_skill"))):
+    ours = _is_ours(raw, key)
+    if ours:
         _refuse_unknown(raw, (*_OWN_KEYS, *_TASK_KEYS))
+        if others := [name for name in REQUEST_KEYS if name != key and raw.get(name) is not None]:
+            raise BadCase(f"the case has both `{key}` and `{others[0]}`. Keep one of them.")
+    else:  # Other tools have keys of their own, but a misspelt verdict would turn a case into its opposite.
+        misspelt = [name for name in raw if name not in _OTHER_TOOLS_KEYS and match_key(name, VERDICT_KEYS)[0]]
+        _refuse_unknown(misspelt, VERDICT_KEYS)
     if not request:
         raise BadCase("the case has no request. Add `request:` with the user's words.")
     case = Case(
@@ -55,7 +65,25 @@ def read_case(raw: Any, owner: str, folder: str) -> Case:
 
 
 def usual_key(key: object) -> str:
-    return str(key).strip().lower().replace("-", "_")
+    return re.sub(r"[- ]", "_", str(key).strip().lower())
+
+
+def _usual_keys(raw: Mapping[Any, Any]) -> dict[str, Any]:
+    usual: dict[str, Any] = {}
+    for key, value in raw.items():
+        if usual.setdefault(usual_key(key), value) != value:
+            raise BadCase(f"`{usual_key(key)}` is given twice, in two spellings. Keep one.")
+    return usual
+
+
+def _is_ours(raw: Mapping[str, Any], request_key: str | None) -> bool:
+    if request_key is None:
+        return raw.keys().isdisjoint(("id", *_OTHER_SKILL_KEYS))
+    if not raw.keys().isdisjoint(_SKILL_KEYS):
+        return True
+    if request_key == "request":
+        return not raw.keys() <= {"request", "id", "name", "files", *_OTHER_SKILL_KEYS}
+    return request_key == "prompt" and raw.keys() <= {*_OWN_KEYS, *_TASK_KEYS}
 
 
 def _own_case(case: Case, raw: Mapping[str, Any], owner: str) -> Case:
@@ -88,7 +116,7 @@ def _own_case(case: Case, raw: Mapping[str, Any], owner: str) -> Case:
 
 def _own_checks(wanted: Any, file: str) -> list[Check]:
     kinds = wanted if isinstance(wanted, dict) else {"contains": wanted}
-    kinds = {usual_key(key): value for key, value in kinds.items()}
+    kinds = _usual_keys(kinds)
     _refuse_unknown(kinds, _OWN_CHECKS)
     if isinstance(wanted, dict) and (empty := next((kind for kind in kinds if not _listed(kinds[kind])), None)):
         raise BadCase(f"`{empty}` is empty, so it would check nothing. Give it some text, or remove it.")
@@ -141,20 +169,22 @@ def _check(kind: CheckKind, value: str, file: str) -> Check:
     return Check(kind, value, file)
 
 
-def _refuse_unknown(raw: Mapping[str, Any], known: Collection[str]) -> None:
-    for key in raw:
+def _refuse_unknown(keys: Collection[str], known: Collection[str]) -> None:
+    for key in keys:
         if key not in known:
-            import difflib
-
             offered = [name for name in known if name not in (*REQUEST_KEYS[1:], "id")]
-            close = difflib.get_close_matches(key, offered, n=1)
-            hint = f"Did you mean `{close[0]}`?" if close else f"The keys are: {', '.join(offered)}."
+            close = closest(key, offered)
+            hint = f"Did you mean `{close}`?" if close else f"The keys are: {', '.join(offered)}."
             raise BadCase(f"`{key}` is not a key here. {hint}")
 
 
-def _is_prose(key: object) -> bool:
-    """Whether YAML took the start of a sentence for a key, as in `- Translate this: hello`."""
-    return isinstance(key, str) and (" " in key or not key.isascii())
+def is_plain_request(raw: Any) -> bool:
+    """Whether a case is only text, even if YAML took its start for a key, as in `- Translate this: hello`."""
+    return isinstance(raw, str) or (isinstance(raw, dict) and len(raw) == 1 and is_prose(next(iter(raw))))
+
+
+def is_prose(value: object) -> bool:
+    return isinstance(value, str) and (" " in value or not value.isascii())
 
 
 def _listed(value: Any) -> list[Any]:
@@ -178,13 +208,13 @@ def _texts(raw: Mapping[str, Any], key: str) -> tuple[str, ...]:
 
 
 def _names(raw: Mapping[str, Any], key: str) -> tuple[str, ...]:
-    return tuple(name.strip() for text in _texts(raw, key) for name in re.split("[,，]", text) if name.strip())
+    return tuple(name.strip() for text in _texts(raw, key) for name in re.split("[,，;、\n]", text) if name.strip())
 
 
 def _flag(raw: Mapping[str, Any], key: str) -> bool | None:
     if raw.get(key) is None:
         return None
-    if (flag := _FLAGS.get(str(raw[key]).strip().lower())) is None:
+    if (flag := flag_of(raw[key])) is None:
         raise BadCase(f"`{key}` is `{raw[key]}`. Write true or false.")
     return flag
 

@@ -16,6 +16,7 @@ _DEEP = re.compile(rf"(?:[\[{{]\s*){{{limits.NESTING}}}")
 _FENCE = re.compile(r"(?m)^```\w* *$")
 _REST_AFTER_HASH = re.compile(r"[^\S\n]+#[^\s#].*")
 _COLON_IN_VALUE = re.compile(r"""(?m)^( *(?:- +)?\w+: +)([^\s"'\[{|>&#][^\n]*?:(?: [^\n]*)?|[`@%*][^\n]*)$""")
+_STRUCTURED = re.compile(r"\A\s*(?:\{|\[\s*[{\"])|^[ -]*(?:cases|request|prompt):", re.MULTILINE)
 _LOOSE_KEY = re.compile(
     r"(?m)^( *(?:- +)?(?:cases|request|prompt|history|expect|forbid|none|acceptable|reads|files|answer|rubric))"
     r"(?:： *|:(?=\S))"
@@ -28,13 +29,19 @@ class Located(dict[str, Any]):
     line = 1
 
 
+def tidied(text: str) -> str:
+    """The text without what pasting it from a chat or a web page adds. The lines stay, so that their numbers hold."""
+    text = text.replace("\xa0", " ").rstrip("\x1a")
+    return _FENCE.sub("", text) if text.lstrip().startswith("```") else text
+
+
 def parse_values(path: str, text: str) -> tuple[Any, list[Finding]]:
     """The file's value, or None if it is empty. YAML scalars stay text, so `1.10` and `no` are kept as typed."""
-    text = text.replace("\xa0", " ")
-    if text.lstrip().startswith("```"):  # Pasted from a chat. The lines stay, so that their numbers hold.
-        text = _FENCE.sub("", text)
     if not text.strip():
         return None, []
+    if path.lower().endswith(".txt") and not _STRUCTURED.search(text):
+        requests = [re.sub(r"^(?:[-*•]|\d+[.)]) +", "", line.strip()) for line in text.split("\n")]
+        return [request for request in requests if request and not request.startswith("#")], []
     if path.lower().endswith(".jsonl") and not text.lstrip().startswith("["):
         lines = enumerate(map(str.strip, text.split("\n")), 1)
         return [_json_line(path, line, number) for number, line in lines if line and line[0] not in "#/"], []

@@ -7,10 +7,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from skillcue.catalog.case import Case, Check
-from skillcue.catalog.case_formats import REQUEST_KEYS, BadCase, read_case, usual_key
-from skillcue.catalog.case_syntax import Located, parse_values
+from skillcue.catalog.case_files import READABLE_SUFFIXES, is_certain, is_likely, is_negative
+from skillcue.catalog.case_formats import (
+    REQUEST_KEYS,
+    VERDICT_KEYS,
+    BadCase,
+    is_plain_request,
+    is_prose,
+    read_case,
+    usual_key,
+)
+from skillcue.catalog.case_syntax import Located, parse_values, tidied
+from skillcue.catalog.case_tables import is_table, parse_table
 from skillcue.catalog.catalog import Catalog, UnknownSkillError
-from skillcue.catalog.contents import TRIGGER_TESTS
 from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.errors import UsageError
@@ -24,10 +33,11 @@ CASES_FILE = "evals/cases.yaml"
 FORMAT_VERSION = 1
 FILE_BYTES = 16 * MEGABYTE
 _CACHED_FROM = 20  # files; fewer are read about as fast as the cache is
-_CASE_FILE_NAMES = ("cases.yaml", "cases.yml", "evals.json", "queries.json", TRIGGER_TESTS)
 _LIST_KEYS = ("cases", "evals", "queries")
+_LOOSE_LIST_KEYS = ("requests", "prompts", "tests", "test_cases")
 _TRIGGER_KEYS = {"should_trigger_prompts": True, "should_not_trigger_prompts": False}
 _REQUEST_KEY = re.compile(rf"""\b(?:{"|".join(REQUEST_KEYS[:-1])})["']?\s*:""")
+_UNSURE = "If it holds cases, put `cases` in its name or give each an `expect`. If it is an input, name it in `files`."
 
 
 def read_cases(catalog: Catalog) -> tuple[list[Case], list[Finding]]:
@@ -40,17 +50,24 @@ def read_cases(catalog: Catalog) -> tuple[list[Case], list[Finding]]:
     kept = read_cached(file, tuple[str, list[Case], list[Finding]]) if len(paths) >= _CACHED_FROM else None
     if kept and kept[0] == version:
         return kept[1:]
-    cases, findings = [], []
-    for path in paths:
-        found, problems = read_case_file(path, catalog, owners.get(path))
-        cases += found
-        findings += problems
+    by_path = {path: read_case_file(path, catalog, owners.get(path)) for path in paths}
+    inputs = {file for found, _ in by_path.values() for case in found for file in _inputs(case)}
+    wanted = [read for path, read in by_path.items() if path not in inputs or path in catalog.settings.cases]
+    cases = [case for found, _ in wanted for case in found]
+    findings = [finding for _, problems in wanted for finding in problems]
     # The version does not cover sub-skills, so cases that name one are read afresh each time.
     named = {id for case in cases for id in (*case.expect, *case.forbid, *case.acceptable)}
     lost = any(finding.code == "unknown-skill" and "/" in finding.message for finding in findings)
     if len(paths) >= _CACHED_FROM and not lost and all(id in catalog for id in named):
         write_cached(file, (version, cases, findings))
     return cases, findings
+
+
+def _inputs(case: Case) -> set[str]:
+    """Where a case's inputs may lie. Some tools count them from the skill's folder, and not from the case file's."""
+    folder = os.path.dirname(case.path)
+    above = (os.path.normpath(os.path.join(folder, "..", os.path.relpath(file, folder))) for file in case.files)
+    return {*case.files, *above} - {case.path}
 
 
 def _version(catalog: Catalog) -> str:
@@ -64,21 +81,27 @@ def _version(catalog: Catalog) -> str:
 def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> tuple[list[Case], list[Finding]]:
     """The cases in one file. A case that names no skill is about `owner`."""
     # evals/ also holds inputs and other tools' settings, so only a file that is surely meant as cases is an error.
-    meant = os.path.basename(path).lower() in _CASE_FILE_NAMES or path in catalog.settings.cases
-    text = ""
+    certain = is_certain(path) or path in catalog.settings.cases
+    likely, text = certain or is_likely(path), ""
     try:
-        text = unix_lines(decode(read_bytes(path, FILE_BYTES)))
-        value, findings = parse_values(path, text)
-        subject, items = _case_list(value, meant)
+        if is_certain(path) and not path.lower().endswith((*READABLE_SUFFIXES, "cases")):
+            raise Unreadable("not-cases", "cases cannot be read from this kind of file. Save it as CSV or YAML.")
+        text = tidied(unix_lines(decode(read_bytes(path, FILE_BYTES))))
+        table = is_table(path, text)
+        value, findings = parse_table(path, text) if table else parse_values(path, text)
+        subject, items = _case_list(value, likely)
+        folder = os.path.basename(os.path.dirname(path))
+        subject = owner.name if owner else subject or (folder if folder in catalog and folder != "evals" else "")
+        _check_verdicts(path, items, subject, likely=likely, table=table)
     except UsageError as error:
-        return [], [Finding(path, 1, "error" if meant else "note", "unreadable-file", f"{error}.")]
+        return [], [Finding(path, 1, "error" if likely else "note", "unreadable-file", f"{error}.")]
     except Unreadable as error:
-        serious = meant or (error.code != "not-cases" and _REQUEST_KEY.search(text))
-        return [], [dataclasses.replace(error.finding(path), severity="error" if serious else "note")]
+        suspect = likely or bool(_REQUEST_KEY.search(text))
+        return [], [_file_finding(path, error, certain=certain, suspect=suspect)]
     cases = []
     for raw, line in zip(items, _lines(items, text), strict=True):
         try:
-            case = read_case(raw, owner.name if owner else subject, os.path.dirname(path))
+            case = read_case(raw, subject, os.path.dirname(path))
             case = dataclasses.replace(case, path=path, line=line, owner=owner.id if owner else "")
             cases.append(_resolved(case, catalog, owner, findings))
         except BadCase as error:
@@ -90,27 +113,65 @@ def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> t
     return cases, findings
 
 
+def _file_finding(path: str, error: Unreadable, *, certain: bool, suspect: bool) -> Finding:
+    """An error if cases are surely lost, a warning if they may be, and otherwise a note."""
+    if certain or (suspect and error.code not in ("not-cases", "file-name")):
+        return error.finding(path)
+    if suspect or error.code in ("file-name", "unknown-key"):
+        return Finding(path, error.line, "warning", "file-name", str(error))
+    return Finding(path, error.line, "note", error.code, str(error))
+
+
 class _SwitchedOff(Exception):
     """The case expects a skill that the user has disabled."""
 
 
-def _case_list(value: Any, meant: bool) -> tuple[str, list[Any]]:
+def _case_list(value: Any, likely: bool) -> tuple[str, list[Any]]:
     """The skill that a file says it is about, and its cases as they were written."""
     if value is None:
         return "", []
     top = {usual_key(key): item for key, item in value.items()} if isinstance(value, dict) else {}
     subject = str(top.get("skill_name") or top.get("skill") or "")
-    if any(key in top for key in _TRIGGER_KEYS):
-        return subject, [_marked(item, flag) for key, flag in _TRIGGER_KEYS.items() for item in _list_at(top, key)]
-    key = next((key for key in _LIST_KEYS if key in top), None)
-    items = _list_at(top, key) if key else value if isinstance(value, list) else [value]
-    if not any(map(_has_request, items)) and items and not (meant and (key or isinstance(value, list))):
-        message = "it holds no cases in a known format. Cases are a list of mappings, each with a `request`."
-        raise Unreadable("not-cases", message)
-    ours = any(isinstance(item, dict) and "request" in item for item in items)
+    keys = [key for key in (*_TRIGGER_KEYS, *_LIST_KEYS) if key in top]
+    keys = keys or [key for key in _LOOSE_LIST_KEYS if likely and isinstance(top.get(key), list)]
+    if keys:
+        items = [_marked(item, key) for key in keys for item in _list_at(top, key)]
+    else:
+        items = value if isinstance(value, list) else [value]
+    if items and not any(map(_has_request, items)):
+        if not (keys or isinstance(value, list)) or not any(map(is_plain_request, items)):
+            message = "it holds no cases in a known format. Cases are a list of mappings, each with a `request`."
+            raise Unreadable("not-cases", message)
+        if not likely and "cases" not in keys:
+            raise _doubt(f"it was not read as cases, since its name does not say that it holds any. {_UNSURE}")
+    ours = any(isinstance(item, str) or (isinstance(item, dict) and "request" in item) for item in items)
     if ours and str(top.get("version", "")).isdecimal() and float(top["version"]) > FORMAT_VERSION:
         raise Unreadable("newer-format", f"it is in format {top['version']}, from a later release. Upgrade skillcue.")
+    for key in [key for key in top if keys and key not in keys]:
+        rest = top[key] if isinstance(top[key], list) else []
+        if any(map(_has_request, rest)) or (ours and (key in VERDICT_KEYS or any(map(is_prose, rest)))):
+            message = f"`{key}` beside `{keys[0]}` would not be read. Move what it holds into the cases."
+            raise Unreadable("unknown-key", message)
     return subject, items
+
+
+def _check_verdicts(path: str, items: list[Any], subject: str, *, likely: bool, table: bool) -> None:
+    """Where no case says what should load, the file's name and place must make that clear."""
+    keys = {usual_key(key) for item in items if isinstance(item, dict) for key in item}
+    if not items or not keys.isdisjoint(VERDICT_KEYS):
+        return
+    if not subject and likely:
+        message = "its cases do not say which skill should load. Add `expect`, or move it into a skill's evals/."
+        raise Unreadable("unreadable-file", message)
+    if not subject or (table and not likely):
+        raise _doubt(f"it was not read as cases, since it does not say which skill should load. {_UNSURE}")
+    if is_negative(path) and (table or not any(map(_has_request, items))):
+        raise _doubt("it was not read, since its name suggests that the skill must not load. Add `forbid` to each.")
+
+
+def _doubt(message: str) -> Unreadable:
+    """The file may hold cases or an input, and only its author can tell."""
+    return Unreadable("file-name", message)
 
 
 def _list_at(top: dict[str, Any], key: str) -> list[Any]:
@@ -120,11 +181,13 @@ def _list_at(top: dict[str, Any], key: str) -> list[Any]:
     return items
 
 
-def _marked(item: Any, should_trigger: bool) -> Any:
-    if isinstance(item, dict):
-        item["should_trigger"] = should_trigger
+def _marked(item: Any, key: str) -> Any:
+    """A case from one of waza's two lists, with the verdict that its list stands for."""
+    if key not in _TRIGGER_KEYS:
         return item
-    return {"prompt": item, "should_trigger": should_trigger}
+    marked = item if isinstance(item, dict) else {"prompt": item}
+    marked["should_trigger"] = _TRIGGER_KEYS[key]
+    return marked
 
 
 def _has_request(item: Any) -> bool:

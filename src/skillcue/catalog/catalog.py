@@ -1,10 +1,12 @@
 """The catalog: every skill that an agent can use, and the reason for each one that it cannot."""
 
 import copy
+import dataclasses
 import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from skillcue.catalog.entry import Entry
@@ -12,6 +14,7 @@ from skillcue.catalog.finding import Finding
 from skillcue.catalog.gather import Gathered, LeftOut, gather
 from skillcue.catalog.languages import for_request
 from skillcue.catalog.sub_skills import read_sub_skills
+from skillcue.catalog.unused_settings import unused_settings
 from skillcue.errors import SkillError, UsageError
 from skillcue.settings import Settings, load_settings
 from skillcue.support.cache import digest_of
@@ -33,9 +36,11 @@ class Catalog:
     """
 
     def __init__(self, *sources: Any, settings: Settings | None = None, standard: bool | None = None) -> None:
-        self.settings = settings or load_settings()
+        self.settings = self._given_settings = settings or _load_settings_aloud()
         self._sources, self._standard = sources, not sources if standard is None else standard
         named = self.settings.skills if self._standard else ()
+        if named:
+            self.settings = _with_project_cases(self.settings)
         self._hold(gather((*named, *sources), self.settings, standard=self._standard and not named))
 
     def _hold(self, gathered: Gathered) -> None:
@@ -46,7 +51,7 @@ class Catalog:
 
     def reread(self) -> "Catalog":
         """The same sources, as they are on disk now."""
-        return Catalog(*self._sources, settings=self.settings, standard=self._standard)
+        return Catalog(*self._sources, settings=self._given_settings, standard=self._standard)
 
     def with_skills(self, skills: Iterable[Entry], findings: Iterable[Finding] = ()) -> "Catalog":
         """This catalog's settings and library-wide cases around other skills, for asking "what if?"."""
@@ -97,7 +102,7 @@ class Catalog:
 
     @functools.cached_property
     def diagnostics(self) -> tuple[Finding, ...]:
-        """Every skip, repair, shadowing, name clash and broken dependency."""
+        """Every skip, repair, shadowing, name clash, broken dependency and setting that does nothing."""
         findings = list(self._gathered.findings)
         sound: dict[str, Entry] = {}
         for entry in self.skills:
@@ -106,11 +111,7 @@ class Catalog:
                     self._add_with_dependencies(entry, sound)
             except DependencyError as error:
                 findings.append(Finding(entry.path or entry.id, entry.depends_line, "error", "dependency", str(error)))
-        for name in self.settings.pinned:
-            if name not in self and not self.named(name):
-                message = f"`{name}` is pinned, but no skill has that name.{self._suggestion(name)}"
-                findings.append(Finding("skillcue.toml", 1, "warning", "unknown-skill", message))
-        return tuple(findings)
+        return (*findings, *(finding for _, finding in unused_settings(self)))
 
     def named(self, name: str) -> list[Entry]:
         """The skills with this name, whatever its letter case. There are several only after a name clash."""
@@ -142,7 +143,7 @@ class Catalog:
                 raise UnknownSkillError(f"`{id}` is {left.reason}: {left.detail}")
         if refusal := self.refusal(id):
             raise UnknownSkillError(f"`{id}` could not be read. {refusal.path}:{refusal.line}: {refusal.message}")
-        raise UnknownSkillError(f"No skill is named `{id}`.{self._suggestion(id)}")
+        raise UnknownSkillError(f"No skill is named `{id}`.{self.suggestion(id)}")
 
     def refusal(self, name: str) -> Finding | None:
         """The error that kept out the skill in a folder of this name, if there is one."""
@@ -175,7 +176,7 @@ class Catalog:
             needed = needed or self.find(f"{entry.id}/{name}")
             if needed is None:
                 path = " → ".join([*chain, name])
-                raise DependencyError(f"{path}: `{name}` is not in the catalog.{self._suggestion(name) or ' Add it.'}")
+                raise DependencyError(f"{path}: `{name}` is not in the catalog.{self.suggestion(name) or ' Add it.'}")
             if needed.id in chain:
                 path = " → ".join([*chain, needed.id])
                 raise DependencyError(f"{path}: these depend on each other. Remove one of the links from `depends`.")
@@ -204,8 +205,30 @@ class Catalog:
                 return next((sub for sub in self.sub_skills(parent) if sub.id == id or sub.folder == folder), None)
         return None
 
-    def _suggestion(self, name: str) -> str:
+    def suggestion(self, name: str) -> str:
+        """A sentence that offers the ids which a name may be meant for, if there are any."""
         import difflib
 
-        close = difflib.get_close_matches(name, [entry.id for entry in self.skills if not entry.manual_only], n=3)
+        offered = [entry.id for entry in self.skills if not entry.manual_only]
+        close = [entry.id for entry in self._by_folder.get(name, ()) if not entry.manual_only]
+        close = close or difflib.get_close_matches(name.lower(), offered, n=3)
         return f" Did you mean {' or '.join(f'`{id}`' for id in close)}?" if close else ""
+
+
+def _load_settings_aloud() -> Settings:
+    settings = load_settings()
+    for line in settings.ignored:
+        import logging
+
+        logging.getLogger("skillcue").warning(line)
+    return settings
+
+
+def _with_project_cases(settings: Settings) -> Settings:
+    """A project's own evals/cases.yaml serves its library, whatever that folder is named."""
+    from skillcue.catalog.case_files import case_files_in, is_certain
+
+    if not any(Path(os.path.abspath(folder)).is_relative_to(settings.project) for folder in settings.skills):
+        return settings
+    found = filter(is_certain, case_files_in(os.fspath(settings.project / "evals"), {}))
+    return dataclasses.replace(settings, cases=tuple(dict.fromkeys((*settings.cases, *found))))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from skillcue.catalog.enabled import read_enabled
 from skillcue.catalog.entry import Declared, Entry
 from skillcue.catalog.finding import Finding
+from skillcue.catalog.identity import is_listed
 from skillcue.catalog.languages import in_language
 from skillcue.catalog.root import Root, read_root
 from skillcue.errors import UsageError
@@ -107,7 +108,7 @@ class _Gatherer:
         settings, found = self._settings, self.gathered
         taken = []
         for entry in entries:
-            if settings.disabled and (entry.id in settings.disabled or entry.name in settings.disabled):
+            if is_listed(entry, settings.disabled):
                 self._leave_out(entry, "disabled", "note", "the settings list it under `disabled`. Remove it there.")
             elif winner := self._names.get(entry.name) or found.skills.get(entry.id):
                 where = winner.path or "the program"
@@ -119,7 +120,7 @@ class _Gatherer:
                     detail = f"`{entry.name}` in {where} comes first and serves instead. Rename or remove one of them."
                     self._leave_out(entry, "shadowed", "warning", detail)
             else:
-                if settings.pinned and (entry.id in settings.pinned or entry.name in settings.pinned):
+                if is_listed(entry, settings.pinned):
                     entry = entry.changed(pinned=True)
                 taken.append(in_language(entry, settings.language) if settings.language else entry)
         found.skills |= {entry.id: entry for entry in taken}

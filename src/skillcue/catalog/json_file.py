@@ -10,7 +10,7 @@ from skillcue.catalog.finding import Finding, Unreadable
 def parse_json(path: str, text: str) -> tuple[Any, list[Finding]]:
     """The value, and a warning if comments, trailing commas or single quotes had to be read past."""
     try:
-        return json.loads(text, strict=False), []
+        return json.loads(text, strict=False, object_pairs_hook=_mapping), []
     except json.JSONDecodeError as error:
         import pyjson5
 
@@ -23,3 +23,11 @@ def parse_json(path: str, text: str) -> tuple[Any, list[Finding]]:
         return value, [Finding(path, error.lineno, "warning", "loose-json", message)]
     except (RecursionError, ValueError) as error:
         raise Unreadable("too-deep", "it nests too deeply, or holds a number too long to read. Simplify it.") from error
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) is not value and mapping[key] != value:
+            raise Unreadable("duplicate-key", f"`{key}` is given twice in one object, with different values. Keep one.")
+    return mapping

@@ -34,13 +34,22 @@ def split_tag(folder_name: str) -> tuple[str, str]:
     return folder_name, ""
 
 
-def in_language(entry: Entry, language: str) -> Entry:
-    """The skill in the given language if it has that translation, and otherwise as it is."""
-    wanted = language.lower().replace("_", "-")
+def is_language(tag: str) -> bool:
+    return _usual_tag(tag).partition("-")[0] in _TAGS
+
+
+def translation_in(entry: Entry, language: str) -> Entry | None:
+    """The version of a skill with this language tag, or else with the same language for another region."""
+    wanted = _usual_tag(language)
     choices = (entry, *entry.variants)
     exact = [choice for choice in choices if choice.language == wanted]
     near = [choice for choice in choices if _base(choice) == wanted.partition("-")[0]]
-    return _led_by(next(iter(exact or near), entry), entry)
+    return next(iter(exact or near), None)
+
+
+def in_language(entry: Entry, language: str) -> Entry:
+    """The skill in the given language if it has that translation, and otherwise as it is."""
+    return _led_by(translation_in(entry, language) or entry, entry)
 
 
 def for_request(entry: Entry, request: str) -> Entry:
@@ -56,6 +65,11 @@ def for_request(entry: Entry, request: str) -> Entry:
         asked = _words(request)
         fitting.sort(key=lambda choice: -len(asked & _words(f"{choice.trigger} {choice.read_body()}")))
     return _led_by(fitting[0], entry)
+
+
+def _usual_tag(tag: str) -> str:
+    tag = tag.strip().lower().replace("_", "-")
+    return _COUNTRIES.get(tag, tag)
 
 
 def _base(entry: Entry) -> str:

@@ -8,14 +8,16 @@ from skillcue.catalog.call_options import OPTION_NAMES, call_options
 from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.catalog.json_file import parse_json
+from skillcue.catalog.keys import Given, KeyReader, flag_of, match_key
 from skillcue.catalog.schemas import mend_parameters, mend_returns
-from skillcue.catalog.skill_file import words
 from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of
 from skillcue.support.text import one_line, printable
 
-_OWN_KEYS = ("name", "description", "parameters", "returns", "hosts", "env", "depends", "pinned")
-_USUAL_KEYS = ("version", "author", "license", "tags", "$schema")
+_OPTIONS = (*OPTION_NAMES, "lint-ignore")
+_KEYS = ("returns", "hosts", "env", "depends", "pinned", "disable-model-invocation", "user-invocable", *_OPTIONS)
+_OTHER_KEYS = re.compile(r"name|description|parameters|type|strict|title|version|author|license|tags|(?:[$_]|x-).*")
+_ABOUT_APPROVAL = re.compile("approv|confirm", re.IGNORECASE)
 
 
 def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
@@ -43,7 +45,10 @@ def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
         message = 'there is no description to route on. Add "description": "Load when …"'
         raise Unreadable("description-missing", message, line_of("description"))
 
-    schemas: dict[str, Any] = {"parameters": manifest["parameters"], "returns": manifest.get("returns")}
+    reader = KeyReader(path, line_of)
+    given = reader.group(manifest, _KEYS)
+    given["needs_approval"] += _name_unknown_keys(reader, manifest)
+    schemas: dict[str, Any] = {"parameters": manifest["parameters"], "returns": reader.one(given["returns"])}
     for key, mend in (("parameters", mend_parameters), ("returns", mend_returns)):
         try:
             schemas[key], repairs = mend(schemas[key])
@@ -51,44 +56,46 @@ def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
             raise Unreadable(error.code, str(error), line_of(key)) from error
         findings += [Finding(path, line_of(key), "warning", code, message) for code, message in repairs]
 
-    options = {key: value for key, value in manifest.items() if key not in _OWN_KEYS}
+    options = {
+        key: reader.flag(key, given[key]) if key in ("needs_approval", "idempotent") else reader.one(given[key])
+        for key in _OPTIONS
+        if given[key]
+    }
     try:
         call_options(options)
     except UsageError as error:
         raise Unreadable("option-invalid", str(error), line_of(str(error).split("`")[1])) from error
-    for key, meant in _near_misses(options):
-        message = f"`{key}` is not a key of a manifest. Rename it `{meant}`, if that is what it means."
-        if meant == "needs_approval" and options[key]:  # Running without approval is the worse mistake.
-            options[meant] = True
-            message += " Until then, each call needs approval."
-        findings.append(Finding(path, line_of(key), "warning", "unknown-key", message))
 
     entry = Entry(
         id=one_line(name),
         name=one_line(name),
-        description=printable(description).strip(),
+        description=printable(description).replace("\xa0", " ").strip(),
         kind="function",
         digest=digest_of(text),
         path=path,
-        depends=words(manifest.get("depends")),
-        depends_line=line_of("depends") if "depends" in manifest else 1,
-        pinned=manifest.get("pinned") is True,
-        hosts=words(manifest.get("hosts")),
-        env=words(manifest.get("env")),
+        depends=reader.names(given["depends"]),
+        depends_line=given["depends"][0].line if given["depends"] else 1,
+        manual_only=reader.flag("disable-model-invocation", given["disable-model-invocation"]),
+        user_invocable=reader.flag("user-invocable", given["user-invocable"]),
+        pinned=reader.flag("pinned", given["pinned"]),
+        hosts=reader.names(given["hosts"]),
+        env=reader.names(given["env"]),
         options=options,
         **schemas,
     )
-    return entry, findings
+    return entry, [*findings, *reader.findings]
 
 
-def _near_misses(options: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each key that looks like a slip for one of ours, with that one."""
-    known = (*_OWN_KEYS, *OPTION_NAMES)
-    strangers = [key for key in options if key not in known and key not in _USUAL_KEYS]
-    if not strangers:
-        return []
-    import difflib
-
-    close = {key: difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.75) for key in strangers[:50]}
-    close |= {key: ["needs_approval"] for key in strangers if "approval" in key.lower() and options[key] is True}
-    return [(key, meant[0]) for key, meant in close.items() if meant and meant[0] not in options]
+def _name_unknown_keys(reader: KeyReader, manifest: dict[str, Any]) -> list[Given]:
+    """Warn of the keys that resemble none of ours, and return those that seem to ask for approval."""
+    approvals = []
+    for key, value in manifest.items():
+        if _OTHER_KEYS.fullmatch(key) or match_key(key, _KEYS)[0]:
+            continue
+        line = reader.line_of(key)
+        step = f"It was not read. Correct it, or rename it `x-{key}` to keep it as a note."
+        if _ABOUT_APPROVAL.search(key) and flag_of(value):
+            approvals.append(Given(key, True, line))
+            step = "Each call needs approval, to be safe. Rename it `needs_approval`, if that is what it means."
+        reader.warn(line, "unknown-key", f"`{key}` is not a key of a manifest. {step}")
+    return approvals

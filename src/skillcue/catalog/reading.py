@@ -7,17 +7,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from skillcue.catalog import limits, watch
-from skillcue.catalog.contents import CASE_FOLDERS, TRIGGER_TESTS
+from skillcue.catalog.case_files import case_files_of
+from skillcue.catalog.contents import CASE_FOLDERS
 from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
 from skillcue.catalog.manifest import read_manifest
-from skillcue.catalog.skill_file import read_skill
+from skillcue.catalog.skill_file import POLICY_FILE, read_skill
 from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of
 from skillcue.support.files import read_bytes
 from skillcue.support.text import encoding_of, unix_lines
 
-CASE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 _NOT_IN_TEXT = re.compile("[\0-\x08\x0e-\x19\ufffd]")
 
 
@@ -61,12 +61,15 @@ def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
         usual = "SKILL.md" if entry.kind == "folder" else "manifest.json"
         message = f"it was read, but other hosts look only for {usual}. Rename it."
         findings.append(Finding(path, 1, "warning", "file-name-case", message))
+    if not is_manifest and "manifest.json" in names and "skill.py" in names:
+        message = f"it is not offered as a function, since {main} stands beside it. Give it a folder of its own."
+        findings.append(Finding(os.path.join(folder, "manifest.json"), 1, "note", "file-name", message))
     if not encoding.lower().startswith(("utf", "ascii")):
         message = f"it is not Unicode, so its encoding had to be guessed, as {encoding}. Save it as UTF-8."
         findings.append(Finding(path, 1, "warning", "encoding-guessed", message))
     if any(name not in (main, *CASE_FOLDERS) and os.path.isdir(os.path.join(folder, name)) for name in names):
         entry = dataclasses.replace(entry, has_folders=True)
-    if cases := _case_files(folder, names, watched):
+    if cases := tuple(case_files_of(folder, names, watched)):
         entry = dataclasses.replace(entry, case_files=cases, cases_digest=digest_files(cases, watched))
     return Reading(entry, tuple(findings), watched)
 
@@ -106,20 +109,10 @@ def _read_manifest(path: str, text: str, names: Collection[str]) -> tuple[Entry,
 
 
 def _policy(folder: str, names: Collection[str], watched: dict[str, int]) -> str:
-    path = os.path.join(folder, "agents", "openai.yaml")
+    path = os.path.join(folder, POLICY_FILE)
     if "agents" not in names or not watch.note(path, watched):
         return ""
     try:
         return _text(path, watched)[0]
     except Unreadable as error:
         raise Unreadable(error.code, f"agents/openai.yaml may say that this skill is manual, but {error}") from error
-
-
-def _case_files(folder: str, names: Collection[str], watched: dict[str, int]) -> tuple[str, ...]:
-    found = [os.path.join(folder, TRIGGER_TESTS)] if TRIGGER_TESTS in names else []
-    for name in ("evals", ".reach", "tests"):
-        inner = os.path.join(folder, name)
-        if name in names and watch.note(inner, watched) and os.path.isdir(inner) and os.access(inner, os.R_OK):
-            wanted = (TRIGGER_TESTS,) if name == "tests" else CASE_SUFFIXES
-            found += [os.path.join(inner, file) for file in sorted(os.listdir(inner)) if file.lower().endswith(wanted)]
-    return tuple(found)

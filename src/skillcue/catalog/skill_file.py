@@ -2,28 +2,41 @@
 
 import os
 import re
+from collections import defaultdict
 from typing import Any
 
 from skillcue.catalog import frontmatter, limits
 from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.keys import QUOTES, Given, KeyReader, words
 from skillcue.errors import SkillError
 from skillcue.support.cache import digest_of
 from skillcue.support.files import read_text
 from skillcue.support.text import one_line, printable
 
+__all__ = ["MAX_DESCRIPTION", "POLICY_FILE", "VALID_NAME", "read_body", "read_skill", "words"]
+
 VALID_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 MAX_DESCRIPTION = 1024
+POLICY_FILE = "agents/openai.yaml"
 _HOSTS = ("openclaw", "qwenpaw", "clawdbot")
+_EXTENSIONS = (
+    *("when_to_use", "depends", "disable-model-invocation", "user-invocable"),
+    *("pinned", "argument-hint", "model", "context"),
+)
+"""The keys that may stand at the top level or under `metadata`."""
+_ACCESS = ("hosts", "env")
 
 
 def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Finding]]:
     """Read a SKILL.md's text. `policy` is the text of the `agents/openai.yaml` beside it."""
     document = frontmatter.parse(text)
-    findings = [Finding(path, repair.line, "warning", repair.code, repair.message) for repair in document.repairs]
+    reader = KeyReader(path, lambda key: document.lines.get(key) or document.lines.get("metadata", 1))
+    for repair in document.repairs:
+        reader.warn(repair.line, repair.code, repair.message)
 
     def warn(key: str, code: str, message: str) -> None:
-        findings.append(Finding(path, document.lines.get(key, 1), "warning", code, message))
+        reader.warn(document.lines.get(key, 1), code, message)
 
     fields = document.fields
     name = one_line(_text(fields.get("name"))).strip("“”‘’")
@@ -47,37 +60,11 @@ def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Find
         cause = f"the description has {len(description):,} characters, and other hosts stop at {MAX_DESCRIPTION:,}."
         warn("description", "description-too-long", f"{cause} Shorten it.")
 
-    metadata = _mapping(fields.get("metadata"))
-    requires = [_mapping(place.get("requires")) for place in (metadata, *(_mapping(metadata.get(h)) for h in _HOSTS))]
-
-    def either(key: str) -> Any:
-        """An extension may stand at the top level or under `metadata`, with hyphens or underscores."""
-        spellings = (key, key.replace("-", "_"))
-        return next((place[name] for place in (fields, metadata) for name in spellings if name in place), None)
-
-    model = _text(either("model")).strip()
-    entry = Entry(
-        id=name,
-        name=name,
-        description=description,
-        kind="folder",
-        digest=digest_of(text + policy),
-        path=path,
-        when_to_use=one_line(_text(either("when-to-use"))),
-        depends=words(fields.get("depends"), metadata.get("depends"), *(place.get("skills") for place in requires)),
-        depends_line=document.lines.get("depends") or document.lines.get("metadata", 1),
-        manual_only=_flag(either("disable-model-invocation"), False) or not _allows_implicit(policy),
-        user_invocable=_flag(either("user-invocable"), True),
-        pinned=_flag(either("pinned"), False),
-        argument_hint=_hint(either("argument-hint")),
-        model=model if model not in ("", "inherit") else None,
-        fork=_text(either("context")).strip() == "fork",
-        needs_programs=words(*(place.get("bins") for place in requires)),
-        needs_env=words(*(place.get("env") for place in requires)),
-        hosts=words(metadata.get("hosts")),
-        env=words(metadata.get("env")),
-    )
-    return entry, findings
+    extensions = _extensions(reader, fields, head="\n".join(text.split("\n", document.body_line - 1)[:-1]))
+    implicit, policy_findings = _allows_implicit(os.path.join(os.path.dirname(path), POLICY_FILE), policy)
+    extensions["manual_only"] |= not implicit
+    entry = Entry(name, name, description, "folder", digest_of(text + policy), path, **extensions)
+    return entry, [*reader.findings, *policy_findings]
 
 
 def read_body(path: str) -> str:
@@ -88,15 +75,48 @@ def read_body(path: str) -> str:
         raise SkillError(f"{path}:{error.line}: {error}") from error
 
 
-def words(*values: Any) -> tuple[str, ...]:
-    """The distinct words of lists, or of text that is separated by spaces or commas."""
-    found: list[str] = []
-    for value in values:
-        if isinstance(value, list):
-            found += [one_line(item) for item in value if isinstance(item, str)]
-        elif isinstance(value, str) and value not in ("null", "~"):
-            found += re.split(r"""[\s,，、\[\]"']+""", value)
-    return tuple(dict.fromkeys(filter(None, found)))
+def _extensions(reader: KeyReader, fields: dict[str, Any], head: str) -> dict[str, Any]:
+    """The fields of an entry that come from keys other than the name and the description."""
+    top = reader.group(fields, (*_EXTENSIONS, "metadata"))
+    for key in sorted(fields.keys() & _ACCESS):
+        reader.warn(reader.line_of(key), "unknown-key", f"`{key}` is not read here. Move it under `metadata`.")
+    for one in top["metadata"]:
+        if one.value and not _mapping(one.value):
+            reader.pass_over(one, "`key: text` lines, indented")
+    metadata = _inside(reader, top["metadata"], (*_EXTENSIONS, *_ACCESS, *_HOSTS, "requires"))
+    of_hosts = _inside(reader, [one for host in _HOSTS for one in metadata[host]], ("requires",))
+    requires = _inside(reader, metadata["requires"] + of_hosts["requires"], ("skills", "bins", "env"))
+    given = {key: top[key] + metadata[key] for key in _EXTENSIONS}
+
+    model = reader.text(given["model"]).strip(QUOTES)
+    context = reader.text(given["context"]).strip(QUOTES).lower()
+    if top["context"] and context not in ("", "fork", "inline"):  # Under `metadata` the word has other uses.
+        reader.pass_over(top["context"][0], "`fork`, or remove it")
+    depends = given["depends"] + requires["skills"]
+    return {
+        "when_to_use": reader.text(given["when_to_use"]),
+        "depends": reader.names(depends),
+        "depends_line": depends[0].line if depends else 1,
+        "manual_only": reader.flag("disable-model-invocation", given["disable-model-invocation"], head),
+        "user_invocable": reader.flag("user-invocable", given["user-invocable"], head),
+        "pinned": reader.flag("pinned", given["pinned"]),
+        "argument_hint": _hint(reader.one(given["argument-hint"])),
+        "model": None if model.lower() in ("", "inherit") else model,
+        "fork": context == "fork",
+        "needs_programs": reader.names(requires["bins"]),
+        "needs_env": reader.names(requires["env"]),
+        "hosts": reader.names(metadata["hosts"]),
+        "env": reader.names(metadata["env"]),
+    }
+
+
+def _inside(reader: KeyReader, given: list[Given], known: tuple[str, ...]) -> defaultdict[str, list[Given]]:
+    """What some mappings give for each known key."""
+    found: defaultdict[str, list[Given]] = defaultdict(list)
+    for one in given:
+        for key, values in reader.group(_mapping(one.value), known).items():
+            found[key] += values
+    return found
 
 
 def _text(value: Any) -> str:
@@ -117,16 +137,13 @@ def _mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _flag(value: Any, default: bool) -> bool:
-    word = _text(value).strip().lower()
-    return word in ("true", "yes", "on", "1") if word else default
-
-
-def _allows_implicit(policy: str) -> bool:
+def _allows_implicit(path: str, policy: str) -> tuple[bool, list[Finding]]:
     if not policy:
-        return True
-    fields = frontmatter.parse(f"---\n{policy.strip().removeprefix('---').strip()}\n---").fields
-    return _flag(_mapping(fields.get("policy")).get("allow_implicit_invocation"), True)
+        return True, []
+    document = frontmatter.parse(f"---\n{policy.strip().removeprefix('---').strip()}\n---")
+    reader, key = KeyReader(path, lambda _: document.lines.get("policy", 2) - 1), "allow_implicit_invocation"
+    given = _inside(reader, reader.group(document.fields, ("policy",))["policy"], (key,))
+    return reader.flag(key, given[key], policy), reader.findings
 
 
 def _first_paragraph(body: str) -> str:

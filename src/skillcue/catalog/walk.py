@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from skillcue.catalog import limits, watch
+from skillcue.catalog.case_files import STRAY_NAMES, case_files_in, is_likely
 from skillcue.catalog.contents import CASE_FOLDERS, ENVIRONMENT_MARKERS, TRIGGER_TESTS, is_skipped
 from skillcue.catalog.finding import Finding
-from skillcue.catalog.reading import CASE_SUFFIXES, Reading, main_file, read_folder
+from skillcue.catalog.reading import Reading, main_file, read_folder
 from skillcue.errors import UsageError
 
 
@@ -41,7 +42,7 @@ def walk(root: str, earlier: Mapping[str, Reading]) -> Walk:
             raise UsageError(f"{root} holds more than {limits.FOLDERS:,} folders. Name the ones that hold skills.")
         for item in _visit(folder, depth, earlier.get(folder), found):
             (links if item.is_symlink() else folders).append((item.path, depth + 1))
-    _find_cases_beside(root, found)
+    found.case_files = list(dict.fromkeys([*_outside_skills(found), *_cases_beside(root, found.watched)]))
     return found
 
 
@@ -68,7 +69,8 @@ def _visit(folder: str, depth: int, earlier: Reading | None, found: Walk) -> lis
         return []
     parent = found.readings.get(os.path.dirname(folder))
     of_refused_skill = bool(parent and parent.findings)
-    holds_cases = os.path.basename(folder) in CASE_FOLDERS and not of_refused_skill
+    if os.path.basename(folder).lower() in CASE_FOLDERS and not of_refused_skill:
+        found.case_files += case_files_in(folder, found.watched)
     inner = []
     for name, item in sorted(items.items()):
         if item.is_symlink() and name != main and not watch.note(item.path, found.watched):
@@ -76,7 +78,7 @@ def _visit(folder: str, depth: int, earlier: Reading | None, found: Walk) -> lis
             found.findings.append(Finding(item.path, 1, "warning", "broken-link", message))
         elif name != main and item.is_dir():
             inner.append(item)
-        elif name == TRIGGER_TESTS or (holds_cases and name.lower().endswith(CASE_SUFFIXES)):
+        elif name == TRIGGER_TESTS or (name in STRAY_NAMES and not depth):
             found.case_files.append(item.path)
         elif name.lower() in ("skill.md.txt", "skill.md.md", "skills.md") and not main and depth:
             message = "it is not read as a skill under this name. If it is one, rename it to SKILL.md."
@@ -84,13 +86,20 @@ def _visit(folder: str, depth: int, earlier: Reading | None, found: Walk) -> lis
     return inner
 
 
-def _find_cases_beside(root: str, found: Walk) -> None:
-    """Other tools keep a project's cases next to its `skills` folder."""
-    if os.path.basename(root) != "skills":
-        return
-    project = os.path.dirname(root)
-    paths = [os.path.join(project, ".reach", "queries.json")]
-    evals = os.path.join(project, "evals")
-    if watch.note(evals, found.watched) and os.path.isdir(evals) and os.access(evals, os.R_OK):
-        paths += [os.path.join(evals, name, TRIGGER_TESTS) for name in sorted(os.listdir(evals))]
-    found.case_files += [path for path in paths if watch.note(path, found.watched)]
+def _outside_skills(found: Walk) -> list[str]:
+    """A folder under `evals` may itself be a skill, and then its files are its own."""
+    return [path for path in found.case_files if os.path.dirname(path) not in found.readings]
+
+
+def _cases_beside(root: str, watched: dict[str, int]) -> list[str]:
+    """A project's cases lie next to its `skills` folder, or next to the hidden folder that holds that."""
+    project, name = os.path.split(root)
+    if name != "skills":
+        return []
+    if os.path.basename(project) in (".agents", ".claude") and os.path.dirname(project) != os.path.expanduser("~"):
+        project = os.path.dirname(project)
+    queries = os.path.join(project, ".reach", "queries.json")
+    found = [queries] if watch.note(queries, watched) else []
+    # A project's evals/ may also hold large data sets and results, which are not worth opening on every change.
+    in_evals = case_files_in(os.path.join(project, "evals"), watched)
+    return found + [path for path in in_evals if is_likely(path) or path.lower().endswith((".yaml", ".yml"))]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog
 from skillcue.cli.model_options import positive
-from skillcue.cli.output import confirm, console, count, note, print_json, say, table
+from skillcue.cli.output import confirm, console, count, note, note_unused, print_json, say, table
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.evals.hosts import HOSTS
 from skillcue.support.files import write_atomically
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MOST_ROWS = 12
 _ASK_ABOVE_DOLLARS = 5
 _NEED_A_MODEL = ("base_url", "listing", "judge", "load_ahead", "estimate")
+_FOR_MODELS = ("guided", "loading_only", "repeats", "max_cost", "max_calls", "concurrency", "rate", "timeout")
 
 
 def add_eval_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,6 +62,13 @@ def subjects_of(args: argparse.Namespace, catalog: Catalog) -> "list[Subject]":
             raise UsageError(f"--{given.replace('_', '-')} needs a model. Add --model NAME.")
         if args.cluster:
             note("The router's cases take seconds, so they run here. --cluster spreads a model's.")
+        note_unused(args, _FOR_MODELS, "without --model or --agent")
+    elif not args.model:
+        note_unused(args, ("guided", "listing"), "on your own agent")
+    if args.loading_only:
+        note_unused(args, ("judge",), "with --loading-only")
+    if args.estimate:
+        note_unused(args, ("report",), "with --estimate")
     settings = catalog.settings
     shared = {"guided": args.guided, "listing": args.listing, "load_ahead": args.load_ahead}
     urls = {name: args.base_url or (settings.base_url if name == settings.model else None) for name in args.model}

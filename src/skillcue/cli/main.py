@@ -51,6 +51,8 @@ GROUPS = {
     },
 }
 COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
+_WITHOUT_LIBRARY = ("add", "conversations", "completion")
+_WITHOUT_TOOLS = ("enable", "disable", "remove", "update", "sync", "scan", "new")
 INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
@@ -74,6 +76,7 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
         summary = COMMANDS[name]
         command = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         module = import_module(f"skillcue.cli.commands.{name}")
+        command.register("action", None, _Store)
         module.add_arguments(command)
         _add_shared_arguments(command)
         command.set_defaults(run=module.run, command=name, parser=command)
@@ -119,7 +122,19 @@ def _dispatch(words: list[str]) -> int:
     if not args.command:
         parser.print_help()
         return 0
+    _note_unused_options(args)
     return int(args.run(args))
+
+
+def _note_unused_options(args: argparse.Namespace) -> None:
+    from skillcue.cli.output import note, note_unused
+
+    for option in getattr(args, "repeated", ()):
+        note(f"{option} was given more than once, and only the last counts.")
+    if args.command in _WITHOUT_LIBRARY:
+        note_unused(args, ("skills", "tools"), f"on `{args.command}`, which reads no library")
+    elif args.command in _WITHOUT_TOOLS:
+        note_unused(args, ("tools",), f"on `{args.command}`, which imports no code")
 
 
 def _fail(error: SkillcueError, words: list[str]) -> int:
@@ -139,6 +154,17 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_argument("--tools", action="append", default=[], metavar="MODULE", help=tools_help)
     shared.add_argument("--config", metavar="FILE", help="read the settings from this file, and trust it")
     shared.add_argument("--json", action="store_true", help="print only JSON on standard output")
+
+
+class _Store(argparse.Action):
+    """Stores a value as argparse does, and records an option whose earlier value is lost by that."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, option: str | None = None
+    ) -> None:
+        if option and getattr(namespace, self.dest) not in (self.default, values):
+            namespace.repeated = {*getattr(namespace, "repeated", ()), option}
+        setattr(namespace, self.dest, values)
 
 
 class _Parser(argparse.ArgumentParser):

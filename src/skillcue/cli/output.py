@@ -3,6 +3,7 @@
 Text from skills and users is never read as markup, and loses its control characters before it reaches a terminal.
 """
 
+import argparse
 import dataclasses
 import functools
 import json
@@ -34,6 +35,13 @@ def print_json(value: Any) -> None:
 def note(text: str) -> None:
     """Say something beside the result."""
     print(printable(text), file=sys.stderr)
+
+
+def note_unused(args: argparse.Namespace, keys: Iterable[str], reason: str) -> None:
+    """Name those of the options that were given. `reason` ends the sentence, as in "without a model"."""
+    given = [f"--{key.replace('_', '-')}" for key in keys if getattr(args, key) != args.parser.get_default(key)]
+    if given:
+        note(f"{' and '.join(given)} {'has' if len(given) == 1 else 'have'} no effect {reason}.")
 
 
 @functools.cache

@@ -1,10 +1,11 @@
 """The cases of a run: all that teach the router, and those picked to be graded."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from skillcue.catalog import Catalog, Finding
+from skillcue.catalog.case_files import case_files_in
 from skillcue.catalog.cases import Case, read_cases
 from skillcue.evals.folds import assign_folds
 
@@ -32,9 +33,8 @@ def read_suite(catalog: Catalog, skills: Sequence[str] = (), match: str = "") ->
         entries = [version for id in wanted for version in (catalog.get(id), *catalog.get(id).variants)]
         files = {*catalog.case_files, *(path for entry in entries for path in entry.case_files)}
         findings = [finding for finding in findings if finding.path in files]
-    # A skill that cannot be read takes its cases with it, and their absence must not look like a pass.
-    refusals = (finding for finding in catalog.diagnostics if finding.severity == "error")
-    findings += [refusal for refusal in refusals if not wanted and _has_cases(os.path.dirname(refusal.path))]
+    else:
+        findings += _never_opened(catalog)
     notes = []
     if not graded:
         advice = "No case matches the selection." if cases else "There are no cases. Add one with: skillcue learn"
@@ -43,5 +43,18 @@ def read_suite(catalog: Catalog, skills: Sequence[str] = (), match: str = "") ->
     return Suite(tuple(cases), tuple(graded), folds, tuple(findings), tuple(notes))
 
 
-def _has_cases(folder: str) -> bool:
-    return bool(folder) and os.path.isdir(os.path.join(folder, "evals"))
+def _never_opened(catalog: Catalog) -> Iterator[Finding]:
+    """The case files that the catalog does not lead to. Their absence must not look like a pass."""
+    for finding in catalog.diagnostics:
+        folder = os.path.dirname(finding.path)
+        if finding.severity == "error" and folder and os.path.isdir(os.path.join(folder, "evals")):
+            yield finding
+    for entry in catalog:
+        for path in (path for inner in catalog.sub_skills(entry) for path in inner.case_files):
+            message = f"a sub-skill's cases are not read. Move them to the evals/ of `{entry.id}`."
+            yield Finding(path, 1, "warning", "file-name", message)
+    known = {*catalog.case_files, *(path for entry in catalog for path in entry.case_files)}
+    for path in case_files_in(os.fspath(catalog.settings.project / "evals"), {}):
+        if path not in known:
+            message = "it is not read. If it holds cases for this library, list it under `cases` in the settings."
+            yield Finding(path, 1, "warning", "file-name", message)

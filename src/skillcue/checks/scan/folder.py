@@ -5,9 +5,9 @@ import posixpath
 import re
 from pathlib import Path
 
+from skillcue.catalog.case_files import CASE_SUFFIXES
 from skillcue.catalog.contents import is_private
 from skillcue.catalog.entry import Entry
-from skillcue.catalog.reading import CASE_SUFFIXES
 from skillcue.checks.scan import paths
 from skillcue.checks.scan.code.effects import Effects
 from skillcue.checks.scan.code.scripts import LANGUAGES, Scripts, read_code

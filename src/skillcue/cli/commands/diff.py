@@ -1,13 +1,17 @@
 import argparse
 import dataclasses
 import os
+from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.eval_options import add_eval_arguments, agreed, options_of, show, subjects_of
-from skillcue.cli.output import progress
+from skillcue.cli.output import progress, short_path
 from skillcue.errors import UsageError
 from skillcue.support.files import read_text
+
+if TYPE_CHECKING:
+    from skillcue.evals.diff import Diff
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,17 +36,29 @@ def run(args: argparse.Namespace) -> int:
     if args.prompts and not args.model:
         raise UsageError("The router never sees a system prompt, so --prompts needs a model. Add --model NAME.")
     base = base_catalog(new, args.base) if args.base else new
+    if len({new.get(id).id for id, _ in args.describe}) < len(args.describe):
+        raise UsageError("--describe names one skill twice. Try one wording at a time.")
     for id, description in args.describe:
         new = reworded(new, id, description)
     if args.prompts:
         base, new = _prompted(base, args.prompts[0]), _prompted(new, args.prompts[1])
     if not subjects:
-        return show(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new, args)
+        return show(_with_unread(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new), new, args)
 
     from skillcue.evals.model_diff import ModelDiff
 
     planned = ModelDiff(router_of(base), router_of(new), subjects, options_of(args))
-    return show(planned.run(progress), new, args) if agreed(planned.estimate(), args) else 0
+    return show(_with_unread(planned.run(progress), new), new, args) if agreed(planned.estimate(), args) else 0
+
+
+def _with_unread(diff: "Diff", catalog: Catalog) -> "Diff":
+    """A diff reports only new errors. But an unread case file, however old, hides regressions, so it fails too."""
+    from skillcue.evals.suite import read_suite
+
+    old = [finding for finding in read_suite(catalog).findings if finding not in diff.findings]
+    unread = [f for f in old if f.severity == "error" and f.code not in ("bad-case", "unknown-skill", "dependency")]
+    notes = [f"{short_path(f.path)}:{f.line}: {f.message}" for f in old if f.severity != "note" and f not in unread]
+    return dataclasses.replace(diff, findings=(*diff.findings, *unread), notes=(*diff.notes, *notes))
 
 
 def _prompted(catalog: Catalog, prompt: str) -> Catalog:

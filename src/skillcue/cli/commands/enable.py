@@ -4,7 +4,7 @@ import msgspec
 
 from skillcue.catalog.enabled import read_enabled
 from skillcue.cli.context import settings_of
-from skillcue.cli.output import console, print_json, table
+from skillcue.cli.output import console, note_unused, print_json, table
 from skillcue.cli.pool_changes import add_review_arguments, carry_out
 from skillcue.pool import plan_enable
 from skillcue.pool.choices import available
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings, source = settings_of(args), parse_source(args.source) if args.source else None
     if not args.names and not source:
+        note_unused(args, ("yes", "accept", "dry_run", "full"), "without a name to enable")
         _list_pool(settings, as_json=args.json)
         return 0
     return carry_out(args, settings, plan_enable(settings, args.names or ["*"], source))

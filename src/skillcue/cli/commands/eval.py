@@ -4,7 +4,7 @@ import os
 
 from skillcue.cli.context import catalog_of, router_of, settings_of
 from skillcue.cli.eval_options import add_eval_arguments, agreed, options_of, show, subjects_of
-from skillcue.cli.output import progress
+from skillcue.cli.output import note, note_unused, progress
 from skillcue.errors import UsageError
 
 
@@ -36,6 +36,9 @@ def run(args: argparse.Namespace) -> int:
 
     planned: ModelEval | WorthEval
     if args.worth:
+        note_unused(args, ("match",), "with --worth")
+        if set(args.ids) - {args.worth}:
+            note(f"--worth runs only the cases of `{args.worth}`, so the other ids have no effect.")
         planned = WorthEval(router, args.worth, subjects, options_of(args))
     else:
         planned = ModelEval(router, subjects, read_suite(catalog, args.ids, args.match), options_of(args))

@@ -10,7 +10,7 @@ from skillcue.checks.scan.library import Target, scan_targets, targets_of
 from skillcue.checks.scan.rules import RULES
 from skillcue.cli.context import settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
-from skillcue.cli.output import count, print_findings, progress, say
+from skillcue.cli.output import count, note_unused, print_findings, progress, say
 from skillcue.errors import UsageError
 
 _MOST_DESCRIBED = 10  # skills; a larger scan shows low findings and capabilities only with --all
@@ -53,6 +53,8 @@ def _targets(args: argparse.Namespace) -> list[Target]:
             entry = None if named else catalog.get(id)
             targets += [Target(id, entry.folder, entry)] if entry and entry.folder else named
         targets += [] if ids else everything
+    else:
+        note_unused(args, ("skills",), "when only folders are named")
     if not targets:
         raise UsageError("There is no skill folder to scan. Name one: skillcue scan FOLDER")
     return targets

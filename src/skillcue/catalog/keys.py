@@ -1,0 +1,156 @@
+"""Reads the keys of a frontmatter or a manifest however they are spelt, and names each one that cannot be used."""
+
+import functools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from skillcue.catalog.finding import Finding
+from skillcue.support.text import closest, one_line, shorten
+
+RESTRICTIONS = {
+    "disable-model-invocation": True,
+    "user-invocable": False,
+    "allow_implicit_invocation": False,
+    "needs_approval": True,
+}
+"""The flags that restrict a skill, each with the value that does. In doubt, that value is the safer mistake."""
+QUOTES = "\"'`“”‘’「」«»„"
+_USUAL_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_FLAGS = _USUAL_FLAGS | dict.fromkeys(("y", "t", "是"), True) | dict.fromkeys(("n", "f", "否"), False)
+_UNSET = (None, "null", "Null", "NULL", "~")
+_NOT_MISSPELT = ("mode", "modes", "models", "content", "contents", "contexts", "required", "requirements", "skill")
+
+
+@dataclass(frozen=True)
+class Given:
+    """One key as it was written, with its value."""
+
+    key: str
+    value: Any
+    line: int
+
+
+def flag_of(value: Any) -> bool | None:
+    """True or false in any of the ways that people write them, or None."""
+    return _FLAGS.get(unicodedata.normalize("NFKC", str(value)).strip(QUOTES + " ").lower())
+
+
+def words(*values: Any) -> tuple[str, ...]:
+    """The distinct words of lists, or of text that is separated by spaces or commas."""
+    found: list[str] = []
+    for value in values:
+        if isinstance(value, list):
+            found += [one_line(item).strip(QUOTES) for item in value if isinstance(item, str)]
+        elif isinstance(value, str) and value not in _UNSET:
+            found += re.split(rf"[\s,，、\[\]{QUOTES}]+", value)
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+@functools.lru_cache(maxsize=4096)
+def match_key(written: str, known: tuple[str, ...]) -> tuple[str | None, bool]:
+    """The known key that a written one stands for, and whether only letter case and separators tell them apart."""
+    by_letters = {_letters(key): key for key in known}
+    letters = _letters(written)
+    if letters in by_letters:
+        return by_letters[letters], True
+    close = None if letters in _NOT_MISSPELT else closest(letters, by_letters, 0.82)
+    return by_letters.get(close or ""), False
+
+
+class KeyReader:
+    """Reads one file's keys, and collects the findings about them."""
+
+    def __init__(self, path: str, line_of: Callable[[str], int]) -> None:
+        self.findings: list[Finding] = []
+        self._path, self.line_of = path, line_of
+
+    def warn(self, line: int, code: str, message: str) -> None:
+        self.findings.append(Finding(self._path, line, "warning", code, message))
+
+    def group(self, mapping: Mapping[str, Any], known: tuple[str, ...]) -> defaultdict[str, list[Given]]:
+        """What was given for each known key, under any spelling. A misspelt key counts only if it restricts."""
+        found = defaultdict(list)
+        for written, value in mapping.items():
+            key, exact = match_key(written, known)
+            if key is None or value in _UNSET:
+                continue
+            line = self.line_of(written)
+            if not exact:
+                outcome = "It was read as that, to be safe" if key in RESTRICTIONS else "It was not read"
+                self.warn(line, "unknown-key", f"`{written}` is not a known key: did you mean `{key}`? {outcome}.")
+            elif written.replace("_", "-") != key.replace("_", "-"):
+                self.warn(line, "unknown-key", f"`{written}` was read as `{key}`, but other tools may not. Rename it.")
+            if exact or key in RESTRICTIONS:
+                found[key].append(Given(written, value, line))
+        return found
+
+    def one(self, given: list[Given]) -> Any:
+        """The first value, or None. Any other that differs is named."""
+        for other in given[1:]:
+            if other.value != given[0].value:
+                message = f"`{other.key}` is given twice with different values, and the first was read. Keep one."
+                self.warn(other.line, "duplicate-key", message)
+        return given[0].value if given else None
+
+    def text(self, given: list[Given]) -> str:
+        value = self.one(given)
+        items = value if isinstance(value, list) else [value or ""]
+        if all(isinstance(item, str) for item in items):
+            return one_line(" ".join(items))
+        self.pass_over(given[0], "text")
+        return ""
+
+    def names(self, given: list[Given]) -> tuple[str, ...]:
+        for one in given:
+            if not all(isinstance(item, str) for item in (one.value if isinstance(one.value, list) else [one.value])):
+                self.pass_over(one, "a list of names")
+        return words(*(one.value for one in given))
+
+    def flag(self, key: str, given: list[Given], text: str = "") -> bool:
+        """A flag's value. A restriction also holds if it is found in a line of `text` that was not read as a key."""
+        safe = RESTRICTIONS.get(key, False)
+        values = {self._flag(one, safe) for one in given}
+        if len(values) > 1:
+            message = f"`{key}` is given as both true and false, so it counts as {str(safe).lower()}. Keep one."
+            self.warn(given[-1].line, "duplicate-key", message)
+        if key not in RESTRICTIONS:
+            return values == {True}
+        if safe in values:
+            return safe
+        for stray in _lines_with(key).finditer(text):
+            if flag_of(stray[1]) is safe:
+                message = f"`{key}` is misplaced or repeated. It counts as {str(safe).lower()}, to be safe. Correct it."
+                self.warn(text.count("\n", 0, stray.start()) + 1, "option-invalid", message)
+                return safe
+        return not safe
+
+    def pass_over(self, given: Given, wanted: str) -> None:
+        self.warn(given.line, "option-invalid", f"{_shown(given)}, which was not read. Write {wanted}.")
+
+    def _flag(self, given: Given, safe: bool) -> bool:
+        flag = flag_of(given.value)
+        if flag is None:
+            message = f"{_shown(given)}, so it counts as {str(safe).lower()}, to be safe. Write true or false."
+            self.warn(given.line, "option-invalid", message)
+            return safe
+        if str(given.value).lower() not in _USUAL_FLAGS:
+            message = f"{_shown(given)}. It was read, but other tools may not. Write {str(flag).lower()}."
+            self.warn(given.line, "option-invalid", message)
+        return flag
+
+
+def _letters(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).lower()
+
+
+def _lines_with(key: str) -> re.Pattern[str]:
+    return re.compile(rf"(?im)^[ \t\"'-]*{re.sub('[-_]', '[-_ ]?', key)}[ \t\"':：=]+([^\s,#]+)")
+
+
+def _shown(given: Given) -> str:
+    value = shorten(one_line(str(given.value)), 12)
+    return f"`{given.key}` is " + (f"`{value}`" if value else "empty")
