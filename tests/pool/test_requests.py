@@ -1,9 +1,11 @@
 """A pool command does all that it was asked, or says why not, also while other commands run."""
 
+import dataclasses
 import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +15,7 @@ from skillcue.catalog.enabled import read_enabled
 from skillcue.catalog.requirements import check_lock
 from skillcue.errors import SkillError
 from skillcue.pool.records import read_holdings, read_lock
+from skillcue.pool.source import parse_source
 from skillcue.routing import Router
 from skillcue.settings import load_settings
 
@@ -134,6 +137,18 @@ def test_commands_that_run_at_once_all_land(library, run):
     started = [subprocess.Popen([sys.executable, "-m", "skillcue", *words]) for words in commands]
     assert [process.wait() for process in started] == [0] * len(commands)
     assert list(read_lock(load_settings())) == list(read_enabled(load_settings())) == names
+
+
+def test_users_who_share_a_project_keep_each_others_lock_entries(library, tmp_path):
+    users, reviews = [], []
+    for name in "abcdef":
+        settings = dataclasses.replace(load_settings(), home=tmp_path / name)
+        pool.add(settings, parse_source(str(library.write(name))))
+        users.append(settings)
+        reviews.append(pool.review(Catalog(settings=settings), pool.plan_enable(settings, [name]), Router))
+    with ThreadPoolExecutor(len(users)) as threads:
+        list(threads.map(pool.apply, users, reviews))
+    assert "".join(read_lock(users[0])) == "abcdef"
 
 
 def test_private_files_are_not_copied_to_the_pool(library, run):

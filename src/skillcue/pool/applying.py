@@ -1,6 +1,9 @@
 """Carries out a reviewed plan. The project changes in one step: when its record of enabled skills is replaced."""
 
+import contextlib
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -27,7 +30,7 @@ def apply(settings: Settings, review: Review) -> list[str]:
         )
     plan = review.plan
     pins = {pin.name: pin for pin in (*plan.arriving, *plan.repinning, *plan.disabling)}
-    with exclusive(settings) as scratch:
+    with exclusive(settings) as scratch, _locked(settings.project):
         lock, record = read_lock(settings), read_enabled(settings)
         new_lock = {name: pin for name, pin in (lock | pins).items() if name not in plan.removing}
         for name in (*pins, *plan.removing):
@@ -45,6 +48,19 @@ def apply(settings: Settings, review: Review) -> list[str]:
         if plan.purging:
             _purge(settings, plan.purging, scratch)
     return problems
+
+
+@contextlib.contextmanager
+def _locked(project: Path) -> Iterator[None]:
+    """The pool's lock is in one home folder, but users with different ones may share a project and its lock file."""
+    import filelock
+
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Windows and some network file systems cannot lock a folder.
+            descriptor = os.open(project, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            filelock.lock_descriptor(descriptor)
+        yield
 
 
 def _purge(settings: Settings, names: list[str], scratch: Path) -> None:
