@@ -1,6 +1,5 @@
 """`@skill_chain`: a skill that consumes other skills' data, with no model call in between."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -10,7 +9,7 @@ from skillcue.errors import SkillError, UsageError
 from skillcue.functions.arguments import ArgumentError
 from skillcue.functions.declare import FunctionSkill, Options, build_entry
 from skillcue.functions.result import Result
-from skillcue.functions.signature import hints_of, read_signature, schema_of
+from skillcue.functions.signature import hint_of, read_signature, schema_of, signature_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -54,13 +53,14 @@ class _Chain(FunctionSkill[P, R]):
         if not steps:
             raise UsageError("the chain has no steps. Name them, as in @skill_chain(tides=Tides).")
         own = read_signature(self.function, without=steps)
-        taken, hints = inspect.signature(self.function).parameters, hints_of(self.function)
+        taken = signature_of(self.function).parameters
         parameters: Schema = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
         for index, (key, step) in enumerate(steps.items()):
             later = [other for other in list(steps.values())[index + 1 :] if key in _fields(other)]
             if key not in taken and not later:
                 raise UsageError(f"nothing takes the data of `{step.id}`. Add a parameter named `{key}`.")
-            for wanted in (schema_of(hints.get(key, Any)), *(_fields(other)[key] for other in later)):
+            hint = hint_of(self.function, key) if key in taken else Any
+            for wanted in (schema_of(hint), *(_fields(other)[key] for other in later)):
                 _check_fit(key, step, wanted)
             _merge(parameters, step.parameters or {}, step.id, supplied=list(steps)[:index])
         _merge(parameters, own.parameters, self.name, supplied=[])
@@ -102,7 +102,7 @@ def _types(schema: Any) -> set[str]:
 
 
 def _check_fit(key: str, step: Entry, wanted: Schema) -> None:
-    hint = hints_of(step.function.run).get("return", Any) if step.function else Any
+    hint = hint_of(step.function.run, "return") if step.function else Any
     given = _types(step.returns or schema_of(Any if hint is Result else hint))
     if given and _types(wanted) and not given & _types(wanted):
         kinds = [" or ".join(sorted(types)) for types in (given, _types(wanted))]

@@ -15,11 +15,12 @@ from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.schemas import Schema, mend_parameters, mend_returns
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
-from skillcue.functions.signature import read_signature, schema_of
+from skillcue.functions.signature import bound_names, read_signature, schema_of, signature_of, without_partials
 from skillcue.support.cache import digest_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Convert = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class Options(TypedDict, total=False):
@@ -45,7 +46,7 @@ class Function:
 
     run: Callable[..., Any]
     options: CallOptions
-    convert: Callable[[dict[str, Any]], dict[str, Any]]
+    convert: Convert
     steps: dict[str, Entry] = field(default_factory=dict)
     """For a chain, the skills to run first, by the parameter that takes each one's data."""
 
@@ -66,7 +67,7 @@ def build_entry(
     run: Callable[..., Any] | None,
     parameters: Any,
     options: dict[str, Any],
-    convert: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
+    convert: Convert | None = None,
     steps: dict[str, Entry] | None = None,
 ) -> Entry:
     if unknown := [key for key in options if key not in Options.__annotations__]:
@@ -74,9 +75,13 @@ def build_entry(
     name, description, returns = options["name"], options["description"], options.get("returns")
     if not description.strip():
         raise UsageError('there is no description to route on. Give it a docstring: "Load when …"')
+    bound = bound_names(run)
     schema = mend_parameters(parameters)[0]
+    if bound and not steps:  # In a chain, a field of the same name is a step's own.
+        schema = _without(schema, bound)
     returns = mend_returns(returns if isinstance(returns, dict | None) else schema_of(returns))[0]
     own = {key: options[key] for key in OPTION_NAMES if key in options}
+    function = run and Function(run, call_options(own), _refusing(bound, convert or _binder(run, schema)), steps or {})
     return Entry(
         id=name,
         name=name,
@@ -87,7 +92,7 @@ def build_entry(
         parameters=schema,
         returns=returns,
         options=own,
-        function=run and Function(run, call_options(own), convert or _binder(run, schema), steps or {}),
+        function=function,
     )
 
 
@@ -100,9 +105,30 @@ def declaring(name: str) -> Iterator[None]:
         raise UsageError(f"`{name}` cannot be a skill: {error}") from None
 
 
-def _binder(run: Callable[..., Any], schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
+def _without(schema: Schema, names: set[str]) -> Schema:
+    schema = dict(schema)
+    if "properties" in schema:
+        schema["properties"] = {name: field for name, field in schema["properties"].items() if name not in names}
+    if "required" in schema:
+        schema["required"] = [name for name in schema["required"] if name not in names]
+    return schema
+
+
+def _refusing(bound: set[str], convert: Convert) -> Convert:
+    """A schema that allows any field cannot keep a bound argument from being replaced without naming it."""
+
+    def checked(arguments: dict[str, Any]) -> dict[str, Any]:
+        keywords = convert(arguments)
+        if replaced := bound.intersection(keywords):
+            raise ArgumentError(f"There is no field `{min(replaced)}`.")
+        return keywords
+
+    return checked
+
+
+def _binder(run: Callable[..., Any], schema: Schema) -> Convert:
     """JSON Schema allows fields that it does not list, but a Python function does not."""
-    signature = inspect.signature(run)
+    signature = signature_of(run)
 
     def bind(arguments: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -136,12 +162,12 @@ class FunctionSkill(Generic[P, R]):
 
     @property
     def name(self) -> str:
-        function = self.function.func if isinstance(self.function, functools.partial) else self.function
+        function = without_partials(self.function)
         return str(self.options.get("name") or getattr(function, "__name__", type(function).__name__))
 
     @property
     def is_unbound_method(self) -> bool:
-        return next(iter(inspect.signature(self.function).parameters), None) == "self"
+        return next(iter(signature_of(self.function).parameters), None) == "self"
 
     def skill_entry(self) -> Entry:
         if self._entry is None:
@@ -173,6 +199,9 @@ def skill(function: Any = None, /, **options: Unpack[Options]) -> Any:
         return lambda function: skill(function, **options)
     if isinstance(function, FunctionSkill):
         return function.around(function.function, {**function.options, **options}).checked()
+    if isinstance(function, functools.partial) and isinstance(inner := function.func, FunctionSkill):
+        narrowed = functools.partial(inner.function, *function.args, **function.keywords)
+        return inner.around(narrowed, {**inner.options, **options}).checked()
     if not callable(function):
         raise UsageError(f"@skill takes its options by name, as in @skill(name={function!r}).")
     return FunctionSkill(function, dict(options)).checked()

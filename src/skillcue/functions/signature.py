@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import inspect
+import sys
+import types
 import typing
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -23,16 +25,56 @@ class Signature:
     """Turns checked JSON into the dates, enums and models that the hints name, sharing nothing with it."""
 
 
-def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
-    target = _unwrapped(function)
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """The parameters that are left for a call to give. One that `functools.partial` has bound is not among them."""
+    options = {}
+    if sys.version_info >= (3, 14):  # Reading a signature evaluates its hints, unless told otherwise.
+        import annotationlib
+
+        options["annotation_format"] = annotationlib.Format.FORWARDREF
     try:
-        return typing.get_type_hints(
-            target if inspect.isroutine(target) else type(target).__call__, include_extras=True
-        )
-    except NameError as error:
-        raise UsageError(
-            f"a type hint cannot be read: {error}. Define or import it at the top of the module."
-        ) from None
+        signature = inspect.signature(function, **options)
+    except ValueError:  # Its message would show the bound values.
+        raise UsageError("its signature cannot be read, or the bound arguments do not fit it. Check them.") from None
+    bound = bound_names(function)
+    return signature.replace(parameters=[one for one in signature.parameters.values() if one.name not in bound])
+
+
+def bound_names(function: Any) -> set[str]:
+    """The arguments that `functools.partial` has bound, by keyword or by position, under any decorators."""
+    if not isinstance(function, functools.partial):
+        inner = getattr(function, "__func__", None) or getattr(function, "__wrapped__", None)
+        return bound_names(inner) if inner else set()
+    left = signature_of(function.func).parameters.values()
+    positional = [one.name for one in left if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
+    return {*bound_names(function.func), *positional[: len(function.args)], *function.keywords}
+
+
+def hint_of(function: Callable[..., Any], name: str) -> Any:
+    """One parameter's hint, or the one for "return". The others are not read, so they may be unreadable."""
+    signature = signature_of(function)
+    written = signature.return_annotation if name == "return" else signature.parameters[name].annotation
+    if written is signature.empty:
+        return Any
+    target = inspect.unwrap(without_partials(function))
+    if not inspect.isroutine(target):
+        target = inspect.unwrap(target.__init__ if inspect.isclass(target) else target.__call__)
+    holder = types.SimpleNamespace(
+        __annotations__={name: written}, __type_params__=getattr(target, "__type_params__", ())
+    )
+    try:
+        return typing.get_type_hints(holder, getattr(target, "__globals__", {}), include_extras=True)[name]
+    except (NameError, AttributeError, TypeError, SyntaxError) as error:
+        if name == "return":
+            return Any
+        step = "Define or import it at the top of the module, outside `if TYPE_CHECKING`."
+        raise UsageError(f"the type hint of `{name}` cannot be read: {error}. {step}") from None
+
+
+def without_partials(function: Any) -> Any:
+    """The function that has the name, the docstring and the hints: the one inside any `functools.partial`."""
+    inner = inspect.unwrap(function, stop=lambda layer: isinstance(layer, functools.partial))
+    return without_partials(inner.func) if isinstance(inner, functools.partial) else function
 
 
 def read_signature(function: Callable[..., Any], *, without: Collection[str] = ()) -> Signature:
@@ -40,9 +82,9 @@ def read_signature(function: Callable[..., Any], *, without: Collection[str] = (
     from typing_extensions import TypedDict
 
     description, notes = read_docstring(function)
-    hints, fields, open_ended = hints_of(function), {}, False
+    fields, open_ended = {}, False
     defaults: dict[str, Any] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in signature_of(function).parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             raise UsageError(
                 f"`{name}` cannot be passed by name, which is the only way a model can. Make it a keyword."
@@ -50,8 +92,9 @@ def read_signature(function: Callable[..., Any], *, without: Collection[str] = (
         if parameter.kind is parameter.VAR_KEYWORD:
             open_ended = True
         elif name not in without:
-            fields[name] = _field(hints.get(name, Any), parameter.default)
-            if texts := [note for note in getattr(hints.get(name), "__metadata__", ()) if isinstance(note, str)]:
+            hint = hint_of(function, name)
+            fields[name] = _field(hint, parameter.default)
+            if texts := [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]:
                 notes[name] = texts[0]  # Annotated[str, "The city."]
             defaults |= _published_default(name, parameter.default)
 
@@ -81,7 +124,7 @@ def read_docstring(documented: Any) -> tuple[str, dict[str, str]]:
     """The prose, and each parameter's description, from a docstring in Google, NumPy or Sphinx style."""
     import docstring_parser
 
-    parsed = docstring_parser.parse(inspect.cleandoc(_unwrapped(documented).__doc__ or ""))
+    parsed = docstring_parser.parse(inspect.cleandoc(without_partials(documented).__doc__ or ""))
     notes = {note.arg_name: " ".join(note.description.split()) for note in parsed.params if note.description}
     return " ".join((parsed.description or "").split()), notes
 
@@ -94,10 +137,6 @@ def schema_of(hint: Any) -> Schema:
         return _untitled(pydantic.TypeAdapter(hint).json_schema(mode="serialization"))
     except pydantic.PydanticUserError:
         return {}
-
-
-def _unwrapped(function: Any) -> Any:
-    return function.func if isinstance(function, functools.partial) else function
 
 
 def _field(hint: Any, default: Any) -> Any:
