@@ -22,8 +22,9 @@ from skillcue import Catalog, Settings
 from skillcue.catalog import frontmatter
 from skillcue.catalog.skill_file import read_skill
 from skillcue.checks.lint import lint
-from skillcue.checks.lint.fix import fix, repaired
-from skillcue.support.files import read_text
+from skillcue.checks.lint.fix import plan_fixes, repaired
+from skillcue.errors import UsageError
+from skillcue.support.files import apply_edits, edited, read_text
 from skillcue.support.text import decode, one_line, unix_lines
 
 FORMS = [("utf-8", "\n"), ("utf-8", "\r\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("gb18030", "\n")]
@@ -49,6 +50,13 @@ def meaning(path: Path, data: bytes) -> tuple[object, ...]:
     return dataclasses.replace(read_skill(str(path), text)[0], digest="", depends_line=0), frontmatter.split(text).body
 
 
+def fixed(path: Path, data: bytes) -> bytes:
+    try:
+        return edited(data, lambda text: repaired(str(path), text))
+    except UsageError:  # The repair would have depended on a guessed encoding.
+        return data
+
+
 def is_strict(text: str) -> bool:
     try:
         strict = yaml.load(re.match(r"---\s*\n(.*?\n)---", text, re.DOTALL)[1], yaml.CBaseLoader)
@@ -64,7 +72,7 @@ def check_as_published(library: Path, settings: Settings) -> bool:
 
     def run() -> list[str]:
         catalog = Catalog(library, settings=settings)
-        return fix(lint(catalog), catalog)
+        return [edit.path for edit in apply_edits(plan_fixes(lint(catalog), settings)[0])]
 
     before, _, after = files(), run(), files()
     changed = [path for path in before if before[path] != after[path]]
@@ -81,14 +89,14 @@ def check_with_faults(library: Path) -> bool:
             continue
         for fault, (encoding, end) in zip(FAULTS.values(), forms, strict=False):
             faulty = fault(text).replace("\n", end)
-            once = repaired(str(path), data := faulty.encode(encoding))
+            once = fixed(path, data := faulty.encode(encoding))
             if decode(data) != faulty:  # Too little text for the encoding to be told. The file must only stay whole.
                 once.decode(encoding)
                 misread += 1
                 continue
             mended, body = once.decode(encoding), frontmatter.split(text).body.replace("\n", end)
             checks = {
-                "idempotent": repaired(str(path), once) == once,
+                "idempotent": fixed(path, once) == once,
                 "same meaning": meaning(path, once) == meaning(path, data),
                 "same body and line ends": mended.endswith(body) and mended.count("\n") == mended.count(end),
                 "strict YAML": is_strict(unix_lines(mended)),

@@ -6,9 +6,11 @@ from scripted import Call, ScriptedModel
 from skillcue import Catalog
 from skillcue.catalog import frontmatter
 from skillcue.catalog.cases import read_cases
+from skillcue.catalog.editing import with_longer_description
 from skillcue.errors import UsageError
-from skillcue.evals.editing import apply_edits, edit_file, with_case, with_description, with_gotcha
+from skillcue.evals.editing import with_case, with_gotcha
 from skillcue.evals.learn import Lesson, lesson_from_trace, plan_edits
+from skillcue.support.files import apply_edits, plan_edit
 from skillcue.toolkit import Step, Trace
 
 MISSED = "What is zugzwang or a zwischenzug?"
@@ -90,6 +92,9 @@ def test_a_gotcha_joins_the_real_section_in_its_own_style():
         ("", "cases:\n  - request: 'a: b'\n"),
         ("# none yet\ncases: []\n", "# none yet\ncases:\n  - request: 'a: b'\n"),
         ("- one  # kept", "- one  # kept\n- request: 'a: b'\n"),
+        ("cases:\n\n# why\nversion: 1\n", "cases:\n  - request: 'a: b'\n\n# why\nversion: 1\n"),
+        ("tags:\n- x\ncases:\n  - one\n", "tags:\n- x\ncases:\n  - one\n  - request: 'a: b'\n"),
+        ("- request: 'a: b'\n", "- request: 'a: b'\n"),
         ("cases:\n    - one\nversion: 1\n", "cases:\n    - one\n    - request: 'a: b'\nversion: 1\n"),
     ],
 )
@@ -107,23 +112,30 @@ def test_a_layout_that_cannot_take_a_case_is_refused():
 )
 def test_a_description_is_extended_however_it_is_quoted(written):
     text = f"---\ndescription: {written}\nname: a.\n---\nBody so.\n"
-    edited = with_description(text, "It is so.", " More.")
+    edited = with_longer_description(text, "SKILL.md", " More.")
     assert frontmatter.parse(edited).fields["description"] == "It is so. More."
     assert edited.replace(" More.", "") == text
-    manifest = json.dumps({"description": "当"}, indent=4)
-    assert json.loads(with_description(manifest, "当", "。")) == {"description": "当。"}
+    manifest = json.dumps({"description": "当", "parameters": {}}, indent=4)
+    assert with_longer_description(manifest, "manifest.json", "。") == manifest.replace("5f53", "5f53\\u3002")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_edit_keeps_the_encoding_and_the_line_ends(project, encoding):
     (path := project / "cases.yaml").write_bytes("- Café près d'ici\r\n".encode(encoding))
-    apply_edits([edit_file(str(path), lambda text: with_case(text, {"request": "明天"}))])
+    apply_edits([plan_edit(path, lambda text: with_case(text, {"request": "明天"}))])
     assert path.read_bytes() == "- Café près d'ici\r\n- request: 明天\r\n".encode(encoding)
 
 
-def test_a_file_that_changed_after_the_edit_was_shown_is_left_alone(library):
+def test_a_file_that_changed_after_the_edit_was_shown_keeps_both_changes(library):
     edits = plan_edits(Catalog("skills"), Lesson(MISSED, expect=("chess",), gotcha="Name the colour."))
-    (library / "chess/SKILL.md").write_text("mine")
-    with pytest.raises(UsageError, match="has changed"):
+    (library / "chess/SKILL.md").write_text("mine\n")
+    apply_edits(edits)
+    assert (library / "chess/SKILL.md").read_text() == "mine\n\n## Gotchas\n\n- Name the colour.\n"
+
+
+def test_if_one_file_can_no_longer_take_its_edit_none_is_written(library):
+    edits = plan_edits(Catalog("skills"), Lesson(MISSED, expect=("chess",), gotcha="Name the colour."))
+    (library / "chess/SKILL.md").write_text("---\nname: torn\n")
+    with pytest.raises(UsageError, match=r"SKILL\.md: the frontmatter is never closed"):
         apply_edits(edits)
     assert MISSED not in (library / "chess/evals/cases.yaml").read_text()

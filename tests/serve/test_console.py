@@ -102,6 +102,72 @@ def test_a_draft_outlasts_an_edit_on_disk_and_does_not_overwrite_it(visit, write
     assert Catalog("skills").get("bread").description == "Load for their wording."
 
 
+def descriptions(project):
+    return {file.parent.name: Catalog(file.parent).skills[0].description for file in project.glob("skills/*/SKILL.md")}
+
+
+@pytest.mark.parametrize("view", ["reword/knotz", "reword/bread"])
+def test_a_mistyped_skill_is_never_taken_for_another(visit, project, view):
+    page, before = visit(view), descriptions(project)
+    page.get_by_label("Skill", exact=True).fill("knotz")
+    page.get_by_label("Description").fill("Load for ropes.")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".editor .notice")).to_contain_text("No skill is named knotz")
+    expect(page.get_by_role("button", name="Save to file")).to_be_disabled()
+    assert descriptions(project) == before
+    page.get_by_label("Skill", exact=True).fill("knots")
+    page.keyboard.press("Enter")
+    expect(page.locator(".editor .path")).to_have_text("skills/knots/SKILL.md")
+    page.get_by_role("button", name="Save to file").click()
+    expect(page.locator(".toasts")).to_contain_text("Saved to skills/knots/SKILL.md")
+    assert descriptions(project) == before | {"knots": "Load for ropes."}
+
+
+def test_a_draft_for_a_skill_that_is_renamed_on_disk_waits_for_its_new_name(visit, project, write_skill):
+    page = visit("reword/knots")
+    page.get_by_label("Description").fill("Load for ropes.")
+    (project / "skills/knots").rename(project / "skills/ropes")
+    write_skill("ropes", KNOTS)
+    before = descriptions(project)
+    expect(page.locator(".editor .notice")).to_contain_text("No skill is named knots")
+    expect(page.get_by_role("button", name="Save to file")).to_be_disabled()
+    page.get_by_label("Skill", exact=True).fill("ropes")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Save to file").click()
+    expect(page.locator(".toasts")).to_contain_text("Saved to skills/ropes/SKILL.md")
+    assert descriptions(project) == before | {"ropes": "Load for ropes."}
+
+
+def test_each_translation_is_reworded_in_its_own_file(visit, project, write_skill):
+    write_skill("tides-en", "Load for tides.", name="tides")
+    write_skill("tides-zh", "询问潮汐时加载。", name="tides")
+    page, before = visit("reword/tides"), descriptions(project)
+    expect(page.locator(".editor .path")).to_have_text("skills/tides-en/SKILL.md")
+    page.get_by_label("Description").fill("询问涨潮时间时加载。")
+    page.get_by_role("button", name="Move it there").click()
+    expect(page.locator(".editor .path")).to_have_text("skills/tides-zh/SKILL.md")
+    expect(page.locator(".changes .tiles")).to_be_visible()
+    page.get_by_role("button", name="Save to file").click()
+    expect(page.locator(".toasts")).to_contain_text("Saved to skills/tides-zh/SKILL.md")
+    assert descriptions(project) == before | {"tides-zh": "询问涨潮时间时加载。"}
+    page.get_by_label("Translation").select_option("en")
+    expect(page.get_by_label("Description")).to_have_value("Load for tides.")
+    expect(visit("reword/tides", locale="zh-CN").locator(".editor .path")).to_have_text("skills/tides-zh/SKILL.md")
+
+
+def test_a_case_is_written_only_to_the_file_in_its_preview(visit, project):
+    page = visit("route/my sourdough will not rise")
+    page.get_by_role("button", name="Make a case").click()
+    expect(page.locator(".preview")).to_contain_text("skills/bread/evals/cases.yaml")
+    (project / "skills/bread").rename(moved := project / "skills/loaves")
+    page.get_by_role("button", name="Add the case").click()
+    expect(page.get_by_role("alert")).to_contain_text("would now go to skills/loaves/evals/cases.yaml")
+    assert "not rise" not in (moved / "evals/cases.yaml").read_text() and not (project / "skills/bread").exists()
+    page.get_by_role("button", name="Preview again").click()
+    page.get_by_role("button", name="Add the case").click()
+    expect(page.locator(".toasts")).to_contain_text("Saved to skills/loaves/evals/cases.yaml")
+
+
 def test_a_chat_shows_its_trace_which_becomes_a_case_all_by_keyboard(visit):
     work = [Call("load_skill", name="knots"), Call("write_file", path="a.txt", content="made")]
     page = visit("chat", ["Hello.", work, "Use **rye**."])

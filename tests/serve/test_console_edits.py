@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -7,13 +8,16 @@ from hypothesis import strategies as st
 from serving import serving
 
 from skillcue import Catalog
-from skillcue.evals.editing import apply_edits
-from skillcue.serve.console_edits import plan_rewording
+from skillcue.catalog.cases import read_cases
+from skillcue.catalog.editing import with_description
+from skillcue.support.files import apply_edits, plan_edit
 
 
 def reword(description):
     [entry] = Catalog("skills")
-    apply_edits([plan_rewording(entry.path, entry.description, description)])
+    apply_edits(
+        [plan_edit(entry.path, lambda text: with_description(text, entry.path, entry.description, description))]
+    )
     [entry] = Catalog("skills")
     assert entry.description == description
 
@@ -64,3 +68,63 @@ def test_a_token_can_see_an_edit_but_not_make_it(write_skill):
         assert client.post("/console/api/case", json=case | {"write": True}).status_code == 403
         assert client.put("/console/api/rewording", json=wording).status_code == 403
     assert ((folder / "SKILL.md").read_text(), (folder / "evals").exists()) == (before, False)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Old. # TODO", "Load when new. # TODO"),
+        ("Old # keep it short", "Load when new. # keep it short"),
+        ("Old.\n  # under\n\n# next", "Load when new.\n  # under\n\n# next"),
+        ("  '旧的 # 文字'   # 注释", "  Load when new.   # 注释"),
+        ('"Old." #why', '"Load when new." #why'),
+        (">- # folded\n  Old\n  # text\n\n# next", "Load when new. # folded\n\n# next"),
+        ("# first\n  # second\n  Old.", "Load when new. # first\n  # second"),
+        ("Old: text. # why", "Load when new. # why"),
+        ("Old for issue #12 today", "Load when new."),
+        ("# TODO", "Load when new. # TODO"),
+    ],
+)
+def test_a_save_keeps_the_comments_on_and_under_the_description(write_skill, before, after):
+    content = "---\r\nname: a\ndescription: {}\nlicense: MIT\r\n---\nBody"
+    file = write_skill("a") / "SKILL.md"
+    file.write_bytes(content.format(before).encode())
+    with serving("skills") as client:
+        wording = {"id": "a", "old": Catalog("skills").get("a").description, "description": "Load when new."}
+        assert client.put("/console/api/rewording", json=wording).status_code == 200
+    assert file.read_bytes() == content.format(after).encode()
+
+
+def test_a_manifest_keeps_its_comments(project):
+    content = "{{\n  // why\n  name: 'a', description: {}, parameters: {{type: 'object'}},\n}}"
+    (file := project / "skills/a/manifest.json").parent.mkdir(parents=True)
+    file.write_text(content.format("'Old.'"))
+    reword("New.")
+    assert file.read_text() == content.format('"New."')
+
+
+def test_cases_that_are_saved_at_once_all_land(write_skill):
+    write_skill("a")
+    requests = [f"Do thing {number}" for number in range(10)]
+    with serving("skills") as client, ThreadPoolExecutor(10) as threads:
+
+        def save(request):
+            return client.post("/console/api/case", json={"request": request, "expect": ["a"], "write": True})
+
+        assert {answer.status_code for answer in threads.map(save, requests * 2)} == {200}
+    assert sorted(case.request for case in read_cases(Catalog("skills"))[0]) == requests
+
+
+def test_a_save_goes_to_the_file_that_was_shown_or_nowhere(write_skill, project):
+    folder = write_skill("a", "Old.")
+    write_skill("b-en", "Old.", name="b")
+    write_skill("b-zh", "旧的。", name="b")
+    wording = {"id": "a", "path": "skills/a/SKILL.md", "old": "Old.", "description": "New."}
+    case = {"request": "Do it", "expect": ["a"], "paths": ["skills/a/evals/cases.yaml"], "write": True}
+    with serving("skills") as client:
+        folder.rename(project / "skills/moved")
+        before = {path: path.read_bytes() for path in project.rglob("*.*")}
+        assert client.put("/console/api/rewording", json=wording).status_code == 400
+        assert client.put("/console/api/rewording", json=wording | {"id": "b", "path": None}).status_code == 400
+        assert "skills/moved/evals/cases.yaml" in client.post("/console/api/case", json=case).json()["error"]["message"]
+    assert {path: path.read_bytes() for path in project.rglob("*.*")} == before and not folder.exists()

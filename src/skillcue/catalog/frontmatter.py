@@ -13,13 +13,17 @@ from skillcue.catalog.finding import Unreadable
 from skillcue.support.text import printable
 
 PROSE_KEYS = ("description", "when_to_use")
-_FIX = "Fix: skillcue lint --fix"
+FIX = "Fix: skillcue lint --fix"
 _RULE = r"[^\S\n]*(?:-{3,}|[—–]-?|—{2,3})[^\S\n]*"
 _TITLE = r"#[^\n]*\n(?=\s*---\s*(?:name|description):)"
 _OPENING = re.compile(rf"(?P<lead>(?:[\s\ufeff\u200b]|<!--.*?-->|`{{3,}}\w*\n|{_TITLE})*+){_RULE}\n", re.DOTALL)
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.|[—–]-?|—{2,3})[^\S\n]*$", re.MULTILINE)
 _INDENTED_CLOSING = re.compile(rf"^{_RULE}$", re.MULTILINE)
 KEY = re.compile(r"""["']?([A-Za-z_][\w.-]*)["']?[^\S\n]*[:：](?!//)[^\S\n]*""")
+_HASH = re.compile(r"(?:^|\s+)#")
+_MARKER = re.compile(r"\s*(?:TODO|FIXME|NOTE|XXX|HACK)\b")
+# A sentence that stops at one of these words goes on after the "#", as in "the # of rows".
+_UNFINISHED = re.compile(r"\b(?:a|an|the|with|by|of|or|and)$")
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Repair:
     line: int
     code: str
     message: str
+    certain: bool = True
+    """False where the author may have meant something else, so that the reading must not be written to the file."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ def parse(text: str) -> Document:
     parts = split(text)
     reader = _Reader()
     if parts.lead:
-        message = f"something stands before the opening ---. It was passed over, but other hosts may not. {_FIX}"
+        message = f"something stands before the opening ---. It was passed over, but other hosts may not. {FIX}"
         reader.repairs.append(Repair(None, 1, "text-before-frontmatter", message))
     fields = {} if parts.head is None else reader.read(printable(parts.head), parts.head_line)
     return Document(fields, reader.lines, parts.body, parts.body_line, tuple(reader.repairs))
@@ -99,7 +105,7 @@ class _Reader:
         brackets = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", head))
         if max(itertools.accumulate(brackets), default=0) > limits.NESTING:
             raise _too_deep(first_line)
-        node = _compose(head, first_line)
+        node = compose(head, first_line)
         if isinstance(node, yaml.MappingNode) and not _hides_key(node):
             found = [self._pair(head, first_line, key, value) for key, value in node.value]
         else:
@@ -118,14 +124,16 @@ class _Reader:
         if name.lower() in PROSE_KEYS:
             rest = source[source.index(":", key.end_mark.index) + 1 :]
             if isinstance(node, yaml.ScalarNode) and not node.style:
-                as_typed = _as_text(_own_lines(rest))
+                own = _own_lines(rest)
+                self._check_comments(name, line, own)
+                as_typed = _as_text(own)
                 if as_typed.startswith(("!", "#")) or " #" in as_typed:
                     message = f'the {name} holds "#" or a leading "!" outside quotes. It was read whole, but other '
-                    self._note(name, line, "unquoted-hash", f"{message}hosts will lose part of it. {_FIX}")
+                    self._note(name, line, "unquoted-hash", f"{message}hosts will lose part of it. {FIX}")
                     value = as_typed
             elif not isinstance(value, str):
                 message = f"the {name} is a YAML list or mapping. It was read as text, but other hosts will skip "
-                self._note(name, line, "not-text", f"{message}this skill. {_FIX}")
+                self._note(name, line, "not-text", f"{message}this skill. {FIX}")
                 listed = isinstance(value, list) and all(isinstance(item, str) for item in value)
                 value = " ".join(value) if listed and not node.flow_style else _as_text(_own_lines(rest))  # type: ignore[attr-defined]
         return name, line, value
@@ -136,21 +144,30 @@ class _Reader:
         name, rest = match[1], chunk[match.end() :]
         rest = re.sub(r"(?m)^[^\S\n]+", lambda indent: " " * len(indent[0].expandtabs(2)), rest)
         tidy = f"{name}: {rest}" if not rest.startswith("\n") else f"{name}:{rest}"
-        node = _compose(tidy, line)
+        node = compose(tidy, line)
         if isinstance(node, yaml.MappingNode) and len(node.value) == 1:
-            if tidy.split() != chunk.split() or _compose(chunk, line) is None or not match[0].isascii():
+            if tidy.split() != chunk.split() or compose(chunk, line) is None or not match[0].isascii():
                 message = f"`{name}` needs a plain colon and a space after it, and spaces for its indents. It was read "
-                self._note(name, line, "key-spacing", f"{message}so, but other hosts will skip this skill. {_FIX}")
+                self._note(name, line, "key-spacing", f"{message}so, but other hosts will skip this skill. {FIX}")
             return self._pair(tidy, line, *node.value[0])
         nested = _chunks(textwrap.dedent(rest[1:])) if rest.startswith("\n") and name not in PROSE_KEYS else []
         if nested and depth < limits.NESTING:
             inner = [self._mend(part, line + 1 + offset, depth + 1) for offset, part in nested]
             return name, line, {key: value for key, _, value in inner}
+        self._check_comments(name, line, rest)
         text = _as_text(rest)
         fault = 'holds ": " outside quotes' if ": " in text and rest[:1] not in "\"'" else "is not valid YAML"
-        message = f"the {name} {fault}. It was read as text, but other hosts will skip this skill. {_FIX}"
+        message = f"the {name} {fault}. It was read as text, but other hosts will skip this skill. {FIX}"
         self._note(name, line, "invalid-yaml", message)
         return name, line, text
+
+    def _check_comments(self, name: str, line: int, raw: str) -> None:
+        """A comment that starts in mid-sentence may have been meant as the rest of that sentence."""
+        for words, comment in split_comments(raw):
+            if words[-1:].isalnum() and re.match(r" # \w", comment) and not _MARKER.match(comment, 2):
+                message = f'the {name} ends before "{comment.strip()}", which is a YAML comment. If those words belong '
+                advice = "to it, put it all in quotes; if not, put two spaces before the #."
+                self.repairs.append(Repair(name, line, "unquoted-hash", message + advice, certain=False))
 
     def _value(self, node: yaml.Node, line: int, depth: int) -> Any:
         self._values += 1
@@ -169,16 +186,15 @@ class _Reader:
     def _usual_spelling(self, key: str, line: int) -> str:
         if key.lower() not in ("name", "description") or key.islower():
             return key
-        self._note(
-            key.lower(), line, "key-case", f"`{key}` was read as `{key.lower()}`, which other hosts need. {_FIX}"
-        )
+        self._note(key.lower(), line, "key-case", f"`{key}` was read as `{key.lower()}`, which other hosts need. {FIX}")
         return key.lower()
 
     def _note(self, key: str, line: int, code: str, message: str) -> None:
         self.repairs.append(Repair(key, line, code, message))
 
 
-def _compose(source: str, line: int) -> yaml.Node | None:
+def compose(source: str, line: int) -> yaml.Node | None:
+    """The YAML's nodes, which know their positions, or None if it is not valid."""
     try:
         node: yaml.Node | None = yaml.compose(source, yaml.CBaseLoader)
     except (yaml.YAMLError, UnicodeError):
@@ -213,11 +229,33 @@ def _own_lines(rest: str) -> str:
     return re.split(r"\n(?=[^\s#-])", rest, maxsplit=1)[0]
 
 
+def split_comments(raw: str) -> list[tuple[str, str]]:
+    """Each line of an unquoted or faulty value as its words and its comment, which has the space before the "#"."""
+    quote = raw.lstrip()[:1]
+    pairs = []
+    for number, line in enumerate(raw.split("\n")):
+        in_quotes = line.rfind(quote) if quote in ("'", '"') and raw.rstrip().endswith(quote) else -1
+        hashes = (match for match in _HASH.finditer(line) if match.start() > in_quotes)
+        cut = next((match.start() for match in hashes if _starts_comment(match, is_first=not number)), len(line))
+        pairs.append((line[:cut], line[cut:]))
+    return pairs
+
+
+def _starts_comment(match: re.Match[str], *, is_first: bool) -> bool:
+    """To YAML each " #" starts a comment, but people also write "issue #12", "#general" and "the # of rows"."""
+    before, after = match.string[: match.start()], match.string[match.end() :]
+    at_margin = match.end() == 1 and not is_first
+    set_apart = bool(before) and match[0] != " #"
+    if at_margin or set_apart or _MARKER.match(after):
+        return True
+    goes_on = _UNFINISHED.search(before) or (before[-1:].isalnum() and re.match(r" (?:of|\d+)(?:\s|[.,]|$)", after))
+    return not after[:1].strip() and not goes_on
+
+
 def _as_text(raw: str) -> str:
-    """A value as its author saw it: lines joined, without comment lines, a block marker or enclosing quotes."""
-    first, *others = raw.split("\n")
-    kept = [re.sub(r"^\s*[>|][+-]?\s*$", "", first), *(line for line in others if not re.match(r"#|\s+# ", line))]
-    text = " ".join(filter(None, (line.strip() for line in kept)))
+    """A value as its author saw it: lines joined, without comments, a block marker or enclosing quotes."""
+    first, *others = (words.strip() for words, _ in split_comments(raw))
+    text = " ".join(filter(None, [re.sub(r"^[>|][+-]?$", "", first), *others]))
     if len(text) > 1 and text[0] in "\"'" and (text[-1] == text[0] or text.count(text[0]) == 1):
         return text[1:].removesuffix(text[0])
     return text

@@ -4,7 +4,6 @@ import json
 import keyword
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from skillcue.errors import UsageError
 from skillcue.evals.probes import probes_of
 from skillcue.routing import Router
 from skillcue.routing.words import terms
-from skillcue.support.files import temporary_beside
+from skillcue.support.files import writing_folder
 from skillcue.support.text import one_line
 
 _NEIGHBOURS = 3
@@ -79,15 +78,13 @@ def near_misses(draft: Draft, router: Router) -> list[NearMiss]:
 def write_skill(draft: Draft, misses: Sequence[NearMiss], library: Path) -> list[Path]:
     """Write the skill's folder in one step, and return its files, the cases first."""
     files = {CASES_FILE: _cases(draft, misses)} | (_function_files(draft) if draft.function else _folder_files(draft))
-    library.mkdir(parents=True, exist_ok=True)
-    scratch = temporary_beside(library / draft.name)
     try:
-        for name, text in files.items():
-            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).write_text(text, encoding="utf-8")
-        scratch.rename(library / draft.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        with writing_folder(library / draft.name) as folder:
+            for name, text in files.items():
+                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).write_text(text, encoding="utf-8")
+    except FileExistsError as error:
+        raise UsageError(f"{error.filename} is there already. Choose another name.") from error
     return [library / draft.name / name for name in files]
 
 

@@ -5,18 +5,20 @@ import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.cases import CASES_FILE, Case, read_cases
+from skillcue.catalog.editing import with_longer_description
 from skillcue.catalog.languages import for_request
 from skillcue.catalog.requirements import user_variables
 from skillcue.errors import UsageError
-from skillcue.evals.editing import Edit, apply_edits, edit_file, with_case, with_description, with_gotcha
+from skillcue.evals.editing import with_case, with_gotcha
 from skillcue.evals.wording import Proposal
+from skillcue.support.files import Change, Edit, apply_edits, plan_edit
 from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, printable, shorten
 from skillcue.toolkit import Step, Trace
@@ -86,7 +88,7 @@ def checked(catalog: Catalog, lesson: Lesson) -> Lesson:
 def plan_edits(catalog: Catalog, lesson: Lesson, proposals: Sequence[Proposal] = ()) -> list[Edit]:
     """The edits that a lesson comes to, without those that have been made already. Nothing is written."""
     lesson = checked(catalog, lesson)
-    changes: dict[str, list[Callable[[str], str]]] = defaultdict(list)
+    changes: dict[str, list[Change]] = defaultdict(list)
     if (case := lesson.case) and not _is_known(catalog, case):
         path, owner = _case_file(catalog, case)
         changes[path].append(functools.partial(with_case, fields=_fields(case, owner)))
@@ -94,20 +96,21 @@ def plan_edits(catalog: Catalog, lesson: Lesson, proposals: Sequence[Proposal] =
         entry = for_request(catalog.get(lesson.skill), lesson.gotcha)
         if entry.kind == "function":
             raise UsageError(f"`{entry.id}` is a function skill, with no body. Put the advice in its `instruction`.")
-        if lesson.gotcha not in " ".join(_editable(entry).read_body().split()):
-            changes[entry.path].append(functools.partial(with_gotcha, gotcha=lesson.gotcha))
+        changes[editable(entry).path].append(functools.partial(with_gotcha, gotcha=lesson.gotcha))
     for proposal in proposals:
-        _editable(catalog.get(proposal.skill))
-        extend = functools.partial(with_description, old=proposal.description, addition=proposal.addition)
+        editable(catalog.get(proposal.skill))
+        extend = functools.partial(with_longer_description, path=proposal.path, addition=proposal.addition)
         changes[proposal.path].append(extend)
-    return [edit_file(path, *steps) for path, steps in changes.items()]
+    edits = [plan_edit(path, *steps) for path, steps in changes.items()]
+    return [edit for edit in edits if edit.after != edit.before]
 
 
 def is_editable(entry: Entry) -> bool:
     return bool(entry.path) and not entry.builtin and not entry.locked_hash
 
 
-def _editable(entry: Entry) -> Entry:
+def editable(entry: Entry) -> Entry:
+    """The skill, if its file is the user's to edit."""
     if not is_editable(entry):
         raise UsageError(f"`{entry.id}` is built in, locked in the pool or written in Python. Edit it at its source.")
     return entry

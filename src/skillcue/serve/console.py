@@ -1,5 +1,6 @@
 """The web console: its static page, and the endpoints that only it uses."""
 
+import dataclasses
 import functools
 import os
 from collections import Counter, defaultdict
@@ -17,6 +18,9 @@ from skillcue.errors import UsageError
 from skillcue.routing import Router
 from skillcue.serve.responses import Json
 from skillcue.serve.visit import Visit, Visiting
+from skillcue.support.cache import digest_of
+from skillcue.support.files import Edit, apply_edits, plan_edit
+from skillcue.support.text import printable
 from skillcue.toolkit.index import index_tokens
 from skillcue.toolkit.prefix import prefix_of
 
@@ -50,6 +54,8 @@ class Rewording(BaseModel):
     description: str = Field(pattern=r"\S", max_length=8 * MAX_DESCRIPTION)
     old: str
     """The description that the edit started from."""
+    path: str | None = None
+    """The file that the page shows. A skill with translations has several."""
 
 
 class NewCase(BaseModel):
@@ -59,6 +65,8 @@ class NewCase(BaseModel):
     forbid: tuple[str, ...] = ()
     none: bool = False
     write: bool = False
+    paths: list[str] | None = None
+    """The files that the page shows for the edit."""
 
 
 def add_console(app: FastAPI) -> None:
@@ -81,10 +89,11 @@ def page_file(name: str) -> Response:
 def library(visit: Visiting, known: str = "") -> Response:
     """The skills, unless they are still those of the `known` version."""
     catalog, model = visit.catalog, visit.agent.model
-    version = f"{catalog.fingerprint}-{len(catalog.diagnostics)}"
+    paths = "\0".join(one.path for entry in catalog for one in (entry, *entry.variants))
+    version = digest_of(f"{catalog.fingerprint} {len(catalog.diagnostics)} {paths}")
     if version == known:
         return Json(None)
-    skills = [_summary(entry) for entry in catalog]
+    skills = [_summary(visit, entry) for entry in catalog]
     return Json(
         {
             "version": version,
@@ -125,7 +134,7 @@ def skill(id: str, visit: Visiting) -> Response:
     report = scan_folder(entry.folder, entry) if entry.folder else None
     return Json(
         {
-            **_summary(entry),
+            **_summary(visit, entry),
             "path": _short(visit, entry.path),
             "body": entry.read_body().strip(),
             "parameters": entry.parameters,
@@ -154,21 +163,27 @@ def why_not(body: Why, visit: Visiting) -> Response:
 @routes.post("/console/api/rewording")
 def try_rewording(body: Rewording, visit: Visiting) -> Response:
     """Which cases would change hands. No file is touched."""
-    from skillcue.evals.diff import diff_routing, reworded
+    from skillcue.evals.diff import diff_routing
 
-    entry, new = visit.catalog.get(body.id), reworded(visit.catalog, body.id, body.description.strip())
-    diff = diff_routing(_plain_router(visit.catalog), Router(new), keep=True)
-    return Json({**diff.as_json(), "index": [index_tokens(entry), index_tokens(new.get(entry.id))]})
+    catalog, entry = visit.catalog, visit.catalog.get(body.id)
+    old = _version_shown(visit, entry, body.path)
+    new = old.described_as(body.description.strip())
+    versions = tuple(new if version is old else version for version in entry.variants)
+    reworded = new if old is entry else dataclasses.replace(entry, variants=versions)
+    changed = catalog.with_skills(reworded if one.id == entry.id else one for one in catalog)
+    diff = diff_routing(_plain_router(catalog), Router(changed), keep=True)
+    return Json({**diff.as_json(), "index": [index_tokens(old), index_tokens(new)]})
 
 
 @routes.put("/console/api/rewording")
 def save_rewording(body: Rewording, visit: Visiting) -> Response:
-    from skillcue.evals.learn import is_editable
-    from skillcue.serve.console_edits import plan_rewording
+    from skillcue.catalog.editing import with_description
+    from skillcue.evals.learn import editable
 
-    if not is_editable(entry := visit.catalog.get(body.id)):
-        raise UsageError(f"`{entry.id}` is built in, locked in the pool or written in Python. Edit it at its source.")
-    return _shown(visit, [plan_rewording(entry.path, body.old, body.description.strip())], write=True)
+    path = editable(_version_shown(visit, _catalog_to_edit(visit).get(body.id), body.path)).path
+    description = printable(body.description).replace("\u00a0", " ").strip()  # As the catalog will read it.
+    edits = [plan_edit(path, lambda text: with_description(text, path, body.old, description))]
+    return _written(visit, edits)
 
 
 @routes.post("/console/api/case")
@@ -177,25 +192,53 @@ def case(body: NewCase, visit: Visiting) -> Response:
     from skillcue.evals.learn import Lesson, plan_edits
 
     lesson = Lesson(body.request, body.history, body.expect, body.forbid, body.none)
-    return _shown(visit, plan_edits(visit.catalog, lesson), write=body.write)
+    if not body.write:
+        return _shown(visit, plan_edits(visit.catalog, lesson))
+    edits = plan_edits(_catalog_to_edit(visit), lesson)
+    for path in (_short(visit, edit.path) for edit in edits):
+        if body.paths is not None and path not in body.paths:
+            raise UsageError(f"The skills have changed on disk, and the case would now go to {path}. Check it again.")
+    return _written(visit, edits)
 
 
-def _shown(visit: Visit, edits: list[Any], *, write: bool) -> Response:
-    from skillcue.evals.learn import apply_edits
+def _version_shown(visit: Visit, entry: Entry, path: str | None) -> Entry:
+    """The skill, or the translation of it, that is in this file."""
+    if path is None and entry.variants:
+        raise UsageError(f"`{entry.id}` has a file for each of its languages. Say which one with `path`.")
+    for version in (entry, *entry.variants):
+        if path in (None, _short(visit, version.path)):
+            return version
+    raise UsageError(f"{path} is no longer a file of `{entry.id}`. Nothing was written; choose the skill again.")
 
-    if write and visit.user:
+
+def _catalog_to_edit(visit: Visit) -> Catalog:
+    """The skills as they are on disk now, which the server may not have noticed yet."""
+    if visit.user:
         raise HTTPException(403, "All of this server's users share its skills, so a token cannot edit them.")
-    if write:
-        apply_edits(edits)
-        visit.service.watcher.refresh()
+    visit.service.watcher.refresh()
+    return visit.service.watcher.catalog
+
+
+def _written(visit: Visit, edits: list[Edit]) -> Response:
+    apply_edits(edits)
+    visit.service.watcher.refresh()
+    return _shown(visit, edits)
+
+
+def _shown(visit: Visit, edits: list[Edit]) -> Response:
     return Json([{"path": _short(visit, edit.path), "patch": edit.patch} for edit in edits])
 
 
-def _summary(entry: Entry) -> dict[str, Any]:
+def _summary(visit: Visit, entry: Entry) -> dict[str, Any]:
     from skillcue.evals.learn import is_editable
 
+    versions = [
+        {"path": _short(visit, one.path), "language": one.language, "description": one.description}
+        for one in (entry, *entry.variants)
+    ]
     plain = {key: getattr(entry, key) for key in ("id", "description", "kind", "manual_only", "pinned")}
-    return plain | {"index": 0 if entry.manual_only else index_tokens(entry), "editable": is_editable(entry)}
+    index = 0 if entry.manual_only else index_tokens(entry)
+    return plain | {"index": index, "editable": is_editable(entry), "versions": versions}
 
 
 def _examples(catalog: Catalog) -> list[str]:

@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -5,11 +7,17 @@ from hypothesis import strategies as st
 
 from skillcue.catalog import frontmatter
 from skillcue.catalog.finding import Unreadable
-from skillcue.checks.lint.fix import repaired
+from skillcue.checks.lint import fix
+from skillcue.errors import UsageError
+from skillcue.support.files import edited
 
 PATH = "/skills/odd/SKILL.md"
 BODY = "\n# Title  \n\n\tkey:value # kept\n"
 GOOD = "name: odd\ndescription: Load when asked.\n"
+
+
+def repaired(path, data):
+    return edited(data, functools.partial(fix.repaired, path))
 
 
 def skill(head, lead="", opening="---", closing="---"):
@@ -22,6 +30,19 @@ REPAIRS = {
         skill('name: odd\ndescription: "Load when: it is wrong"\n# why\nlicense:   MIT\n'),
     ),
     "hash": (skill("description: Fix #12 now\nname: odd\n"), skill('description: "Fix #12 now"\nname: odd\n')),
+    "hash-and-comment": (
+        skill("description: Fix #12 now # TODO\n  #14 too  # see #13\n  # why\nname: odd\n"),
+        skill('description: "Fix #12 now #14 too" # TODO  # see #13\n  # why\nname: odd\n'),
+    ),
+    "number-sign": (
+        skill("description: Count the # of rows\nname: odd\n"),
+        skill('description: "Count the # of rows"\nname: odd\n'),
+    ),
+    "list-with-comments": (
+        skill(GOOD + "when_to_use: # a\n  # b\n  - one #c\n  - two\n"),
+        skill(GOOD + 'when_to_use: "one two" # a\n  # b\n  #c\n'),
+    ),
+    "hint-with-comment": (skill(GOOD + "hint: [a] [b] # why\n"), skill(GOOD + 'hint: "[a] [b]" # why\n')),
     "quotes": (
         skill('name: odd\ndescription: "a" or C:\\b\n'),
         skill('name: odd\ndescription: "\\"a\\" or C:\\\\b"\n'),
@@ -68,9 +89,10 @@ def test_encoding_and_line_ends_are_kept(encoding, mark, end):
 
 
 def test_a_wrongly_guessed_encoding_never_splits_a_character(monkeypatch):
-    monkeypatch.setattr("skillcue.checks.lint.fix.encoding_of", lambda data: "latin-1")
+    monkeypatch.setattr("skillcue.support.files.encoding_of", lambda data: "latin-1")
     data = skill("name: odd\ndescription: a: 表\n").encode("shift_jis")  # Its second byte is a backslash.
-    assert repaired(PATH, data) == data
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        repaired(PATH, data)
 
 
 def test_mixed_line_ends_stay_mixed():
@@ -117,6 +139,9 @@ def test_any_description_is_repaired_to_strict_yaml_of_the_same_meaning(pieces, 
         return
     once = repaired(PATH, before.encode())
     again = frontmatter.parse(once.decode())
+    if not all(repair.certain for repair in read.repairs):  # Only its author can tell, so the value stays as it is.
+        assert again.fields == read.fields and not all(repair.certain for repair in again.repairs)
+        return
     assert (again.fields, again.repairs) == (read.fields, ())
     assert once.decode().endswith(f"license: MIT\n---\n{BODY}") and repaired(PATH, once) == once
     if read.repairs:

@@ -9,8 +9,9 @@ from skillcue.cli.output import confirm, console, count, note, print_json, say, 
 from skillcue.cli.stored_traces import TRACE_HELP, find_trace
 from skillcue.errors import UsageError
 from skillcue.evals.diff import diff_routing
-from skillcue.evals.learn import Edit, Lesson, apply_edits, checked, is_editable, lesson_from_trace, plan_edits
+from skillcue.evals.learn import Lesson, checked, is_editable, lesson_from_trace, plan_edits
 from skillcue.evals.wording import Proposal, propose
+from skillcue.support.files import Edit, apply_edits
 from skillcue.support.text import one_line, shorten
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "dim"}
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     diff = None
     if edits and (args.yes or (not args.json and confirm("Make these edits?"))):
         before, cases = router.prepare(), read_cases(catalog)
-        apply_edits(edits)
+        edits = apply_edits(edits)
         diff = diff_routing(before, router_of(catalog.reread()), base_read=cases, keep=True)
     elif edits:
         note("Nothing was written. Add --yes to make these edits.")

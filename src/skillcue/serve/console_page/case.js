@@ -10,6 +10,7 @@ export function caseDialog({ request, history = [], used, unused = [] }) {
   const preview = h(".preview", { "aria-live": "polite" });
   const write = h("button.primary", { disabled: true }, t("Add the case"));
   const skill = skillField(() => {});
+  let paths = []; // Those in the preview. The server writes no other file.
   skill.value = unused[0] ?? used[0] ?? "";
   const outcomes = { expect: t("This skill should load"), forbid: t("This skill should not load"), none: t("No skill should load") };
   const option = ([value, text]) => h("label.option", h("input", { type: "radio", name: "outcome", value, checked: value === (skill.value ? "expect" : "none") }), text);
@@ -28,6 +29,7 @@ export function caseDialog({ request, history = [], used, unused = [] }) {
     if (stale()) return;
     if (!edits) return fill(preview, h("p.notice", t("Choose a skill.")));
     if (edits instanceof Error) return fill(preview, failure(edits));
+    paths = edits.map((edit) => edit.path);
     write.disabled = !edits.length || !library.may_write;
     fill(preview, edits.length ? edits.map(patch) : h("p.notice", t("The library has this case already.")));
   });
@@ -40,14 +42,15 @@ export function caseDialog({ request, history = [], used, unused = [] }) {
 
   async function onsubmit(event) {
     event.preventDefault();
+    if (!lesson()) return changed(); // The skill has gone since the preview.
     write.disabled = true;
     try {
-      const edits = await call("console/api/case", { ...lesson(), write: true });
+      const edits = await call("console/api/case", { ...lesson(), paths, write: true });
       box.close();
       for (const edit of edits) toast(t("Saved to {0}", edit.path));
       await refreshLibrary();
     } catch (error) {
-      fill(preview, failure(error));
+      fill(preview, failure(error), button(t("Preview again"), changed));
     }
   }
 

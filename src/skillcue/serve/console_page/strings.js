@@ -38,6 +38,12 @@ const CHINESE = {
   "A token cannot edit this server's skills.": "通过令牌访问时，不能修改此服务器上的技能。",
   "There are no skills": "还没有技能",
   "Saved to {0}": "已保存到 {0}",
+  "Preview again": "重新预览",
+  "Translation": "语言版本",
+  "No skill is named {0}. Choose one, and your text goes with it.": "没有名为 {0} 的技能。请另选一个，已写的内容会随之带过去。",
+  "This translation is gone. Choose another.": "这个语言版本已不存在，请另选一个。",
+  "This text looks like the language of {0}.": "这段文字看起来属于 {0}。",
+  "Move it there": "移到该文件",
 
   // Route
   "Request": "请求",
