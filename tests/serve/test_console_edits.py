@@ -82,6 +82,7 @@ def test_a_token_can_see_an_edit_but_not_make_it(write_skill):
         ("# first\n  # second\n  Old.", "Load when new. # first\n  # second"),
         ("Old: text. # why", "Load when new. # why"),
         ("Old for issue #12 today", "Load when new."),
+        ("Old. # why\n作者: 张三", "Load when new. # why\n作者: 张三"),
         ("# TODO", "Load when new. # TODO"),
     ],
 )

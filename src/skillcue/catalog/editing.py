@@ -75,7 +75,8 @@ def key_lines(text: str, line: int) -> list[str]:
     """The line of a key in the frontmatter, and those that follow it up to the next key that is no deeper."""
     parts = frontmatter.split(text)
     closing = parts.head_line + (parts.head or "").count("\n")
-    first, *others = text.split("\n")[line - 1 : closing - 1]
+    end = min((later for later in frontmatter.parse(text).lines.values() if later > line), default=closing)
+    first, *others = text.split("\n")[line - 1 : end - 1]
     depth = len(indent_of(first).expandtabs(2))
     for number, other in enumerate(others):
         indent = indent_of(other)
@@ -170,7 +171,7 @@ def _reads_as(attempt: str, original: str, path: str, description: str) -> bool:
         return True
     before, after = frontmatter.parse(original), frontmatter.parse(attempt)
     faults = {repair.code for repair in after.repairs if repair.key == "description" and repair.certain}
-    is_strict = faults <= {"key-case", "duplicate-key"}
+    is_strict = faults <= {"key-case", "key-spacing", "duplicate-key"}  # These lie outside the value.
     others = [document.fields | {"description": ""} for document in (before, after)]
     return is_strict and others[0] == others[1] and before.body == after.body
 

@@ -27,7 +27,7 @@ class Signature:
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """The parameters that are left for a call to give. One that `functools.partial` has bound is not among them."""
-    options = {}
+    options: dict[str, Any] = {}
     if sys.version_info >= (3, 14):  # Reading a signature evaluates its hints, unless told otherwise.
         import annotationlib
 

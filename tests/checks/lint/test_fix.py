@@ -34,6 +34,10 @@ REPAIRS = {
         skill("description: Fix #12 now # TODO\n  #14 too  # see #13\n  # why\nname: odd\n"),
         skill('description: "Fix #12 now #14 too" # TODO  # see #13\n  # why\nname: odd\n'),
     ),
+    "chinese-key": (
+        skill("description: Fix #12\n作者: 张三\nname: odd\n"),
+        skill('description: "Fix #12"\n作者: 张三\nname: odd\n'),
+    ),
     "number-sign": (
         skill("description: Count the # of rows\nname: odd\n"),
         skill('description: "Count the # of rows"\nname: odd\n'),
