@@ -57,6 +57,7 @@ def test_a_reply_with_no_finish_reason_is_not_complete(turn, provider, streamed)
         assert isinstance(reply, UnavailableError)
     elif provider == "compatible" and not streamed:  # Some such servers never give one.
         assert (reply.response, reply.complete) == ("The amount you owe is 1", True)
+        assert "no finish reason" in reply.trace.warnings[0]
     else:
         assert (reply.response, reply.complete) == ("The amount you owe is 1", False)
         assert "broke off" in reply.trace.warnings[-1]
@@ -166,6 +167,12 @@ def test_an_endless_reply_is_one_error(turn, notes, item, monkeypatch):
     monkeypatch.setattr(responses, "MOST_BYTES", 2**23)
     assert "did not stop" in str(turn(lambda _: Endless(item)))
     assert notes == []
+
+
+def test_an_endless_stream_of_small_pieces_ends_too(connect, monkeypatch):
+    monkeypatch.setattr(responses, "MOST_PIECES", 100)
+    with pytest.raises(UnavailableError, match="past 100 streamed pieces"):
+        list(connect("compatible", [Endless("啊")], [])[1].stream("Hello"))
 
 
 def test_too_many_calls_in_one_reply_are_not_run(turn, notes):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pydantic_ai.models import KnownModelName, infer_model
-from scripted import Call, Fail, Refusal, Unfinished
+from scripted import Call, Fail, Raw, Refusal, Unfinished
 
 from skillcue import Rule, skill
 from skillcue.agent.truncation import context_window
@@ -146,6 +146,14 @@ def test_a_prompt_that_was_read_whole_is_not_taken_for_cut(connect, context):
         "Hi",
     )
     assert all(conversation.run(text).complete for text in texts)
+
+
+@pytest.mark.parametrize("word", ["harbour", "начальник", "नमस्ते", "สวัสดี", "港务长"])
+def test_a_tokenizer_that_knows_whole_words_is_not_taken_for_a_cut(connect, word):
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Noted."}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 1010, "completion_tokens": 1, "total_tokens": 1011}
+    body = {"id": "1", "object": "chat.completion", "created": 1, "model": "any", "choices": [choice], "usage": usage}
+    assert connect("compatible", [Raw(json.dumps(body))], [])[1].run(f"{word} " * 1000).complete
 
 
 def forced(agent, streamed=False):

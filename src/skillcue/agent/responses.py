@@ -27,6 +27,7 @@ from skillcue.functions.definitions import tool_names
 from skillcue.support.text import well_formed
 
 MOST_CHARACTERS = 1_000_000  # About twice what the largest output limits allow.
+MOST_PIECES = 200_000  # A stream has about one for each token, and in Chinese a token is hardly more than a character.
 MOST_CALLS = 256
 MOST_BYTES = 128 * 2**20  # A stream wraps each token in some 300 bytes.
 MOST_SECONDS = 3600
@@ -71,7 +72,7 @@ async def limit_body(response: Any) -> None:
 
 async def streamed_text(events: Any) -> AsyncGenerator[str, None]:
     """The text of a stream of events, in pieces that are valid Unicode, until the stream ends or passes a limit."""
-    characters = calls = 0
+    characters = calls = pieces = 0
     held = ""
     async for event in events:
         if not isinstance(event, PartStartEvent | PartDeltaEvent):
@@ -80,7 +81,10 @@ async def streamed_text(events: Any) -> AsyncGenerator[str, None]:
         content = _content_of(piece)
         characters += len(content)
         calls += isinstance(piece, ToolCallPart)
+        pieces += 1
         check_size(characters, calls)
+        if pieces > MOST_PIECES:
+            raise ReplyTooLong(f"{MOST_PIECES:,} streamed pieces")
         if isinstance(piece, TextPart | TextPartDelta):
             text = held + content
             held = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""  # Its other half may come next.
@@ -147,11 +151,16 @@ def broke_off(response: ModelResponse, earlier: Sequence[ModelMessage], *, strea
         return True
     if reason := _stated_reason(response):
         return response.finish_reason is None and reason.lower() not in _OTHER_WORDS_FOR_STOP
-    if response.provider_url is None or response.provider_name == "xai":  # These do not pass the server's word on.
+    if not lacks_reason(response):
         return False
     # Some compatible servers never give a reason for a whole reply. There, the end of the JSON has to do.
     others = (old for old in earlier if isinstance(old, ModelResponse) and old.provider_url == response.provider_url)
     return streamed or response.provider_name in _ALWAYS_GIVE_A_REASON or any(map(_stated_reason, others))
+
+
+def lacks_reason(response: ModelResponse) -> bool:
+    """Whether a server gave no finish reason. A model with no address, and xAI's client, do not pass one on."""
+    return not _stated_reason(response) and response.provider_url is not None and response.provider_name != "xai"
 
 
 def _stated_reason(response: ModelResponse) -> str:

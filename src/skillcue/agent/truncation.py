@@ -4,6 +4,7 @@ The only sign is the count of prompt tokens that it reports, which is then lower
 """
 
 import re
+import string
 from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic_ai import ModelMessage, ModelResponse, ThinkingPart, ToolCallPart
@@ -13,7 +14,9 @@ from skillcue.support.text import CJK
 
 # Tokenizers split text into about these pieces first, and make at least one token of each. So unlike the estimate
 # that the budgets use, this count is never too high, in any language.
-_PIECE = re.compile(rf"[{CJK}]{{1,3}}|[^\w\n]?[^\W\d{CJK}]+|\d{{1,3}}|[^\w\s]+")
+_LETTER = rf"(?:[A-Za-z_]|[^\x00-\x7f{CJK}])"  # Not \w, which would split Hindi and Thai words at every vowel sign.
+_SIGN = f"[{re.escape(string.punctuation)}]"
+_PIECE = re.compile(f"[{CJK}]{{1,3}}|{_SIGN}?{_LETTER}+|[0-9]{{1,3}}|{_SIGN}+")
 _MARGIN = 0.95
 _LEAST_BELIEVABLE = 256  # No context is this small. A lower count is a stand-in from a server that does not count.
 _SURPLUS = "skillcue_uncounted_tokens"  # In a response's metadata: the server's count less ours, and ours.

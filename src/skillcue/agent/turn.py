@@ -25,7 +25,7 @@ from pydantic_ai.models import Model
 
 from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset
 from skillcue.agent.reply import PendingCall
-from skillcue.agent.responses import MOST_SECONDS, broke_off, keep_only_text, repair, streamed_text
+from skillcue.agent.responses import MOST_SECONDS, broke_off, keep_only_text, lacks_reason, repair, streamed_text
 from skillcue.agent.truncation import may_truncate, tokens_sent_if_cut
 from skillcue.errors import SkillcueError
 from skillcue.support.text import one_line, shorten, well_formed
@@ -43,6 +43,7 @@ _PROMPT_CUT = (
     "The answer is not to be trusted: the server read only {read:,} of at least {sent:,} tokens, and dropped the rest. "
     "Give it a longer context (in Ollama, OLLAMA_CONTEXT_LENGTH), and set `context_tokens` below that."
 )
+_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
 _SILENT = "The model ended its turn after the tools' results, with nothing more to say."
 _REFUSAL_TOKENS = 60
 
@@ -241,6 +242,8 @@ class Turn:
             return None  # Such as a call that Gemini could not parse. pydantic-ai asks again.
         if broke_off(response, earlier, streamed=streamed):
             return _Ended("cut-off", _BROKE_OFF)
+        if lacks_reason(response) and _NO_REASON not in self.toolkit.trace.warnings:
+            self.toolkit.trace.warnings.append(_NO_REASON)
         if is_empty and isinstance(earlier[-1].parts[-1], ToolReturnPart):
             return _Ended("done", _SILENT)
         return None
