@@ -16,6 +16,7 @@ from serving import eventually, serve_command, serving
 
 from skillcue import AgentServer, SkillRouter
 from skillcue.errors import UnavailableError, UsageError
+from skillcue.sandbox import Sandbox
 from skillcue.settings import load_settings
 
 PROGRAM = """
@@ -86,9 +87,8 @@ def test_without_the_extra_the_import_names_it():
 
 
 def test_old_workspaces_expire():
-    old, recent = (load_settings().home / "workspaces" / name for name in ("old", "recent"))
+    old, recent = (Sandbox(load_settings()).workspace for _ in range(2))
     for folder, days in ((old, 31), (recent, 29)):
-        folder.mkdir(parents=True)
         os.utime(folder, (time.time() - days * 24 * 3600,) * 2)
     with serving():
         eventually(lambda: not old.exists())

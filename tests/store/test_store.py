@@ -94,9 +94,10 @@ def test_traces_are_found_by_id_user_project_and_unused_skill(store, settings, t
     def requests(**options):
         return [turn.request for turn in store.traces(**options)]
 
-    assert requests() == ["elsewhere", "missed"]
-    assert requests(user=None, here=True) == ["ana's", "missed"]
-    assert requests(unused=True) == requests(limit=1, offset=1) == ["missed"]
+    assert requests() == ["missed"]
+    assert requests(here=False) == ["elsewhere", "missed"]
+    assert requests(user=None) == ["ana's", "missed"]
+    assert requests(unused=True) == requests(user=None, limit=1, offset=1) == ["missed"]
     assert Trace.from_json(store.trace(missed.id).trace) == missed
     with pytest.raises(NotStoredError):
         store.trace(missed.id, user="ana")
@@ -193,6 +194,7 @@ def test_a_store_of_the_first_release_opens_and_its_conversation_goes_on(write_s
     with closing(sqlite3.connect(settings.home / "store.db")) as database:
         database.executescript((Path(__file__).parent / "store-0001.sql").read_text())
     with Store(settings) as store, ScriptedModel(["At noon."]) as model:
+        assert store.move_here(store.conversation("first", here=False).project) == (1, 0)
         (turn,) = store.turns(store.conversation("first"))
         assert Trace.from_json(turn.trace).used() == ["tides"]
         hold = store.hold("first")

@@ -1,6 +1,9 @@
 """Finds the trace that a command was given: in a file, or in the store."""
 
+import contextlib
 import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.json_file import parse_json
@@ -8,6 +11,9 @@ from skillcue.errors import UsageError
 from skillcue.settings import Settings
 from skillcue.support.files import read_text
 from skillcue.toolkit import Trace
+
+if TYPE_CHECKING:
+    from skillcue.store import Store
 
 TRACE_HELP = "a stored trace's id, `last`, or a file that holds a trace or what `run --json` printed"
 
@@ -18,14 +24,39 @@ def find_trace(settings: Settings, name: str) -> tuple[Trace, tuple[str, ...]]:
         return _from_file(name), ()
     from skillcue.store import Store
 
-    with Store(settings) as store:
-        turns = store.traces(user=None, here=True, limit=1) if name == "last" else [store.trace(name, user=None)]
+    with Store(settings) as store, naming_other_project(store, name):
+        turns = store.traces(user=None, limit=1) if name == "last" else [store.trace(name, user=None)]
         if not turns:
-            raise UsageError("No trace has been stored from this folder yet. `run` and `chat` store theirs.")
+            raise UsageError(f"This project has no stored trace. `run` and `chat` store theirs.{other_projects(store)}")
         turn, earlier = turns[0], []
         if turn.conversation_id and turn.number:
             earlier = store.turns(store.conversation(turn.conversation_id, user=turn.user))[: turn.number - 1]
     return Trace.from_json(turn.trace), tuple(one.request for one in earlier[-2:])
+
+
+def other_projects(store: "Store") -> str:
+    """A line to add where nothing was found, since a project whose folder has moved is another project to the store."""
+    if store.projects() - {store.project}:
+        return "\nOther projects have some. If this folder has moved, see: skillcue conversations --all-projects"
+    return ""
+
+
+@contextlib.contextmanager
+def naming_other_project(store: "Store", id: str) -> Iterator[None]:
+    """If a lookup fails because the id is another project's, say how to reach it. Never use this in a server."""
+    from skillcue.store import NotStoredError
+
+    try:
+        yield
+    except NotStoredError as error:
+        try:
+            project = store.find(id, user=None, here=False).project
+        except UsageError:
+            project = store.project
+        if project == store.project:
+            raise NotStoredError(f"{error} See: skillcue conversations") from None
+        advice = f"If that is this project from before a move, run: skillcue conversations move --project {project}"
+        raise NotStoredError(f"`{id}` belongs to the project {project}. Use it from its folder. {advice}") from None
 
 
 def _from_file(path: str) -> Trace:

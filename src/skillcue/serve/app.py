@@ -25,6 +25,7 @@ from skillcue.settings import Settings
 OpenService = Callable[[], contextlib.AbstractAsyncContextManager[Service]]
 
 _EXPIRY_SECONDS = 3600
+_UNHEALTHY = "The store cannot be written. Check its disk or its database server."
 _FAILURES: dict[int | str, dict[str, Any]] = {"4XX": {"model": Failure}, "5XX": {"model": Failure}}
 
 
@@ -62,13 +63,13 @@ def create_app(open_service: OpenService, tokens: Mapping[str, str], limits: Lim
     return app
 
 
-def health(request: Request) -> Health:
-    """Whether the server and its store answer. It needs no token."""
+async def health(request: Request) -> Health:
+    """Whether the server answers and could store a turn. It needs no token."""
     service: Service = request.app.state.service
     try:
-        service.store.check()
+        await service.turns.check()
     except SkillcueError:
-        raise SkillcueError("The store does not answer.") from None  # Where it is, is not for anyone to read.
+        raise SkillcueError(_UNHEALTHY) from None  # The cause names the store, which is not for everyone to read.
     return Health(status="ok", version=__version__, skills=len(service.watcher.catalog))
 
 

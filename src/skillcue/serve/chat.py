@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,14 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from skillcue.agent import Event
-from skillcue.errors import UsageError
+from skillcue.errors import UnavailableError, UsageError
 from skillcue.sandbox import Sandbox
 from skillcue.serve.events import EventStream
 from skillcue.serve.responses import Json
 from skillcue.serve.shapes import ChatBody, ChatReply
 from skillcue.serve.turns import OnEvent
 from skillcue.serve.visit import Visit, Visiting
+from skillcue.serve.writer import finish
 
 routes = APIRouter(tags=["chat"])
 STREAMS: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
@@ -41,19 +43,21 @@ async def chat(body: ChatBody, visit: Visiting) -> Response:
 async def _take_turn(body: ChatBody, visit: Visit, on_event: OnEvent | None = None) -> dict[str, Any]:
     request, turns, user = body.message or body.results or {}, visit.turns, visit.user
     async with turns.holding(body.conversation_id, user) as hold:
-        with contextlib.closing(visit.agent.conversation(state=hold.state, user=user)) as conversation:
-            if body.files:
-                await asyncio.to_thread(_attach, body.files, conversation.toolkit.sandbox)
+        conversation = visit.agent.conversation(state=hold.state, user=user, workspace=hold.workspace)
+        with contextlib.closing(conversation):
+            if body.files:  # A cancelled request waits for this, or files would appear after the hold has ended.
+                await finish(asyncio.create_task(asyncio.to_thread(_attach, body.files, conversation.toolkit.sandbox)))
             reply = await turns.answer(conversation, request, hold, on_event)
-            await turns.save(hold, conversation, reply)
+            await turns.save(hold, conversation.state(), reply)
     return reply.as_json() | {"conversation_id": hold.id, "turn": hold.turns}
 
 
 def _attach(files: dict[str, bytes], sandbox: Sandbox) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, data in files.items():
-            try:
+    for name, data in files.items():
+        try:
+            with tempfile.TemporaryDirectory() as folder:
                 (path := Path(folder, name)).write_bytes(data)
-            except OSError as error:
-                raise UsageError(f"The file {name} cannot be kept ({error.strerror}).") from error
-            sandbox.attach(path)
+                sandbox.attach(path)
+        except OSError as error:
+            kind = UnavailableError if error.errno in (errno.ENOSPC, errno.EDQUOT) else UsageError
+            raise kind(f"The file {name} cannot be stored ({error.strerror}).") from error

@@ -105,7 +105,10 @@ async def _complete(
                 break
             await turns.save_alone(reply, user)  # The client knows nothing of these skills, so it cannot run them.
             reply = await turns.answer(conversation, _results_for(conversation, hold, {}), hold)
-        await (turns.save(hold, conversation, reply) if reply.pending or hold.turns else turns.save_alone(reply, user))
+        if reply.pending or hold.turns:
+            await turns.save(hold, conversation.state(), reply)
+        else:
+            await turns.save_alone(reply, user)
     return reply, [_as_tool_call(id, call) for id, call in _client_calls(conversation, hold).items()]
 
 

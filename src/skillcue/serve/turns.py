@@ -26,14 +26,16 @@ class Turns:
         self._store, self._writer = store, Writer(store.database)
         self._locks: dict[tuple[str, str], asyncio.Lock] = {}
         self._in_line = Counter[tuple[str, str]]()
+        self._checking = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def holding(self, id: str | None, user: str) -> AsyncIterator[Hold]:
-        """Wait for a conversation: in order of arrival within this process, and then for any other that has it."""
-        if id is None:
-            yield Hold(new_id(), user)  # Nobody else knows this id until its first turn is saved.
-            return
-        key, hold = (user, id), Hold(id, user)
+        """Wait for a conversation: in order of arrival within this process, and then for any other that has it.
+
+        A new one is held too, so that the store knows its workspace before any file is in it.
+        """
+        hold = Hold(id or new_id(), user)
+        key = (user, hold.id)
         if self._in_line[key] >= _MOST_IN_LINE:
             raise OverloadedError(f"{_MOST_IN_LINE} turns are waiting in the conversation {id}. Send this after them.")
         self._in_line[key] += 1
@@ -66,13 +68,17 @@ class Turns:
             describe_turn(span, reply.trace)
             return reply
 
-    async def save(self, hold: Hold, conversation: Conversation, reply: Reply) -> None:
+    async def save(self, hold: Hold, state: dict[str, Any], reply: Reply) -> None:
         """Store the turn, and let the next one have the conversation."""
-        state = conversation.state()
         await self._writer.write(self._store.save_turn, hold, state, reply.trace, reply.response, release=True)
 
     async def save_alone(self, reply: Reply, user: str) -> None:
         await self._writer.write(self._store.save_trace, reply.trace, reply.response, user=user)
+
+    async def check(self) -> None:
+        """Raise if a turn could not be stored. Anyone may ask, so only one check at a time competes with the turns."""
+        async with self._checking:
+            await asyncio.to_thread(self._store.check)
 
     def close(self) -> None:
         self._writer.close()

@@ -11,6 +11,15 @@ from skillcue.store import BusyError
 from skillcue.store.database import CONNECTIONS, Database
 
 
+async def finish(work: asyncio.Future[None]) -> None:
+    """Wait for work that cannot be stopped. A cancellation is raised only once it has ended."""
+    try:
+        await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await asyncio.gather(work, return_exceptions=True)
+        raise
+
+
 class Writer:
     """SQLite has one writer and waits for the disk at each commit, so the writes that queue up share a commit.
 
@@ -30,12 +39,7 @@ class Writer:
             self._threads.submit(self._commit_together)
         else:
             done = self._threads.submit(call)
-        written = asyncio.wrap_future(done)
-        try:
-            await asyncio.shield(written)
-        except asyncio.CancelledError:
-            await asyncio.gather(written, return_exceptions=True)
-            raise
+        await finish(asyncio.wrap_future(done))
 
     def close(self) -> None:
         self._threads.shutdown()

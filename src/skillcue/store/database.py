@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import shutil
+import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sql
 from sqlalchemy import exc
@@ -13,16 +15,25 @@ from sqlalchemy import exc
 from skillcue.errors import UnavailableError, UsageError, missing_extra
 from skillcue.settings import Settings
 from skillcue.store.tables import REVISION
+from skillcue.support.files import MEGABYTE
 from skillcue.support.text import one_line
 
 VERSION_TABLE = "skillcue_version"
 CONNECTIONS = 8
 _WAIT_SECONDS = 30
 _MIGRATION_LOCK = int.from_bytes(b"skillcue")
+_RESERVE_BYTES = 4 * MEGABYTE
+_ERASE_DELETED = "PRAGMA secure_delete = ON"
+_SQLITE_ADVICE = "If the disk is full, delete some conversations or other files; if the file is damaged, move it aside"
+
+T = TypeVar("T")
 
 
 class Database:
-    """Any number of threads and processes may open one database at once."""
+    """Any number of threads and processes may open one database at once.
+
+    SQLite needs free space even to read or delete, so a reserve file beside it holds some for when the disk is full.
+    """
 
     def __init__(self, settings: Settings) -> None:
         url = _url_of(settings)
@@ -30,11 +41,11 @@ class Database:
         self.name = str(url.database) if self.is_sqlite else str(url.set(drivername="postgresql", query={}))
         self._engine = _sqlite_engine(url) if self.is_sqlite else _postgres_engine(url)
         self._open = threading.local()
+        self._reserve = Path(f"{self.name}.reserve")
         try:
-            with self.transaction() as connection:
-                revision = _revision(connection)
-            if revision != REVISION:
+            if self.using_reserve(_revision) != REVISION:
                 self._migrate()
+            self._refill_reserve()
         except BaseException:
             self.close()
             raise
@@ -50,10 +61,35 @@ class Database:
                 yield self._open.connection
         except (exc.DBAPIError, exc.TimeoutError) as error:
             cause = one_line(str(getattr(error, "orig", error))).rstrip(".")
-            advice = "Free some space, or move a damaged file aside" if self.is_sqlite else "Check the database server"
+            advice = _SQLITE_ADVICE if self.is_sqlite else "Check the database server"
             raise UnavailableError(f"The store at {self.name} failed ({cause}). {advice}.") from error
         finally:
             self._open.connection = None
+
+    def using_reserve(self, work: Callable[[sql.Connection], T]) -> T:
+        """Run `work` in a transaction. If SQLite fails, give up the reserve and run it once more."""
+        try:
+            with self.transaction() as connection:
+                return work(connection)
+        except UnavailableError:
+            if not self.is_sqlite or not self._reserve.exists():
+                raise
+        self._reserve.unlink(missing_ok=True)
+        with self.transaction() as connection:
+            # Overwriting deleted text takes as much room in the log as that text had.
+            connection.exec_driver_sql("PRAGMA secure_delete = FAST")
+            try:
+                return work(connection)
+            finally:
+                connection.exec_driver_sql(_ERASE_DELETED)
+
+    def reclaim(self) -> None:
+        """After a deletion, empty SQLite's log, which takes space and still holds the deleted text."""
+        if self.is_sqlite:
+            # A connection of its own, so that a long reader such as a backup delays this only briefly.
+            with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(self.name, 1)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._refill_reserve()
 
     def insert(self, table: sql.Table) -> Any:
         """The dialect's own INSERT, which knows ON CONFLICT."""
@@ -67,6 +103,13 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def _refill_reserve(self) -> None:
+        """It takes at most half of the free space, so that turns can be stored too."""
+        if self.is_sqlite:
+            with contextlib.suppress(OSError), self._reserve.open("ab") as file:
+                wanted = min(_RESERVE_BYTES, (shutil.disk_usage(self._reserve).free + file.tell()) // 2)
+                file.write(os.urandom(max(0, wanted - file.tell())))  # Zeros would take no room on some file systems.
 
     def _migrate(self) -> None:
         from alembic import command, config
@@ -112,7 +155,9 @@ def _sqlite_engine(url: sql.URL) -> sql.Engine:
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             path.touch(0o600, exist_ok=False)
-    return sql.create_engine(url, pool_size=CONNECTIONS, connect_args={"timeout": _WAIT_SECONDS})
+    engine = sql.create_engine(url, pool_size=CONNECTIONS, connect_args={"timeout": _WAIT_SECONDS})
+    sql.event.listen(engine, "connect", lambda connection, _: connection.execute(_ERASE_DELETED))
+    return engine
 
 
 def _postgres_engine(url: sql.URL) -> sql.Engine:

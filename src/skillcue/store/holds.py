@@ -13,7 +13,7 @@ import sqlalchemy as sql
 
 from skillcue.errors import UnavailableError
 from skillcue.store.database import Database
-from skillcue.store.records import BusyError, Hold
+from skillcue.store.records import BusyError, Hold, has_files
 from skillcue.store.tables import conversations
 
 LEASE_SECONDS = 10.0
@@ -21,15 +21,11 @@ LEASE_SECONDS = 10.0
 
 _columns = conversations.c
 STILL_HELD = (
-    (_columns.user_name == sql.bindparam("of_user"))
+    (_columns.project == sql.bindparam("of_project"))
+    & (_columns.user_name == sql.bindparam("of_user"))
     & (_columns.id == sql.bindparam("of_id"))
     & (_columns.holder == sql.bindparam("of_holder"))
 )
-
-
-def key_of(hold: Hold) -> dict[str, str]:
-    """The parameters of STILL_HELD."""
-    return {"of_user": hold.user, "of_id": hold.id, "of_holder": hold.holder}
 
 
 class Holds:
@@ -41,22 +37,34 @@ class Holds:
         self._renewer.start()
         insert = database.insert(conversations)
         self._claim = insert.on_conflict_do_update(
-            index_elements=[_columns.user_name, _columns.id],
-            set_={"holder": insert.excluded.holder, "held_until": insert.excluded.held_until},
+            index_elements=[_columns.project, _columns.user_name, _columns.id],
+            set_={
+                "holder": insert.excluded.holder,
+                "held_until": insert.excluded.held_until,
+                "folder": sql.func.coalesce(_columns.folder, insert.excluded.folder),
+            },
             where=_columns.held_until < insert.excluded.updated,
-        ).returning(_columns.turns, _columns.state)
+        ).returning(_columns.turns, _columns.state, _columns.folder)
 
-    def take(self, hold: Hold) -> None:
-        """Fill in the conversation as it stands, or raise a BusyError."""
+    def key_of(self, hold: Hold) -> dict[str, str]:
+        """The parameters of STILL_HELD."""
+        return {"of_project": self._project, "of_user": hold.user, "of_id": hold.id, "of_holder": hold.holder}
+
+    def take(self, hold: Hold, folder: str) -> None:
+        """Fill in the conversation as it stands, or raise a BusyError. `folder` is for one that has none yet."""
         now = time.time()
         row = {"user_name": hold.user, "id": hold.id, "project": self._project, "title": "", "turns": 0}
-        row |= {"updated": now, "holder": hold.holder, "held_until": now + LEASE_SECONDS}
+        row |= {"updated": now, "holder": hold.holder, "held_until": now + LEASE_SECONDS, "folder": folder}
         with self._database.transaction() as connection:
             found = connection.execute(self._claim, row).first()
         if found is None:
             raise BusyError(f"The conversation {hold.id} is in the middle of a turn elsewhere. Try again after it.")
         hold.turns, hold.state = found.turns, found.state and json.loads(found.state)
+        hold.folder = found.folder
         self._held[hold.holder], hold.active = hold, True
+
+    def active(self) -> list[Hold]:
+        return list(self._held.values())
 
     def forget(self, hold: Hold) -> None:
         """Stop renewing a hold that a saved turn has ended."""
@@ -64,22 +72,20 @@ class Holds:
         self._held.pop(hold.holder, None)
 
     def release(self, hold: Hold) -> None:
-        """End a hold, if it still stands. A conversation that had no turn leaves nothing behind."""
-        if hold.active:
-            self.forget(hold)
-            end = conversations.update().values(holder=None, held_until=0) if hold.turns else conversations.delete()
-            with contextlib.suppress(UnavailableError), self._database.transaction() as connection:  # Or it runs out.
-                connection.execute(end.where(STILL_HELD), key_of(hold))
+        """End a hold, if it still stands. A conversation that has neither a turn nor a file leaves no row."""
+        self.forget(hold)
+        exists = hold.turns or has_files(hold.folder)
+        end = conversations.update().values(holder=None, held_until=0) if exists else conversations.delete()
+        with self._database.transaction() as connection:
+            connection.execute(end.where(STILL_HELD), self.key_of(hold))
 
     def close(self) -> None:
         self._closed.set()
         self._renewer.join()
-        for hold in tuple(self._held.values()):
-            self.release(hold)
 
     def _renew(self) -> None:
         while not self._closed.wait(LEASE_SECONDS / 4):
-            if keys := [key_of(hold) for hold in tuple(self._held.values())]:
+            if keys := [self.key_of(hold) for hold in self.active()]:
                 longer = conversations.update().where(STILL_HELD).values(held_until=time.time() + LEASE_SECONDS)
                 with contextlib.suppress(UnavailableError), self._database.transaction() as connection:
                     connection.execute(longer, keys)

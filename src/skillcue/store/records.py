@@ -12,7 +12,7 @@ ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._:@-]{0,127}$"
 
 
 class NotStoredError(UsageError):
-    """This user has no conversation or trace with that id."""
+    """This user has no conversation or trace with that id in this project."""
 
 
 class BusyError(UnavailableError):
@@ -27,6 +27,18 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
+def has_files(folder: str | None) -> bool:
+    try:
+        return folder is not None and bool(os.listdir(folder))
+    except OSError:
+        return False
+
+
+def workspace_of(state: dict[str, Any] | None) -> str | None:
+    workspace: str | None = (state or {}).get("toolkit", {}).get("workspace")
+    return workspace
+
+
 @dataclass
 class Hold:
     """The sole right to take a conversation's next turn, with the conversation as it stands."""
@@ -36,8 +48,15 @@ class Hold:
     turns: int = 0
     state: dict[str, Any] | None = None
     """For `Agent.conversation(state=…)`. None before the first turn."""
+    folder: str = ""
+    """The workspace that is set aside for this conversation and deleted with it. It may not exist yet."""
     holder: str = field(default_factory=new_id)
     active: bool = False
+
+    @property
+    def workspace(self) -> str:
+        """Where the next turn should work: in `folder`, unless the last turn worked somewhere else."""
+        return workspace_of(self.state) or self.folder
 
 
 @dataclass(frozen=True)
@@ -47,8 +66,10 @@ class StoredConversation:
     title: str
     """The start of the first request."""
     turns: int
+    """0 if the first turn left files and did not end."""
     updated: str
     workspace: str | None
+    project: str
 
 
 @dataclass(frozen=True)
@@ -63,3 +84,4 @@ class StoredTurn:
     response: str | None
     trace: dict[str, Any]
     """For `Trace.from_json`."""
+    project: str

@@ -2,17 +2,20 @@
 
 import contextlib
 import json
+import os
 import re
 import time
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sql
 
-from skillcue.errors import UsageError
-from skillcue.sandbox import remove_workspace
+from skillcue.errors import UnavailableError, UsageError
+from skillcue.sandbox import Sandbox, remove_workspace
 from skillcue.settings import Settings
 from skillcue.store.database import Database
-from skillcue.store.holds import LEASE_SECONDS, STILL_HELD, Holds, key_of
+from skillcue.store.holds import LEASE_SECONDS, STILL_HELD, Holds
 from skillcue.store.records import (
     ID_PATTERN,
     BusyError,
@@ -20,30 +23,44 @@ from skillcue.store.records import (
     NotStoredError,
     StoredConversation,
     StoredTurn,
+    has_files,
     new_id,
     timestamp,
+    workspace_of,
 )
 from skillcue.store.tables import conversations, traces
 from skillcue.support.cache import digest_of
 from skillcue.support.text import one_line
 from skillcue.toolkit import Trace
 
+Condition = sql.ColumnElement[bool]
+
 _TITLE_CHARACTERS = 80
-_START, _SAVE_STATE, _SAVE_TRACE = conversations.insert(), conversations.update().where(STILL_HELD), traces.insert()
-_SUMMARY = sql.select(*conversations.c["id", "user_name", "title", "turns", "updated", "workspace"])
+_PROBE_BYTES = 32_000  # About what an ordinary turn writes.
+_UPDATE_HELD, _SAVE_TRACE = conversations.update().where(STILL_HELD), traces.insert()
+_SUMMARY = sql.select(
+    *conversations.c["project", "id", "user_name", "title", "turns", "updated", "workspace", "folder"]
+)
+_OWNER = sql.select(conversations.c.id).where(conversations.c.folder == sql.bindparam("folder")).limit(1)
+
+
+def project_at(folder: Path) -> str:
+    """The id of the project in a folder, unless the settings give one."""
+    return digest_of(str(folder.resolve()))
 
 
 class Store:
     """The database that `settings.database` names, or a SQLite file in the home folder. It is safe across threads.
 
-    `user` is whose records are meant: "" for the person at this machine, and None for anyone's. `here` keeps to what
-    was stored from this project's folder.
+    `user` is whose records are meant: "" for the person at this machine, and None for anyone's. Only this project's
+    records are reached, unless `here` is false.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._project = settings, digest_of(str(settings.project.resolve()))
+        self._settings = settings
+        self.project = settings.project_id or project_at(settings.project)
         self.database = Database(settings)
-        self._holds = Holds(self.database, self._project)
+        self._holds = Holds(self.database, self.project)
 
     def hold(self, id: str | None = None, *, user: str = "") -> Hold:
         """Take a conversation until `release`. An id that is not stored yet starts one, as does None."""
@@ -55,26 +72,21 @@ class Store:
         """Like `hold`, for a caller who must be able to release it even if interrupted just now."""
         if not re.fullmatch(ID_PATTERN, hold.id):
             raise UsageError("A conversation's id is up to 128 letters, digits and . _ : @ -")
-        self._holds.take(hold)
+        self._holds.take(hold, str(Sandbox(self._settings, user=hold.user).workspace_path))
 
     def save_turn(
         self, hold: Hold, state: dict[str, Any], trace: Trace, response: str | None, *, release: bool = False
     ) -> None:
-        """Keep the conversation's new state and the turn's trace: both or neither.
-
-        A hold on a fresh random id need not have been taken, if this releases it.
-        """
+        """Store the conversation's new state and the turn's trace: both or neither."""
         now, number = time.time(), hold.turns + 1
         changes: dict[str, Any] = {"turns": number, "updated": now, "state": _encoded(state)}
         changes |= {"holder": None, "held_until": 0} if release else {"held_until": now + LEASE_SECONDS}
-        changes["workspace"] = state.get("toolkit", {}).get("workspace")
+        changes["workspace"] = workspace_of(state)
         if number == 1:
-            changes["title"] = one_line(trace.request[:_TITLE_CHARACTERS].encode(errors="replace").decode())
+            changes["title"] = _title_of(trace)
         row = self._trace_row(trace, response, hold.user, hold.id, number)
         with self.database.transaction() as connection:
-            if not hold.active and not hold.turns:
-                connection.execute(_START, changes | {"user_name": hold.user, "id": hold.id, "project": self._project})
-            elif not connection.execute(_SAVE_STATE, key_of(hold) | changes).rowcount:
+            if not connection.execute(_UPDATE_HELD, self._holds.key_of(hold) | changes).rowcount:
                 cause = f"The conversation {hold.id} was deleted or went on elsewhere"
                 raise BusyError(f"{cause}, so this turn is not kept.")
             connection.execute(_SAVE_TRACE, row)
@@ -83,33 +95,37 @@ class Store:
             self._holds.forget(hold)
 
     def release(self, hold: Hold) -> None:
-        self._holds.release(hold)
+        """End a hold. If the conversation was deleted meanwhile, so are the files that its turn has made since."""
+        if hold.active:
+            with contextlib.suppress(UnavailableError):  # The lease runs out by itself.
+                self._holds.release(hold)
+                self._remove_unowned([hold.folder])
 
     def save_trace(
         self, trace: Trace, response: str | None = None, *, user: str = "", hold: Hold | None = None
     ) -> None:
-        """Keep the trace of a turn that stood alone, or that failed in the conversation of `hold`."""
-        row = self._trace_row(
-            trace, response, hold.user if hold else user, hold.id if hold and hold.turns else None, None
-        )
+        """Store the trace of a turn that stood alone, or that failed in the conversation of `hold`."""
+        conversation = hold.id if hold and (hold.turns or has_files(hold.folder)) else None
+        row = self._trace_row(trace, response, hold.user if hold else user, conversation, None)
         with self.database.transaction() as connection:
             connection.execute(_SAVE_TRACE, row)
+            if hold and conversation and not hold.turns:
+                connection.execute(_UPDATE_HELD, self._holds.key_of(hold) | {"title": _title_of(trace)})
 
     def conversations(
-        self, *, user: str | None = "", here: bool = False, limit: int = 50, offset: int = 0
+        self, *, user: str | None = "", here: bool = True, limit: int = 50, offset: int = 0
     ) -> list[StoredConversation]:
         """The latest comes first."""
-        query = _SUMMARY.where(conversations.c.turns > 0, *self._scope(conversations, user, here))
-        rows = self._rows(query.order_by(conversations.c.updated.desc()).limit(limit).offset(offset))
-        return [_conversation_of(row) for row in rows]
+        query = self._existing(*self._scope(conversations, user, here)).order_by(conversations.c.updated.desc())
+        return [_conversation_of(row) for row in self._rows(query.limit(limit).offset(offset))]
 
-    def conversation(self, id: str, *, user: str | None = "") -> StoredConversation:
-        query = _SUMMARY.where(conversations.c.id == id, conversations.c.turns > 0, *self._scope(conversations, user))
-        rows = self._rows(query) if re.fullmatch(ID_PATTERN, id) else []
+    def conversation(self, id: str, *, user: str | None = "", here: bool = True) -> StoredConversation:
+        rows = self._rows(self._existing(conversations.c.id == id, *self._scope(conversations, user, here)))
         if not rows:
             raise NotStoredError(f"No conversation has the id `{id}`.")
         if len(rows) > 1:
-            raise UsageError(f"Several users have a conversation `{id}`. Name one: {[row.user_name for row in rows]}")
+            owners = " or ".join(f"--project {row.project} --user '{row.user_name}'" for row in rows)
+            raise UsageError(f"Several conversations have the id `{id}`. Add {owners}")
         return _conversation_of(rows[0])
 
     def state(self, conversation: StoredConversation) -> dict[str, Any] | None:
@@ -119,62 +135,82 @@ class Store:
 
     def turns(self, conversation: StoredConversation) -> list[StoredTurn]:
         """A conversation's turns in order, including those that compaction has taken out of the model's context."""
-        query = traces.select().where(_traces_of(conversation), traces.c.number.is_not(None))
+        query = traces.select().where(_traces_of(_row_of(conversation)), traces.c.number.is_not(None))
         return [_turn_of(row) for row in self._rows(query.order_by(traces.c.number))]
 
     def traces(
-        self, *, user: str | None = "", here: bool = False, unused: bool = False, limit: int = 50, offset: int = 0
+        self, *, user: str | None = "", here: bool = True, unused: bool = False, limit: int = 50, offset: int = 0
     ) -> list[StoredTurn]:
         """The latest comes first. `unused` keeps to turns in which a skill fitted well and the model used none."""
         query = traces.select().where(*self._scope(traces, user, here), *([traces.c.unused] if unused else []))
         rows = self._rows(query.order_by(traces.c.created.desc()).limit(limit).offset(offset))
         return [_turn_of(row) for row in rows]
 
-    def trace(self, id: str, *, user: str | None = "") -> StoredTurn:
-        query = traces.select().where(traces.c.id == id, *self._scope(traces, user))
-        if not (re.fullmatch(ID_PATTERN, id) and (rows := self._rows(query))):
+    def trace(self, id: str, *, user: str | None = "", here: bool = True) -> StoredTurn:
+        if not (rows := self._rows(traces.select().where(traces.c.id == id, *self._scope(traces, user, here)))):
             raise NotStoredError(f"No trace has the id `{id}`.")
         return _turn_of(rows[0])
 
-    def find(self, id: str, *, user: str | None = "") -> StoredConversation | StoredTurn:
+    def find(self, id: str, *, user: str | None = "", here: bool = True) -> StoredConversation | StoredTurn:
         """The conversation, or else the trace, with this id."""
         for lookup in (self.conversation, self.trace):
             with contextlib.suppress(NotStoredError):
-                return lookup(id, user=user)
-        raise NotStoredError(f"No conversation or trace has the id `{id}`. See: skillcue conversations")
+                return lookup(id, user=user, here=here)
+        raise NotStoredError(f"No conversation or trace has the id `{id}`.")
+
+    def projects(self) -> set[str]:
+        """The ids of all the projects that have stored something."""
+        query = sql.union(sql.select(conversations.c.project), sql.select(traces.c.project))
+        return {row.project for row in self._rows(query)}
 
     def delete(self, conversation: StoredConversation) -> None:
         """Delete a conversation, its traces, and the workspace that was made for it. A turn under way is not kept."""
-        with self.database.transaction() as connection:
-            connection.execute(conversations.delete().where(_row_of(conversation)))
-            connection.execute(traces.delete().where(_traces_of(conversation)))
-        if conversation.workspace:
-            remove_workspace(self._settings, conversation.workspace)
+        self._delete(_row_of(conversation), sql.false())
 
     def delete_trace(self, turn: StoredTurn) -> None:
         """Delete a trace outside any conversation. One inside is refused, since its text would stay in the state."""
         if turn.number is not None:
             raise UsageError(f"That is a turn of the conversation {turn.conversation_id}. Delete that instead.")
-        with self.database.transaction() as connection:
-            connection.execute(traces.delete().where(traces.c.id == turn.id))
+        self._delete(sql.false(), traces.c.id == turn.id)
 
-    def delete_older(self, days: float, *, user: str | None = "") -> tuple[int, int]:
+    def delete_older(self, days: float, *, user: str | None = "", here: bool = True) -> tuple[int, int]:
         """Delete the conversations, and the traces outside any, that are older than this. Return how many of each."""
         limit = time.time() - days * 24 * 3600
-        old = self._rows(_SUMMARY.where(conversations.c.updated <= limit, *self._scope(conversations, user)))
-        for row in old:
-            self.delete(_conversation_of(row))
-        loose = traces.delete().where(traces.c.number.is_(None), traces.c.created <= limit, *self._scope(traces, user))
+        unused = (conversations.c.updated <= limit) & (conversations.c.held_until <= limit + LEASE_SECONDS)
+        loose = traces.c.number.is_(None) & (traces.c.created <= limit)
+        return self._delete(
+            sql.and_(unused, *self._scope(conversations, user, here)), sql.and_(loose, *self._scope(traces, user, here))
+        )
+
+    def move_here(self, project: str, *, user: str | None = "") -> tuple[int, int]:
+        """Give another project's records to this one: all or none. Return the conversations and the other traces."""
+        theirs, own = self._scope(conversations, user, False), conversations.alias()
+        theirs.append(conversations.c.project == project)
+        same_id = (own.c.user_name == conversations.c.user_name) & (own.c.id == conversations.c.id)
+        clashing = sql.select(conversations.c.id).join(own, same_id).where(own.c.project == self.project, *theirs)
+        their_traces = [traces.c.project == project, *self._scope(traces, user, False)]
         with self.database.transaction() as connection:
-            return len(old), connection.execute(loose).rowcount
+            if ids := connection.scalars(clashing).all():
+                cause = f"Both projects have the conversation {', '.join(ids)} of the same user, so nothing was moved"
+                raise UsageError(f"{cause}. Delete one of each pair, or move one user at a time with --user.")
+            loose = sql.select(sql.func.count()).where(*their_traces, traces.c.conversation.is_(None))
+            outside = connection.execute(loose).scalar_one()
+            connection.execute(traces.update().where(*their_traces).values(project=self.project))
+            moved = connection.execute(conversations.update().where(*theirs).values(project=self.project))
+        return moved.rowcount, outside
 
     def check(self) -> None:
-        """Raise an UnavailableError if the database does not answer."""
-        self._rows(sql.select(conversations.c.turns).limit(1))
+        """Raise an UnavailableError if a turn could not be stored now. Only a committed write can tell."""
+        probe = Trace(os.urandom(_PROBE_BYTES // 2).hex())
+        with self.database.transaction() as connection:
+            self.save_trace(probe)
+            connection.execute(traces.delete().where(traces.c.id == probe.id))
 
     def close(self) -> None:
         """Release every hold, and close the connections."""
         self._holds.close()
+        for hold in self._holds.active():
+            self.release(hold)
         self.database.close()
 
     def __enter__(self) -> Self:
@@ -187,9 +223,40 @@ class Store:
         with self.database.transaction() as connection:
             return list(connection.execute(query))
 
-    def _scope(self, table: sql.Table, user: str | None, here: bool = False) -> list[sql.ColumnElement[bool]]:
+    def _scope(self, table: sql.Table, user: str | None, here: bool) -> list[Condition]:
         own = [] if user is None else [table.c.user_name == user]
-        return [*own, table.c.project == self._project] if here else own
+        return [*own, table.c.project == self.project] if here else own
+
+    def _existing(self, *conditions: Condition) -> sql.Select[Any]:
+        """A conversation exists once it has a turn or a file. Before that, its row only stands for a hold."""
+        begun = self._rows(sql.select(conversations.c.folder).where(conversations.c.turns == 0, *conditions))
+        with_files = [row.folder for row in begun if has_files(row.folder)]
+        return _SUMMARY.where((conversations.c.turns > 0) | conversations.c.folder.in_(with_files), *conditions)
+
+    def _delete(self, chosen: Condition, loose: Condition) -> tuple[int, int]:
+        """Delete the chosen conversations and the loose traces, and count them."""
+
+        def delete_rows(connection: sql.Connection) -> int:
+            connection.execute(traces.delete().where(_traces_of(chosen)))
+            connection.execute(conversations.delete().where(chosen))
+            return connection.execute(traces.delete().where(loose)).rowcount
+
+        rows = self.database.using_reserve(lambda connection: connection.execute(_SUMMARY.where(chosen)).all())
+        count = sum(bool(row.turns or has_files(row.folder)) for row in rows)
+        # Files go first, which makes room on a full disk, and again afterwards, in case a turn was writing some.
+        for folder in filter(None, (row.folder for row in rows)):
+            remove_workspace(self._settings, folder)
+        outside = self.database.using_reserve(delete_rows)
+        self._remove_unowned({path for row in rows for path in (row.folder, row.workspace)})
+        self.database.reclaim()
+        return count, outside
+
+    def _remove_unowned(self, workspaces: Iterable[str | None]) -> None:
+        for workspace in filter(os.path.lexists, filter(None, workspaces)):
+            with self.database.transaction() as connection:
+                owner = connection.scalar(_OWNER, {"folder": workspace})
+            if owner is None:
+                remove_workspace(self._settings, workspace)
 
     def _trace_row(
         self, trace: Trace, response: str | None, user: str, conversation: str | None, number: int | None
@@ -199,7 +266,7 @@ class Store:
             "user_name": user,
             "conversation": conversation,
             "number": number,
-            "project": self._project,
+            "project": self.project,
             "created": time.time(),
             "unused": bool(trace.unused),
             "record": _encoded({"response": response, "trace": trace.as_json()}),
@@ -210,19 +277,30 @@ def _encoded(value: dict[str, Any]) -> str:
     return json.dumps(value, separators=(",", ":"), default=str)
 
 
-def _row_of(conversation: StoredConversation) -> sql.ColumnElement[bool]:
-    return (conversations.c.user_name == conversation.user) & (conversations.c.id == conversation.id)
+def _title_of(trace: Trace) -> str:
+    return one_line(trace.request[:_TITLE_CHARACTERS])
 
 
-def _traces_of(conversation: StoredConversation) -> sql.ColumnElement[bool]:
-    return (traces.c.conversation == conversation.id) & (traces.c.user_name == conversation.user)
+def _row_of(conversation: StoredConversation) -> Condition:
+    same_owner = (conversations.c.project == conversation.project) & (conversations.c.user_name == conversation.user)
+    return same_owner & (conversations.c.id == conversation.id)
+
+
+def _traces_of(chosen: Condition) -> Condition:
+    keys = sql.select(*conversations.c["id", "user_name", "project"]).where(chosen)
+    return sql.tuple_(*traces.c["conversation", "user_name", "project"]).in_(keys)
 
 
 def _conversation_of(row: Any) -> StoredConversation:
-    return StoredConversation(row.id, row.user_name, row.title, row.turns, timestamp(row.updated), row.workspace)
+    workspace = row.workspace or (row.folder if has_files(row.folder) else None)
+    return StoredConversation(
+        row.id, row.user_name, row.title, row.turns, timestamp(row.updated), workspace, row.project
+    )
 
 
 def _turn_of(row: Any) -> StoredTurn:
     record = json.loads(row.record)
-    trace = record["trace"]
-    return StoredTurn(row.id, row.user_name, row.conversation, row.number, trace["request"], record["response"], trace)
+    trace, response = record["trace"], record["response"]
+    return StoredTurn(
+        row.id, row.user_name, row.conversation, row.number, trace["request"], response, trace, row.project
+    )

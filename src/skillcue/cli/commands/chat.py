@@ -10,6 +10,7 @@ from skillcue.cli.model_options import add_model_arguments, agent_of
 from skillcue.cli.output import count, note, print_json
 from skillcue.cli.replies import answer, show_reply
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
+from skillcue.cli.stored_traces import naming_other_project, other_projects
 from skillcue.errors import SkillcueError, UsageError
 from skillcue.sandbox import expire_workspaces
 from skillcue.toolkit import Trace
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from skillcue.store import Store
+    from skillcue.store.records import has_files
 
     catalog = catalog_of(args)
     agent = agent_of(args, catalog)
@@ -38,15 +40,14 @@ def run(args: argparse.Namespace) -> int:
         hold = store.hold(_id_to_resume(store, args.resume) if args.resume else None)
         if hold.state:
             note(f"Resuming {hold.id} after {count(hold.turns, 'turn')}.")
-            if not args.workspace and (earlier := hold.state["toolkit"]["workspace"]):
-                args.workspace = Path(earlier)
+        args.workspace = args.workspace or Path(hold.workspace)
         conversation = agent.conversation(state=hold.state, sandbox=sandbox_of(args, catalog.settings))
         try:
             for request in _requests():
                 _turn(conversation, request, store, hold, as_json=args.json)
         finally:
             conversation.close()
-            if hold.turns:
+            if hold.turns or has_files(hold.folder):
                 note(f"Go on later with: skillcue chat --resume {hold.id}")
     expire_workspaces(catalog.settings)
     return 0
@@ -54,9 +55,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _id_to_resume(store: "Store", wanted: str) -> str:
     if wanted != _LATEST:
-        return store.conversation(wanted).id
-    if not (latest := store.conversations(here=True, limit=1)):
-        raise UsageError("This project has no stored conversation. Start one with: skillcue chat")
+        with naming_other_project(store, wanted):
+            return store.conversation(wanted).id
+    if not (latest := store.conversations(limit=1)):
+        raise UsageError(
+            f"This project has no stored conversation. Start one with: skillcue chat{other_projects(store)}"
+        )
     return latest[0].id
 
 

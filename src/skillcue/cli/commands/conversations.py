@@ -1,27 +1,37 @@
 import argparse
+import dataclasses
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skillcue.cli.context import settings_of
 from skillcue.cli.model_options import positive
 from skillcue.cli.output import console, count, print_json, say, table
+from skillcue.cli.stored_traces import naming_other_project, other_projects
 from skillcue.errors import UsageError
 
 if TYPE_CHECKING:
-    from skillcue.store import Store, StoredTurn
+    from skillcue.store import Store, StoredConversation, StoredTurn
 
 _TITLE_CHARACTERS = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    action_help = "list conversations (the default), list every turn's trace, show one of either, or delete some"
-    actions = ("list", "traces", "show", "delete")
+    action_help = (
+        "list conversations (the default), list every turn's trace, show one of either, delete some, "
+        "or move all those of --project into this project"
+    )
+    actions = ("list", "traces", "show", "delete", "move")
     parser.add_argument("action", nargs="?", choices=actions, default="list", help=action_help)
     parser.add_argument("ids", nargs="*", metavar="ID", help="a conversation or a trace, for show and delete")
     older_help = "with delete: all that has been unused for this many days; 0 is everything"
     parser.add_argument("--older-than", type=int, metavar="DAYS", help=older_help)
     parser.add_argument("--user", metavar="NAME", help="keep to one token's user (default: anyone)")
+    scope = parser.add_mutually_exclusive_group()
+    project_help = "another project than this one: its id, or the path that its folder has or had"
+    scope.add_argument("--project", metavar="ID|DIR", help=project_help)
+    scope.add_argument("--all-projects", dest="here", action="store_false", help="every project in the store")
     parser.add_argument("--limit", type=positive, default=30, metavar="N", help="list this many of the latest (30)")
 
 
@@ -33,37 +43,57 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("Write it as: skillcue conversations delete --older-than DAYS, with 0 days or more")
     if not aged and bool(args.ids) != (args.action in ("show", "delete")):
         raise UsageError(f"`{args.action}` takes no id." if args.ids else f"Say which to {args.action}, by its id.")
-    with Store(settings_of(args)) as store:
-        {"list": _list, "traces": _traces, "show": _show, "delete": _delete}[args.action](store, args)
+    if args.action == "move" and args.project is None:
+        raise UsageError("Say which project's conversations to move here, with --project. See --all-projects for ids.")
+    settings = settings_of(args)
+    if args.project is not None:
+        with Store(settings) as store:
+            args.project = _project_named(store, args.project)
+        if args.action != "move":
+            settings = dataclasses.replace(settings, project_id=args.project)
+    with Store(settings) as store:
+        {"list": _list, "traces": _traces, "show": _show, "delete": _delete, "move": _move}[args.action](store, args)
     return 0
 
 
+def _project_named(store: "Store", name: str) -> str:
+    from skillcue.store import project_at
+
+    stored = store.projects()
+    for project in (name, project_at(Path(name).expanduser())):
+        if project in stored:
+            return project
+    raise UsageError(f"Nothing is stored for the project `{name}`. See: skillcue conversations --all-projects")
+
+
 def _list(store: "Store", args: argparse.Namespace) -> None:
-    found = store.conversations(user=args.user, limit=args.limit)
+    found = store.conversations(user=args.user, here=args.here, limit=args.limit)
     if args.json:
         return print_json({"conversations": found})
     if not found:
-        return say("No conversations are stored. Start one with: skillcue chat")
-    rows = [(one.id, _local(one.updated), one.user, one.turns, one.title[:_TITLE_CHARACTERS]) for one in found]
-    return _print_table(["Id", "Last turn", "User", "Turns", "First request"], rows)
+        return say(
+            "No conversations are stored. Start one with: skillcue chat", other_projects(store) if args.here else ""
+        )
+    rows = [(_local(one.updated), one.turns, one.title[:_TITLE_CHARACTERS]) for one in found]
+    return _print_table(["Last turn", "Turns", "First request"], rows, found, projects=not args.here)
 
 
 def _traces(store: "Store", args: argparse.Namespace) -> None:
-    found = store.traces(user=args.user, limit=args.limit)
+    found = store.traces(user=args.user, here=args.here, limit=args.limit)
     if args.json:
         return print_json({"traces": found})
     if not found:
-        return say("No traces are stored. Each run and each turn of a conversation leaves one.")
-    rows = [
-        (turn.id, _local(turn.trace["started"]), turn.user, _outcome(turn), _start_of(turn.request)) for turn in found
-    ]
-    return _print_table(["Id", "Started", "User", "Skills", "Request"], rows)
+        return say(
+            "No traces are stored. Each run and each turn leaves one.", other_projects(store) if args.here else ""
+        )
+    rows = [(_local(turn.trace["started"]), _outcome(turn), _start_of(turn.request)) for turn in found]
+    return _print_table(["Started", "Skills", "Request"], rows, found, projects=not args.here)
 
 
 def _show(store: "Store", args: argparse.Namespace) -> None:
     from skillcue.store import StoredTurn
 
-    found = [store.find(id, user=args.user) for id in args.ids]
+    found = [_find(store, id, args) for id in args.ids]
     turns = [turn for one in found for turn in ([one] if isinstance(one, StoredTurn) else store.turns(one))]
     if args.json:
         return print_json({"turns": turns})
@@ -78,22 +108,44 @@ def _delete(store: "Store", args: argparse.Namespace) -> None:
     from skillcue.store import StoredTurn
 
     if args.older_than is not None:
-        conversations, traces = store.delete_older(args.older_than, user=args.user)
+        conversations, traces = store.delete_older(args.older_than, user=args.user, here=args.here)
     else:
-        found = [store.find(id, user=args.user) for id in dict.fromkeys(args.ids)]  # All, before deleting any.
+        found = [_find(store, id, args) for id in dict.fromkeys(args.ids)]  # All, before deleting any.
         traces = sum(isinstance(one, StoredTurn) for one in found)
         conversations = len(found) - traces
         for one in sorted(found, key=lambda one: not isinstance(one, StoredTurn)):
             store.delete_trace(one) if isinstance(one, StoredTurn) else store.delete(one)
-    if args.json:
-        return print_json({"deleted": {"conversations": conversations, "traces": traces}})
-    return say(f"Deleted {count(conversations, 'conversation')} and {count(traces, 'trace')} outside any.")
+    _print_counts("deleted", conversations, traces, as_json=args.json)
 
 
-def _print_table(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
-    """Without the column of users, where there are none."""
-    shown = [n for n, header in enumerate(headers) if header != "User" or any(row[n] for row in rows)]
-    console().print(table([headers[n] for n in shown], ([row[n] for n in shown] for row in rows), right=["Turns"]))
+def _move(store: "Store", args: argparse.Namespace) -> None:
+    if args.project == store.project:
+        raise UsageError("That is this project. Run this in the folder that the conversations should move to.")
+    _print_counts("moved", *store.move_here(args.project, user=args.user), as_json=args.json)
+
+
+def _find(store: "Store", id: str, args: argparse.Namespace) -> "StoredConversation | StoredTurn":
+    with naming_other_project(store, id):
+        return store.find(id, user=args.user, here=args.here)
+
+
+def _print_counts(verb: str, conversations: int, traces: int, *, as_json: bool) -> None:
+    if as_json:
+        return print_json({verb: {"conversations": conversations, "traces": traces}})
+    return say(f"{verb.title()} {count(conversations, 'conversation')} and {count(traces, 'trace')} outside any.")
+
+
+def _print_table(
+    headers: list[str],
+    rows: Sequence[Sequence[object]],
+    found: "Sequence[StoredConversation | StoredTurn]",
+    *,
+    projects: bool,
+) -> None:
+    """After its id, a row has its project if several are listed, and its user if any has one."""
+    owners = [key for key, shown in (("project", projects), ("user", any(one.user for one in found))) if shown]
+    rows = [[one.id, *(getattr(one, key) for key in owners), *row] for one, row in zip(found, rows, strict=True)]
+    console().print(table(["Id", *map(str.title, owners), *headers], rows, right=["Turns"]))
 
 
 def _outcome(turn: "StoredTurn") -> str:
