@@ -1,29 +1,32 @@
 """`/v1`: OpenAI's chat completions, so that a chat client gains skills by changing its base URL.
 
-The client keeps the history, so only each turn's trace is stored. The exception is a turn that stops at one of the
-client's own tools: it is kept as a conversation, whose id travels in the ids of the calls and returns with the results.
+The client keeps the history, so of most turns only the trace is stored. A turn that leaves files is stored as a
+conversation, through which they can be fetched and deleted. So is one that stops at a tool of the client's: the
+conversation's id travels in the ids of the calls, and the results resume it with the skills that it had loaded. Results
+that no stored conversation awaits are answered from the client's messages alone.
 """
 
 import contextlib
 import dataclasses
 import re
 import time
+from collections.abc import Container
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
 
 from skillcue.agent import Conversation, Event, PendingCall, Reply
 from skillcue.catalog import Entry
-from skillcue.errors import UsageError
 from skillcue.functions import ToolDefinition, function_entry
 from skillcue.serve.chat import STREAMS
 from skillcue.serve.events import EventStream
+from skillcue.serve.openai_history import ClientCall, ClientTurn, last_calls, read_turns, state_from
 from skillcue.serve.openai_shapes import MODEL, Completion, CompletionBody, ModelCard, Models
 from skillcue.serve.responses import Json, encode
 from skillcue.serve.turns import OnEvent
 from skillcue.serve.visit import Visit, Visiting
 from skillcue.store import Hold
-from skillcue.store.records import new_id
+from skillcue.store.records import has_files, new_id
 from skillcue.toolkit.prefix import Prefix, prefix_of
 from skillcue.toolkit.tools import OWN_TOOLS
 
@@ -32,6 +35,15 @@ routes = APIRouter(prefix="/v1", tags=["OpenAI"])
 _CLIENT = "client:"  # Keeps the client's tools apart from skills of the same name.
 _FINISH = {"done": "stop", "pending": "tool_calls", "filtered": "content_filter"}
 _NOT_RUN = "It has no code here, so it was not run. Tell the user that it is theirs to run, with these arguments."
+
+
+@dataclasses.dataclass(frozen=True)
+class _Outcome:
+    reply: Reply
+    calls: list[dict[str, Any]]
+    """What the reply asks of the client."""
+    usage: dict[str, Any]
+    about: dict[str, Any]
 
 
 @routes.get("/models")
@@ -52,10 +64,12 @@ async def chat_completions(body: CompletionBody, visit: Visiting) -> Response:
     head = {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": MODEL}
     if body.stream:
         return EventStream(lambda events: _stream(body, visit, head | {"object": "chat.completion.chunk"}, events))
-    reply, calls = await _complete(body, visit)
-    message = {"role": "assistant", "content": _content(reply)} | ({"tool_calls": calls} if calls else {})
-    choices = [{"index": 0, "message": message, "logprobs": None, "finish_reason": _finish(reply)}]
-    return Json(head | {"object": "chat.completion", "choices": choices, "usage": _usage(reply)} | _about(reply))
+    done = await _complete(body, visit)
+    message = {"role": "assistant", "content": _content(done.reply)} | (
+        {"tool_calls": done.calls} if done.calls else {}
+    )
+    choices = [{"index": 0, "message": message, "logprobs": None, "finish_reason": _finish(done.reply)}]
+    return Json(head | {"object": "chat.completion", "choices": choices, "usage": done.usage, "skillcue": done.about})
 
 
 async def _stream(body: CompletionBody, visit: Visit, head: dict[str, Any], events: EventStream) -> None:
@@ -73,43 +87,45 @@ async def _stream(body: CompletionBody, visit: Visit, head: dict[str, Any], even
         elif event.step and event.step.kind != "model":
             interrupted = bool(said)
 
-    reply, calls = await _complete(body, visit, on_event)
+    done = await _complete(body, visit, on_event)
+    reply, calls = done.reply, done.calls
     if not said or (reply.response and not said.endswith(reply.response)):  # What follows tool results is not streamed.
         await on_event(Event("text", _content(reply) or ""))
     if calls:
         await send({"tool_calls": [call | {"index": index} for index, call in enumerate(calls)]})
-    await send({}, _finish(reply), **_about(reply))
+    await send({}, _finish(reply), skillcue=done.about)
     if body.stream_options and body.stream_options.include_usage:
-        await events.emit(head | {"choices": [], "usage": _usage(reply)})
+        await events.emit(head | {"choices": [], "usage": done.usage})
     await events.emit(b"[DONE]")
 
 
-async def _complete(
-    body: CompletionBody, visit: Visit, on_event: OnEvent | None = None
-) -> tuple[Reply, list[dict[str, Any]]]:
-    """The reply, and the calls that it asks of the client."""
-    prefix, turns, user = _adapt(visit, body), visit.turns, visit.user
-    async with contextlib.AsyncExitStack() as stack:
-        hold = await stack.enter_async_context(turns.holding(_conversation_in(body.results), user))
-        conversation = visit.agent.conversation(state=hold.state, user=user, prefix=prefix)
-        stack.callback(conversation.close)
-        request: str | dict[str, Any]
-        if body.results:
-            request = _results_for(conversation, hold, body.results)
-        else:
-            history, request = body.history_and_request()
-            conversation.add_history(history)
-        reply = await turns.answer(conversation, request, hold, on_event)
-        for _ in range(visit.catalog.settings.max_steps):
-            if not reply.pending or _client_calls(conversation, hold):
-                break
-            await turns.save_alone(reply, user)  # The client knows nothing of these skills, so it cannot run them.
-            reply = await turns.answer(conversation, _results_for(conversation, hold, {}), hold)
-        if reply.pending or hold.turns:
-            await turns.save(hold, conversation.state(), reply)
-        else:
-            await turns.save_alone(reply, user)
-    return reply, [_as_tool_call(id, call) for id, call in _client_calls(conversation, hold).items()]
+async def _complete(body: CompletionBody, visit: Visit, on_event: OnEvent | None = None) -> _Outcome:
+    history, turns, user = read_turns(body.messages), visit.turns, visit.user
+    prefix, given = _adapt(visit, body), last_calls(history)
+    async with turns.holding(_conversation_of(given), user) as hold:
+        awaiting = _state_awaiting(given, hold.state, body)
+        state = awaiting or _state_of(history, visit, prefix)
+        conversation = visit.agent.conversation(state=state, user=user, workspace=hold.workspace, prefix=prefix)
+        with contextlib.closing(conversation):
+            results = {awaiting["client"]["calls"][one.client_id] if awaiting else one.id: one.result for one in given}
+            request = _not_run(conversation) | results if given else history[-1].request
+            replies = [await turns.answer(conversation, request, hold, on_event)]
+            for _ in range(visit.catalog.settings.max_steps):
+                if not conversation.pending or _client_calls(replies[-1], hold):
+                    break
+                await turns.save_alone(replies[-1], user)  # The client cannot run skills that it knows nothing of.
+                replies.append(await turns.answer(conversation, _not_run(conversation), hold))
+            reply, calls = replies[-1], _client_calls(replies[-1], hold)
+            reply.trace.warnings += body.warnings
+            if calls or hold.turns or has_files(hold.folder):
+                client = {"calls": {id: call.id for id, call in calls.items()}, "tools": list(body.functions_offered)}
+                before = awaiting and awaiting | {"before": None}
+                await turns.save(hold, conversation.state() | {"client": client, "before": before}, reply)
+            else:
+                await turns.save_alone(reply, user)
+    return _Outcome(
+        reply, [_as_tool_call(id, call) for id, call in calls.items()], _usage(replies), _about(reply, hold)
+    )
 
 
 def _adapt(visit: Visit, body: CompletionBody) -> Prefix:
@@ -117,27 +133,66 @@ def _adapt(visit: Visit, body: CompletionBody) -> Prefix:
     agent, prefix = visit.agent, prefix_of(visit.catalog)
     agent.instructions = "\n\n".join(filter(None, [agent.instructions, *body.instructions]))
     agent.model_settings = {**(agent.model_settings or {}), **body.model_settings}  # type: ignore[assignment]
-    if not body.tools or (body.tool_choice == "none" and not body.results):
+    if not body.functions_offered:
         return prefix
     entries: list[Entry] = []
     tools, native = list(prefix.tools), dict(prefix.native)
-    for function in {tool.function.name: tool.function for tool in body.tools}.values():
+    for function in body.functions_offered.values():
         description, schema = function.description or function.name, function.parameters or {"type": "object"}
         entry = function_entry(function.name, description, schema, None)
         entries.append(dataclasses.replace(entry, id=_CLIENT + function.name))
-        name = function.name
-        while name in OWN_TOOLS or name in native:
-            name = f"client_{name}"
+        name = _free_name(function.name, native)
         tools.append(ToolDefinition(name, description, schema))
         native[name] = entries[-1].id
     agent.catalog = agent.catalog.with_skills([*agent.catalog, *entries])
     return dataclasses.replace(prefix, tools=tuple(tools), native=native)
 
 
-def _client_calls(conversation: Conversation, hold: Hold) -> dict[str, PendingCall]:
+def _free_name(name: str, taken: Container[str]) -> str:
+    while name in OWN_TOOLS or name in taken:
+        name = f"client_{name}"
+    return name
+
+
+def _conversation_of(calls: list[ClientCall]) -> str | None:
+    made_here = calls and re.fullmatch(r"call_([0-9a-f]{16})_[0-9a-f]+_\d+", calls[0].client_id or "")
+    return made_here[1] if made_here else None
+
+
+def _state_awaiting(
+    calls: list[ClientCall], stored: dict[str, Any] | None, body: CompletionBody
+) -> dict[str, Any] | None:
+    """The state in which these calls are pending: the latest or, if the client sends its results again, the one before.
+
+    A conversation's tools are fixed, so it cannot serve a client that has new ones.
+    """
+    for state in (stored, stored.get("before")) if stored else ():
+        client = state and state.get("client")
+        if client and client["calls"].keys() == {call.client_id for call in calls}:
+            return state if body.functions_offered.keys() <= set(client["tools"]) else None
+    return None
+
+
+def _state_of(history: list[ClientTurn], visit: Visit, prefix: Prefix) -> dict[str, Any] | None:
+    if not history[0].answers:
+        return None
+    agent = visit.agent
+    names = {id.removeprefix(_CLIENT): name for name, id in prefix.native.items() if id.startswith(_CLIENT)}
+    empty = agent.conversation(user=visit.user, prefix=prefix)
+    with_tools = agent.model is not None and not agent.guided
+    return state_from(
+        history, empty, lambda name: names.get(name) or _free_name(name, prefix.native), with_tools=with_tools
+    )
+
+
+def _client_calls(reply: Reply, hold: Hold) -> dict[str, PendingCall]:
     """The pending calls of the client's own tools, by the ids that the client is given."""
-    own = (call for call in conversation.pending if call.skill.startswith(_CLIENT))
-    return {f"call_{hold.id}_{hold.turns}_{number}": call for number, call in enumerate(own)}
+    own = (call for call in reply.pending if call.skill.startswith(_CLIENT))
+    return {f"call_{hold.id}_{reply.trace.id[:8]}_{number}": call for number, call in enumerate(own)}
+
+
+def _not_run(conversation: Conversation) -> dict[str, Any]:
+    return {call.id: _NOT_RUN for call in conversation.pending}
 
 
 def _as_tool_call(id: str, call: PendingCall) -> dict[str, Any]:
@@ -145,24 +200,11 @@ def _as_tool_call(id: str, call: PendingCall) -> dict[str, Any]:
     return {"id": id, "type": "function", "function": function}
 
 
-def _conversation_in(results: dict[str, str]) -> str | None:
-    if not results:
-        return None
-    if not (made_here := re.fullmatch(r"call_([0-9a-f]+)_\d+_\d+", next(iter(results)))):
-        raise UsageError("These tool results answer calls that this server did not make. Send the request again.")
-    return made_here[1]
-
-
-def _results_for(conversation: Conversation, hold: Hold, given: dict[str, str]) -> dict[str, Any]:
-    awaited = _client_calls(conversation, hold)
-    if given.keys() != awaited.keys():
-        raise UsageError("These tool results are not the ones awaited. Give one for each call of the last reply.")
-    return {call.id: _NOT_RUN for call in conversation.pending} | {awaited[id].id: given[id] for id in given}
-
-
 def _content(reply: Reply) -> str | None:
     if reply.trace.model:
-        return reply.response or (None if reply.pending else " ".join(reply.trace.warnings))
+        if reply.response or reply.pending:
+            return reply.response
+        return "" if reply.complete else " ".join(reply.trace.warnings)
     if not reply.skill_invoked:
         return "No model is set, and no skill fits this request."
     given = reply.result if isinstance(reply.result, str) else encode(reply.result).decode()
@@ -173,12 +215,17 @@ def _finish(reply: Reply) -> str:
     return _FINISH.get(reply.trace.stop, "length")
 
 
-def _usage(reply: Reply) -> dict[str, Any]:
-    used = reply.trace.usage
+def _usage(replies: list[Reply]) -> dict[str, Any]:
+    used = {key: sum(reply.trace.usage[key] for reply in replies) for key in ("input", "output", "cached")}
     counts = {"prompt_tokens": used["input"], "completion_tokens": used["output"]}
     return counts | {"total_tokens": sum(counts.values()), "prompt_tokens_details": {"cached_tokens": used["cached"]}}
 
 
-def _about(reply: Reply) -> dict[str, Any]:
-    trace = reply.trace
-    return {"skillcue": {"skill_invoked": reply.skill_invoked, "trace_id": trace.id, "warnings": trace.warnings}}
+def _about(reply: Reply, hold: Hold) -> dict[str, Any]:
+    return {
+        "skill_invoked": reply.skill_invoked,
+        "trace_id": reply.trace.id,
+        "warnings": reply.trace.warnings,
+        "files": reply.files,
+        "conversation_id": hold.id if hold.turns else None,
+    }

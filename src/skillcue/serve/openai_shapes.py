@@ -1,32 +1,77 @@
 """OpenAI's chat completions format, as far as it is read or written here."""
 
-import itertools
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
-
-from skillcue.errors import UsageError
+from pydantic import BaseModel, ConfigDict, Field
 
 MODEL = "skillcue"
+
+# Keys of OpenAI's that would change the answer, and that are not passed on.
+_UNSUPPORTED = (
+    *("audio", "function_call", "functions", "logprobs", "moderation"),
+    *("reasoning_effort", "top_logprobs", "verbosity", "web_search_options"),
+)
 
 
 class Part(BaseModel):
     type: str
-    text: str = ""
+    text: str | None = None
+    refusal: str | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.type in ("text", "refusal")
+
+    @property
+    def as_text(self) -> str:
+        if self.is_text:
+            return self.text or self.refusal or ""
+        return f"[Content of the type {self.type} was here. It cannot be shown to you.]"
+
+
+class Called(BaseModel):
+    name: str
+    arguments: str | None = None
+    input: str | None = None
+    """What a custom tool has in place of arguments."""
+
+
+class ToolCall(BaseModel):
+    id: str | None = None
+    function: Called | None = None
+    custom: Called | None = None
 
 
 class Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[Part] | None = None
-    tool_call_id: str = ""
+    refusal: str | None = None
+    name: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    function_call: Called | None = None
+    tool_call_id: str | None = None
+
+    @property
+    def is_instruction(self) -> bool:
+        return self.role in ("system", "developer")
 
     @property
     def text(self) -> str:
-        if not isinstance(self.content, list):
-            return self.content or ""
-        if other := next((part.type for part in self.content if part.type not in ("text", "refusal")), None):
-            raise UsageError(f"Only text can be sent here, not `{other}`. Attach files with POST /chat.")
-        return "\n".join(part.text for part in self.content)
+        if isinstance(self.content, list):
+            return "\n".join(part.as_text for part in self.content)
+        return self.content or self.refusal or ""
+
+    @property
+    def other_parts(self) -> list[str]:
+        """The types of the parts that are not text."""
+        return [part.type for part in self.content if not part.is_text] if isinstance(self.content, list) else []
+
+    @property
+    def calls(self) -> list[tuple[str | None, str, str]]:
+        """The id, the name and the arguments of each call that the assistant made."""
+        made = [(call.id, call.function or call.custom) for call in self.tool_calls or ()]
+        made.append((None, self.function_call))
+        return [(id, called.name, called.arguments or called.input or "") for id, called in made if called]
 
 
 class Function(BaseModel):
@@ -41,7 +86,7 @@ class Tool(BaseModel):
 
 
 class StreamOptions(BaseModel):
-    include_usage: bool = False
+    include_usage: bool | None = None
 
 
 class TextFormat(BaseModel):
@@ -50,6 +95,8 @@ class TextFormat(BaseModel):
 
 class CompletionBody(BaseModel):
     """Other keys are ignored, since clients send many. One whose promise could not be kept is refused."""
+
+    model_config = ConfigDict(extra="allow")
 
     model: str = MODEL
     messages: list[Message] = Field(min_length=1, examples=[[{"role": "user", "content": "Will it rain in Oslo?"}]])
@@ -63,6 +110,8 @@ class CompletionBody(BaseModel):
     top_p: float | None = None
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
+    parallel_tool_calls: bool | None = None
+    logit_bias: dict[str, int] | None = None
     seed: int | None = None
     stop: str | list[str] | None = None
     max_tokens: int | None = None
@@ -70,32 +119,38 @@ class CompletionBody(BaseModel):
 
     @property
     def instructions(self) -> list[str]:
-        return [message.text for message in self.messages if message.role in ("system", "developer")]
+        return [message.text for message in self.messages if message.is_instruction]
 
     @property
     def model_settings(self) -> dict[str, Any]:
-        same = ("temperature", "top_p", "presence_penalty", "frequency_penalty", "seed")
+        same = (
+            "temperature",
+            "top_p",
+            "presence_penalty",
+            "frequency_penalty",
+            "seed",
+            "parallel_tool_calls",
+            "logit_bias",
+        )
         settings = {key: getattr(self, key) for key in same}
         settings["max_tokens"] = self.max_completion_tokens or self.max_tokens
         settings["stop_sequences"] = [self.stop] if isinstance(self.stop, str) else self.stop
         return {key: value for key, value in settings.items() if value is not None}
 
     @property
-    def results(self) -> dict[str, str]:
-        """The tool results with which the messages end, by the id of each call."""
-        ending = itertools.takewhile(lambda message: message.role == "tool", reversed(self.messages))
-        return {message.tool_call_id: message.text for message in ending}
+    def functions_offered(self) -> dict[str, Function]:
+        """The client's tools that the model may call, by name."""
+        return {tool.function.name: tool.function for tool in self.tools or () if self.tool_choice != "none"}
 
-    def history_and_request(self) -> tuple[list[tuple[str, str]], str]:
-        """The earlier requests, each with its answer, and the request to answer now."""
-        said = [message for message in self.messages if message.role in ("user", "assistant")]
-        runs = itertools.groupby(said, lambda message: message.role)
-        texts = ["\n\n".join(filter(None, (message.text for message in run))) for _, run in runs]
-        if not said or said[-1].role != "user":
-            raise UsageError("The messages must end with the user's, or with the results of tool calls.")
-        *earlier, request = texts if said[0].role == "user" else ["", *texts]  # Some clients open with a greeting.
-        earlier = [text or "(nothing)" for text in earlier]  # Providers refuse an empty message.
-        return list(zip(earlier[::2], earlier[1::2], strict=True)), request
+    @property
+    def warnings(self) -> list[str]:
+        """What was sent and does not reach the model."""
+        keys = [key for key in _UNSUPPORTED if (self.model_extra or {}).get(key) not in (None, False, 0, [])]
+        parts = dict.fromkeys(kind for message in self.messages for kind in message.other_parts)
+        return [
+            *(f"`{key}` is not supported here, and was ignored." for key in keys),
+            *(f"Only text reaches the model, so `{kind}` content in the history was left out." for kind in parts),
+        ]
 
 
 class Completion(BaseModel):
