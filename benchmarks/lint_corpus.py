@@ -51,10 +51,7 @@ def meaning(path: Path, data: bytes) -> tuple[object, ...]:
 
 
 def fixed(path: Path, data: bytes) -> bytes:
-    try:
-        return edited(data, lambda text: repaired(str(path), text))
-    except UsageError:  # The repair would have depended on a guessed encoding.
-        return data
+    return edited(data, lambda text: repaired(str(path), text))
 
 
 def is_strict(text: str) -> bool:
@@ -83,13 +80,17 @@ def check_as_published(library: Path, settings: Settings) -> bool:
 
 
 def check_with_faults(library: Path) -> bool:
-    forms, results, misread = itertools.cycle(FORMS), Counter(), 0
+    forms, results, misread, refused = itertools.cycle(FORMS), Counter(), 0, 0
     for path in sorted(library.rglob("SKILL.md")):
         if not is_strict(text := read_text(path)):
             continue
         for fault, (encoding, end) in zip(FAULTS.values(), forms, strict=False):
             faulty = fault(text).replace("\n", end)
-            once = fixed(path, data := faulty.encode(encoding))
+            try:
+                once = fixed(path, data := faulty.encode(encoding))
+            except UsageError:
+                refused += 1
+                continue
             if decode(data) != faulty:  # Too little text for the encoding to be told. The file must only stay whole.
                 once.decode(encoding)
                 misread += 1
@@ -106,6 +107,7 @@ def check_with_faults(library: Path) -> bool:
                 print(path.relative_to(library), encoding, checks)
     print("With faults put in: " + ", ".join(f"{count:,} {name}" for name, count in results.items()))
     print(f"In {misread:,} more the encoding was guessed wrongly; each is still valid in its own.")
+    print(f"{refused:,} were refused, since the repair would have depended on a guessed encoding.")
     return len(set(results.values())) == 1
 
 

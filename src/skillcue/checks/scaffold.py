@@ -14,7 +14,7 @@ from skillcue.catalog import Catalog
 from skillcue.catalog.cases import CASES_FILE, read_cases
 from skillcue.catalog.skill_file import MAX_DESCRIPTION, VALID_NAME
 from skillcue.checks.lint.rules import TO_DO
-from skillcue.errors import UsageError
+from skillcue.errors import UnavailableError, UsageError
 from skillcue.evals.probes import probes_of
 from skillcue.routing import Router
 from skillcue.routing.words import terms
@@ -85,6 +85,9 @@ def write_skill(draft: Draft, misses: Sequence[NearMiss], library: Path) -> list
                 (folder / name).write_text(text, encoding="utf-8")
     except FileExistsError as error:
         raise UsageError(f"{error.filename} is there already. Choose another name.") from error
+    except OSError as error:
+        step = "Check the disk and the permissions, and try again."
+        raise UnavailableError(f"{library / draft.name} cannot be written ({error.strerror}). {step}") from error
     return [library / draft.name / name for name in files]
 
 

@@ -175,14 +175,16 @@ def edited(data: bytes, *changes: Change) -> bytes:
     if new == unix_lines(old):
         return data
     is_exact = whole.encode(encoding, errors="replace") == data
-    if not is_exact or not (encoding.startswith("utf") or _differ_only_in_ascii(old, new)):
+    if not is_exact or not (encoding.startswith("utf") or _is_safe_in_guess(old, new, encoding)):
         raise UsageError(_NOT_UTF8)
     return (mark + _with_line_ends_of(old, new)).encode(encoding)
 
 
-def _differ_only_in_ascii(old: str, new: str) -> bool:
-    none_added = all(new.count(character) <= old.count(character) for character in _REMOVABLE)
-    return none_added and _BEYOND_ASCII.findall(old) == _BEYOND_ASCII.findall(new)
+def _is_safe_in_guess(old: str, new: str, encoding: str) -> bool:
+    growth = [new.count(character) - old.count(character) for character in _REMOVABLE]
+    if max(growth) > 0 or _BEYOND_ASCII.findall(old) != _BEYOND_ASCII.findall(new):
+        return False
+    return not any(growth) or decode(new.encode(encoding)) == new  # What was removed may have decided the guess.
 
 
 def _with_line_ends_of(old: str, new: str) -> str:

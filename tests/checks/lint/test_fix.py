@@ -99,6 +99,14 @@ def test_a_wrongly_guessed_encoding_never_splits_a_character(monkeypatch):
         repaired(PATH, data)
 
 
+def test_a_wide_colon_goes_from_a_gbk_file_only_if_the_rest_still_reads_the_same():
+    before = skill("name：odd\ndescription: 当用户需要核对发票金额、查询报销进度时使用这个技能。\n")
+    assert repaired(PATH, before.encode("gbk")) == before.replace("：", ": ").encode("gbk")
+    scant = skill("name：odd\ndescription: Load for this — and that.\n").encode("gbk")
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        repaired(PATH, scant)
+
+
 def test_mixed_line_ends_stay_mixed():
     before = b"---\r\nname: odd\ndescription: a: b\r\n---\nBody\r\nMore\n"
     assert repaired(PATH, before) == before.replace(b"a: b", b'"a: b"')
