@@ -23,6 +23,7 @@ def project(tmp_path, monkeypatch):
     for path in (folder, user, home / "cache", SHARED_MODELS):
         path.mkdir(parents=True, exist_ok=True)
     (home / "cache" / "models").symlink_to(SHARED_MODELS)
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("SKILLCUE_HOME", str(home))
     monkeypatch.chdir(folder)

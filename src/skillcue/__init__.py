@@ -4,21 +4,20 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Not from `typing`, whose import would be a fifth of the time that `--help` takes.
 if TYPE_CHECKING:
-    from skillcue.agent import Agent as Agent
-    from skillcue.agent import Reply as Reply
+    from skillcue.agent import Agent as Agent, Reply as Reply
     from skillcue.catalog import Catalog as Catalog
     from skillcue.errors import SkillcueError as SkillcueError
-    from skillcue.functions import Result as Result
-    from skillcue.functions import Skill as Skill
-    from skillcue.functions import SkillParam as SkillParam
-    from skillcue.functions import skill as skill
-    from skillcue.functions import skill_chain as skill_chain
-    from skillcue.functions import skill_registry as skill_registry
-    from skillcue.routing import Router as Router
-    from skillcue.routing import SkillRouter as SkillRouter
+    from skillcue.functions import (
+        Result as Result,
+        Skill as Skill,
+        SkillParam as SkillParam,
+        skill as skill,
+        skill_chain as skill_chain,
+        skill_registry as skill_registry,
+    )
+    from skillcue.routing import Router as Router, SkillRouter as SkillRouter
     from skillcue.serve import AgentServer as AgentServer
-    from skillcue.settings import Rule as Rule
-    from skillcue.settings import Settings as Settings
+    from skillcue.settings import Rule as Rule, Settings as Settings
     from skillcue.toolkit import Toolkit as Toolkit
 
 __version__ = "0.1.0"

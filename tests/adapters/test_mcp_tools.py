@@ -82,7 +82,7 @@ def test_the_settings_start_servers_only_when_trusted_and_end_them(cli, project,
     )
     assert [one["id"] for one in cli("list", "--json").json["skills"]] == ["bread"]
     done = cli("call", "sea_get_tides", "--args", '{"port": "Brest"}', "--config", "skillcue.toml", "--json")
-    assert done.json["data"]["key"] == "open-sesame"
+    assert done.json["data"]["key"] == "[hidden MY_KEY]"  # It got the exact value, which no result shows.
     assert "`gone` could not be reached" in done.stderr
     assert not psutil.pid_exists(done.json["data"]["process"])
 

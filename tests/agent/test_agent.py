@@ -260,3 +260,14 @@ def test_attached_files_are_announced_and_files_made_outlive_the_run(serve, proj
     reply = agent.run("Shout this", files=["in.txt"])
     assert "in.txt" in server.requests[0].user
     assert [(project / path).read_text() for path in reply.files] == ["FLOUR"]
+
+
+def test_a_long_conversation_sends_few_messages_and_loses_no_word():
+    with ScriptedModel(lambda request: f"Answer to {request.user}") as server:
+        agent = Agent(Catalog([]), "any", base_url=server.url)
+        conversation = agent.conversation()
+        for number in range(120):
+            conversation.run(f"question {number}.")
+            conversation = agent.conversation(state=conversation.state())
+    assert max(len(request.messages) for request in server.requests) < 120
+    assert all(server.requests[-1].text.count(f"question {number}.") == 2 for number in range(119))

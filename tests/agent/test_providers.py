@@ -204,3 +204,13 @@ def test_every_model_that_the_manual_or_the_source_names_is_current(monkeypatch)
     assert "anthropic:claude-sonnet-4-6" in models
     assert models <= set(typing.get_args(KnownModelName.__value__))
     assert [model for model in models if infer_model(model).profile.get("deprecation")] == []
+
+
+def test_a_chat_that_outgrew_the_servers_context_is_summarised_in_parts_and_goes_on(connect):
+    server, agent = connect("compatible", lambda _: "Noted.", [], server_options={"context": 2048})
+    conversation = agent.conversation()
+    assert not conversation.run(f"First words. {PROSE * 200} Last words.").complete
+    reply = conversation.run("And now?")
+    parts = [request.user for request in server.requests[1:-1]]
+    assert (reply.complete, reply.trace.warnings) == (True, [])
+    assert ("First words." in parts[0], "Last words." in parts[0], "Last words." in parts[-1]) == (True, False, True)

@@ -5,8 +5,7 @@ import os
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from skillcue import Catalog
 from skillcue.catalog import frontmatter

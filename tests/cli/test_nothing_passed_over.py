@@ -103,6 +103,13 @@ def test_settings_in_a_place_that_is_not_read_are_named(project, monkeypatch, ca
         ("scan --tools mine", "--tools has no effect"),
         ("scan skills --skills skills", "--skills has no effect"),
         ("add skills --skills skills", "--skills has no effect"),
+        ("run /tides --max-steps 3", "--max-steps has no effect"),
+        ("why tides sea --guided", "--guided has no effect"),
+        ("allow tides --show --host example.org", "--host has no effect"),
+        ("conversations delete --older-than 9 --limit 2", "--limit has no effect"),
+        ("learn --unused --none", "--none has no effect"),
+        ("learn sea --expect tides --skill tides", "--skill has no effect"),
+        ("lint --rules --fix", "--fix has no effect"),
         ("enable --yes", "--yes has no effect"),
     ],
 )

@@ -2,8 +2,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from skillcue import Catalog
 from skillcue.catalog.cases import Check, read_case_file, read_cases

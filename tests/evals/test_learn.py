@@ -11,7 +11,7 @@ from skillcue.errors import UsageError
 from skillcue.evals.editing import with_case, with_gotcha
 from skillcue.evals.learn import Lesson, lesson_from_trace, plan_edits
 from skillcue.support.files import apply_edits, plan_edit
-from skillcue.toolkit import Step, Trace
+from skillcue.toolkit import ShellStep, Trace
 
 MISSED = "What is zugzwang or a zwischenzug?"
 
@@ -73,7 +73,11 @@ def test_an_unused_skill_is_listed_and_its_trace_becomes_a_case(library, run, pr
 
 def test_a_failed_command_in_a_trace_becomes_a_gotcha(library):
     failed = {"command": "tide --port Dover", "stderr": "usage\nunknown option --port\n", "timed_out": False}
-    steps = [Step("shell", "tides", ok=False, detail=failed), Step("shell", "tides", detail={"command": "tide Dover"})]
+    worked = {"command": "tide Dover", "stderr": "", "timed_out": False}
+    steps = [
+        ShellStep(skill="tides", ok=False, exit_code=2, stdout="", **failed),
+        ShellStep(skill="tides", exit_code=0, stdout="", **worked),
+    ]
     apply_edits(plan_edits(Catalog("skills"), lesson_from_trace(Trace("Tide?", steps=steps))))
     gotcha = "- `tide --port Dover` fails: unknown option --port. Next, `tide Dover` worked.\n"
     assert (library / "tides/SKILL.md").read_text().endswith(f"tides.\n\n## Gotchas\n\n{gotcha}")

@@ -88,6 +88,16 @@ def test_a_bound_argument_is_hidden_and_cannot_be_replaced(call, declare):
     assert refused.error_type == "bad_arguments" and KEY not in refused.message
 
 
+def test_an_error_that_quotes_a_bound_key_does_not_show_it(call):
+    def look_up(api_key: str, word: str):
+        """Load when asked for a word."""
+        raise PermissionError(f"{api_key} may not look up {word}")
+
+    failed = call(skill(functools.partial(look_up, "b7c1f0e2d94a")), {"word": "tide"})
+    assert "may not look up tide" in failed.message
+    assert "b7c1f0e2d94a" not in failed.message + failed.traceback
+
+
 def test_a_bound_argument_may_be_of_any_type(call):
     def count(database: "Decimal", table: str):
         """Load when asked to count rows."""

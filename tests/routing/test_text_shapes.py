@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from skillcue.catalog.exclusions import Exclusion, split_exclusions
 from skillcue.routing.intents import MOST_PARTS, parts_of, with_context

@@ -5,7 +5,7 @@ import json
 import pytest
 from scripted import Call, Fail, ScriptedModel
 
-from skillcue import Agent, Catalog
+from skillcue import Agent, Catalog, Toolkit
 from skillcue.errors import SkillcueError, UsageError
 from skillcue.sandbox import Sandbox
 from skillcue.sandbox.access import access_of
@@ -129,3 +129,13 @@ def test_hiding_a_short_secret_spares_longer_numbers_and_is_explained(with_pin, 
         assert "any ordinary text that equals it" in outcome.hint
         assert (sandbox.note_on(read), sandbox.note_on("120245")) == (outcome.hint, "")
         assert sandbox.list() == ["2024.csv"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_model_that_reads_a_masked_file_is_told_so_in_any_encoding(with_pin, settings, encoding):
+    with Sandbox(settings) as sandbox:
+        sandbox.run("true", skill=with_pin)
+        (sandbox.workspace / "years.csv").write_text("year\n2024\n", encoding=encoding)
+        read = Toolkit(Catalog(with_pin, settings=settings), sandbox=sandbox).call("read_file", {"path": "years.csv"})
+    assert read.startswith("year\n[hidden SKILL_PIN]\n")
+    assert "any ordinary text that equals it" in read

@@ -74,7 +74,7 @@ def test_a_stream_adds_up_to_a_completion(connect):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_clients_own_tools_work_beside_skills(connect, stream):
-    script = [Call("load_skill", name="tides"), Call("client_read_file", path="a"), Call("notify", path="b"), "Done."]
+    script = [Call("load_skill", name="tides"), Call("read_file", path="a"), Call("notify", path="b"), "Done."]
     client, model = connect([*script, "Done again."])
     messages, asked = list(ASK), []
     options = {"model": "any", "messages": messages, "tools": [tool("read_file"), tool("notify")]}
@@ -91,6 +91,7 @@ def test_the_clients_own_tools_work_beside_skills(connect, stream):
         messages += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": f"result {len(asked)}"}]
     assert asked == [("read_file", {"path": "a"}), ("notify", {"path": "b"})]
     assert choice.message.content == "Done."
+    assert {"read_file", "skillcue_read_file"} <= set(model.requests[0].tools)
     assert all(text in model.requests[-1].text for text in ("Use the almanac.", "result 1", "result 2"))
     assert client.chat.completions.create(**options).choices[0].message.content == "Done again."
     assert model.requests[-1].messages == model.requests[-2].messages
@@ -159,14 +160,14 @@ def test_the_answer_ends_at_the_clients_limit(connect, key, stream):
 
 
 def test_a_result_reaches_the_model_when_the_user_speaks_next_and_in_every_later_turn(connect):
-    client, model = connect([Call("client_read_file", path="a"), "One.", "Two."], load_ahead=False)
+    client, model = connect([Call("read_file", path="a"), "One.", "Two."], load_ahead=False)
     asked = complete(client, ASK, tools=[tool("read_file")]).choices[0].message
     messages = [*ASK, asked, result(asked.tool_calls[0].id, "/tides 06:12"), {"role": "user", "content": "Be brief."}]
     first = complete(client, messages, tools=[tool("read_file")])
     complete(client, [*messages, first.choices[0].message, {"role": "user", "content": "Thanks."}])
     for request in model.requests[1:]:
         (call,) = (call["function"] for message in request.messages for call in message.get("tool_calls", ()))
-        assert (call["name"], json.loads(call["arguments"])) == ("client_read_file", {"path": "a"})
+        assert (call["name"], json.loads(call["arguments"])) == ("read_file", {"path": "a"})
         assert tool_messages(request) == ["/tides 06:12"]
     assert model.requests[1].user.startswith("Be brief.")
     assert first.skillcue["skill_invoked"] is None

@@ -1,31 +1,32 @@
 """Skills in a LangChain agent: `create_agent(model, middleware=[Skills(catalog)])`."""
 
 import asyncio
+import contextlib
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from http import HTTPStatus
 from typing import Annotated, Any, NotRequired
 
-from skillcue.adapters.context import forget_missing
+import cachetools
+
+from skillcue.adapters.shared import STATE_KEY, Toolkits, finish_of
 from skillcue.catalog import Catalog
 from skillcue.errors import missing_extra
 from skillcue.functions import ToolDefinition
-from skillcue.routing import Router
 from skillcue.support.threads import run_sync
-from skillcue.toolkit import Output, Toolkit, Trace
-from skillcue.toolkit.prefix import prefix_of
+from skillcue.toolkit import ModelStep, Toolkit, Trace
 
 try:
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest
     from langchain.agents.middleware.types import PrivateStateAttr
-    from langchain_core.messages import AnyMessage, HumanMessage, SystemMessage
-    from langchain_core.tools import StructuredTool, ToolException
+    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+    from langchain_core.tools import BaseTool, StructuredTool, ToolException
 except ImportError as error:
     raise missing_extra("The LangChain adapter", "langchain") from error
 
-_RUNS_KEPT = 1000
-_RUN = "skillcue_run"
+_RUNS_AT_ONCE = 1000
+_FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "status")
 
 
 class SkillsState(AgentState[Any]):
@@ -42,38 +43,49 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
     state_schema = SkillsState
 
     def __init__(self, catalog: Catalog, *, on_trace: Callable[[Trace], None] | None = None, **options: Any) -> None:
-        self._catalog, self._on_trace = catalog, on_trace
-        self._options: dict[str, Any] = {"router": Router(catalog), "prefix": prefix_of(catalog), **options}
-        self._prefix = self._options["prefix"]
-        self._runs: OrderedDict[str, Toolkit] = OrderedDict()
+        self._toolkits = Toolkits(catalog, on_trace, options)
+        self._runs = cachetools.LRUCache[str, Toolkit](_RUNS_AT_ONCE)  # A run that fails never says that it ended.
         self._lock = threading.Lock()
-        self._definitions = {tool.name: tool for tool in self._prefix.tools}
-        self.tools = [_tool(tool, func=_outside_an_agent) for tool in self._prefix.tools]
+        self.tools = [_tool(tool, func=_outside_an_agent) for tool in self._toolkits.prefix.tools]
 
     def before_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
         key, messages = os.urandom(16).hex(), state["messages"]
-        toolkit = self._keep(key, self._earlier_state(state))
-        forget_missing(toolkit, [message.content for message in messages])
-        added: list[AnyMessage] = []
-        if messages and isinstance(request := messages[-1], HumanMessage):
-            added = [request.model_copy(update={"response_metadata": {**request.response_metadata, _RUN: key}})]
-            added += [HumanMessage(text)] if (text := toolkit.begin_turn(str(request.text))) else []
-        return {"messages": added, "skillcue": {"key": key, "state": toolkit.state()}}
+        if "skillcue" in state:  # From the checkpointer.
+            toolkit = self._toolkits.open(state["skillcue"]["state"])
+        else:
+            toolkit = self._toolkits.open_signed(one.response_metadata.get(STATE_KEY) for one in reversed(messages))
+        with self._lock:
+            self._runs[key] = toolkit
+        toolkit.forget_missing([message.content for message in messages])
+        is_request = messages and isinstance(messages[-1], HumanMessage)
+        text = toolkit.begin_turn(str(messages[-1].text)) if is_request else ""
+        return {"messages": [HumanMessage(text)] if text else [], "skillcue": {"key": key, "state": toolkit.state()}}
 
     async def abefore_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
         return await asyncio.to_thread(self.before_agent, state, runtime)
 
     def before_model(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        """Saved at every step, since a run may be interrupted and go on in another process."""
+        """The state is saved at every step, since a run may be interrupted and go on in another process."""
         return {"skillcue": {**state["skillcue"], "state": self._toolkit(state).state()}}
 
+    def after_model(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
+        return self.before_model(state, runtime)
+
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
-        return handler(self._briefed(request))
+        request = self._with_skills(request)
+        if required := self._toolkit(request.state).required_tool:
+            with _unless_rejected():
+                return self._recorded(request, handler(request.override(tool_choice=required)))
+        return self._recorded(request, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
-        return await handler(self._briefed(request))
+        request = self._with_skills(request)
+        if required := self._toolkit(request.state).required_tool:
+            with _unless_rejected():
+                return self._recorded(request, await handler(request.override(tool_choice=required)))
+        return self._recorded(request, await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return handler(self._bound(request))
@@ -84,51 +96,73 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         return await handler(self._bound(request))
 
     def after_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        trace = self._toolkit(state).end_turn()
-        if self._on_trace:
-            self._on_trace(trace)
-        return self.before_model(state, runtime)
-
-    def _earlier_state(self, state: SkillsState) -> Any:
-        """From the checkpointer. Without one, a caller hands the messages back, and the latest request has the key."""
-        if "skillcue" in state:
-            return state["skillcue"]["state"]
-        keys = (message.response_metadata.get(_RUN) for message in reversed(state["messages"]))
-        earlier = self._runs.get(next(filter(None, keys), ""))
-        return earlier and earlier.state()
+        toolkit, messages = self._toolkit(state), state["messages"]
+        with self._lock:
+            self._runs.pop(state["skillcue"]["key"], None)
+        requests = [
+            message for message in messages if message.type == "human" and message.text == toolkit.trace.request
+        ]
+        self._toolkits.end_turn(toolkit)
+        # Without a checkpointer only the messages come back. A trimmed history nearly always keeps one of these two.
+        signed = {STATE_KEY: self._toolkits.signed_state(toolkit)}
+        marked = [
+            message.model_copy(update={"response_metadata": message.response_metadata | signed})
+            for message in (*requests[-1:], *messages[-1:])
+        ]
+        return {"messages": marked, "skillcue": {**state["skillcue"], "state": toolkit.state()}}
 
     def _toolkit(self, state: Any) -> Toolkit:
         run = state["skillcue"]
-        return self._runs.get(run["key"]) or self._keep(run["key"], run["state"])
-
-    def _keep(self, key: str, state: dict[str, Any] | None) -> Toolkit:
-        toolkit = Toolkit(self._catalog, **self._options, state=state)
-        toolkit.memory.prefix = self._prefix  # An agent's tools are fixed when it is made, whatever was stored.
         with self._lock:
-            if len(self._runs) >= _RUNS_KEPT:
-                self._runs.popitem(last=False)
-            return self._runs.setdefault(key, toolkit)
+            toolkit = self._runs.get(run["key"])
+        if toolkit is None:
+            opened = self._toolkits.open(run["state"])
+            with self._lock:
+                toolkit = self._runs.setdefault(run["key"], opened)
+        return toolkit
 
-    def _briefed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        forget_missing(self._toolkit(request.state), [message.content for message in request.messages])
-        if not (prompt := self._prefix.prompt):
+    def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        toolkit = self._toolkit(request.state)
+        toolkit.forget_missing([message.content for message in request.messages])
+        # Where the agent has a tool of the same name, LangChain has dropped ours. It comes back under another.
+        toolkit.reserve_names(
+            [tool.name for tool in request.tools if isinstance(tool, BaseTool) and not _is_ours(tool)]
+        )
+        usual = {tool.name for tool in self.tools}
+        renamed = [_tool(tool, func=_outside_an_agent) for tool in toolkit.tools if tool.name not in usual]
+        request = request.override(tools=[*request.tools, *renamed])
+        if not (prompt := toolkit.system_prompt):
             return request
         own = request.system_message.content if request.system_message else ""
         content = f"{own}\n\n{prompt}".lstrip() if isinstance(own, str) else [*own, {"type": "text", "text": prompt}]
         return request.override(system_message=SystemMessage(content))
 
+    def _recorded(self, request: ModelRequest[Any], response: Any) -> Any:
+        for message in response.result:
+            if isinstance(message, AIMessage):
+                self._toolkit(request.state).record(_model_step(message))
+        return response
+
     def _bound(self, request: ToolCallRequest) -> ToolCallRequest:
         """Swap one of our tools for the same tool on this run's toolkit."""
         name, arguments = request.tool_call["name"], request.tool_call["args"]
-        if name not in self._definitions:
-            return request
         toolkit = self._toolkit(request.state)
+        definition = next((tool for tool in toolkit.tools if tool.name == name), None)
+        if definition is None or (request.tool and not _is_ours(request.tool)):
+            return request
 
         # The keywords are ignored, since LangChain takes those named `config` or `callbacks` for itself.
         async def use(**_: Any) -> str:
-            return _text_or_error(await toolkit.use(name, arguments))
+            result = await toolkit.use(name, arguments)
+            if not result.ok:
+                raise ToolException(result.text)
+            return result.text
 
-        return request.override(tool=_tool(self._definitions[name], func=lambda **_: run_sync(use()), coroutine=use))
+        return request.override(tool=_tool(definition, func=lambda **_: run_sync(use()), coroutine=use))
+
+
+def _is_ours(tool: BaseTool) -> bool:
+    return getattr(tool, "func", None) is _outside_an_agent
 
 
 def _tool(tool: ToolDefinition, **code: Any) -> StructuredTool:
@@ -137,11 +171,29 @@ def _tool(tool: ToolDefinition, **code: Any) -> StructuredTool:
     )
 
 
-def _text_or_error(output: Output) -> str:
-    if not output.ok:
-        raise ToolException(output.text)
-    return output.text
+@contextlib.contextmanager
+def _unless_rejected() -> Iterator[None]:
+    """Some models cannot be forced to call a tool while they think. Then the request is made again without that."""
+    try:
+        yield
+    except Exception as error:
+        if getattr(error, "status_code", None) != HTTPStatus.BAD_REQUEST:
+            raise
 
 
 def _outside_an_agent(**_: Any) -> str:
     raise ToolException("This tool works only in an agent that has the Skills middleware.")
+
+
+def _model_step(message: AIMessage) -> ModelStep:
+    about, usage = message.response_metadata, dict[str, Any](message.usage_metadata or {})
+    reason = next((about[key] for key in _FINISH_KEYS if about.get(key)), None)
+    return ModelStep(
+        model=about.get("model_name") or about.get("model"),
+        finish="content_filter" if message.additional_kwargs.get("refusal") else finish_of(reason),
+        input=usage.get("input_tokens", 0),
+        cached=usage.get("input_token_details", {}).get("cache_read", 0),
+        output=usage.get("output_tokens", 0),
+        text=str(message.text) or None,
+        calls=[call["name"] for call in message.tool_calls],
+    )

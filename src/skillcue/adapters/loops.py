@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from skillcue.adapters.context import forget_missing
+from skillcue.adapters.shared import STOPS_BY_FINISH, finish_of
 from skillcue.catalog import Catalog
 from skillcue.functions import export_tools
 from skillcue.functions.definitions import Provider
 from skillcue.support.threads import run_sync
-from skillcue.toolkit import Output, Toolkit, Trace
+from skillcue.toolkit import ModelStep, Stop, Toolkit, Trace
 from skillcue.toolkit.results import Refusal
 
 Message = dict[str, Any]
@@ -28,7 +28,16 @@ class _Reply:
     messages: list[Message]
     text: str
     calls: list[_Call]
-    cut_off: bool
+    finish: str | None
+    tokens: tuple[int, int, int]
+    """Input, of which cached, and output."""
+
+
+@dataclass(frozen=True)
+class _Result:
+    call_id: str
+    text: str
+    ok: bool
 
 
 class Loop(ABC):
@@ -47,7 +56,6 @@ class Loop(ABC):
         """Of the latest turn that ended."""
         self._system = "\n\n".join(filter(None, [system, self.toolkit.system_prompt]))
         self._tools = export_tools(self.toolkit.tools, self._provider)
-        self._steps = 0
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -56,10 +64,10 @@ class Loop(ABC):
 
     def ask(self, request: str) -> None:
         """Start a turn: route the request, and add it with its shortlist."""
-        forget_missing(self.toolkit, self.messages)
+        self.toolkit.forget_missing(self.messages)
         content = "\n\n".join(filter(None, [request, self.toolkit.begin_turn(request)]))
         self.messages.append({"role": "user", "content": content})
-        self.answer, self._steps = "", 0
+        self.answer = ""
 
     async def aask(self, request: str) -> None:
         await asyncio.to_thread(self.ask, request)
@@ -69,21 +77,29 @@ class Loop(ABC):
         return run_sync(self.atake(response))
 
     async def atake(self, response: Any) -> bool:
-        reply, trace = self._read(response), self.toolkit.trace
-        self._steps += 1
-        if reply.cut_off:
-            trace.stop = "cut-off"
-        elif reply.calls and self._steps >= self.toolkit.catalog.settings.max_steps:
-            trace.stop = "step-limit"
-        # Every call gets a result, even one that is not run: providers refuse a history with a call left open.
-        stopped = Refusal("not_run", f"The turn was stopped ({trace.stop}).", "Call it again if it is needed.").output()
-        going = trace.stop == "done"
-        outputs = [await self.toolkit.use(call.name, call.arguments) if going else stopped for call in reply.calls]
-        self.messages += [*reply.messages, *self._results(list(zip(reply.calls, outputs, strict=True)))]
-        if reply.calls and going:
+        reply, toolkit = self._read(response), self.toolkit
+        input, cached, output = reply.tokens
+        names = [call.name for call in reply.calls]
+        about: dict[str, Any] = {"model": response.model, "finish": reply.finish, "text": reply.text or None}
+        toolkit.record(ModelStep(input=input, cached=cached, output=output, calls=names, **about))
+        stop = STOPS_BY_FINISH.get(reply.finish)
+        if not stop and reply.calls and toolkit.trace.usage["requests"] >= toolkit.catalog.settings.max_steps:
+            stop = "step-limit"
+        results = [await self._run(call, stop) for call in reply.calls]
+        self.messages += [*reply.messages, *self._results(results)]
+        if reply.calls and not stop:
             return True
-        self.answer, self.trace = reply.text, self.toolkit.end_turn()
+        toolkit.stop(stop or "done")
+        self.answer, self.trace = reply.text, toolkit.end_turn()
         return False
+
+    async def _run(self, call: _Call, stop: Stop | None) -> _Result:
+        """Every call gets a result, even one that is not run: providers refuse a history with a call left open."""
+        if stop:
+            refusal = Refusal("not_run", f"The turn was stopped ({stop}).", "Call it again if it is needed.")
+            return _Result(call.id, refusal.text, ok=False)
+        result = await self.toolkit.use(call.name, call.arguments)
+        return _Result(call.id, result.text, result.ok)
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]: ...
@@ -92,7 +108,7 @@ class Loop(ABC):
     def _read(self, response: Any) -> _Reply: ...
 
     @abstractmethod
-    def _results(self, done: list[tuple[_Call, Output]]) -> list[Message]: ...
+    def _results(self, results: list[_Result]) -> list[Message]: ...
 
 
 class OpenAIChat(Loop):
@@ -102,17 +118,23 @@ class OpenAIChat(Loop):
 
     def _arguments(self) -> dict[str, Any]:
         system = [{"role": "system", "content": self._system}] if self._system else []
-        return {"messages": [*system, *self.messages], "tools": self._tools}
+        name = self.toolkit.required_tool
+        choice = name and {"type": "function", "function": {"name": name}}
+        return {"messages": [*system, *self.messages], "tools": self._tools, "tool_choice": choice}
 
     def _read(self, response: Any) -> _Reply:
-        choice = response.choices[0]
-        said, cut_off = choice.message, choice.finish_reason == "length"
+        if not response.choices:
+            return _Reply([], "", [], "error", (0, 0, 0))
+        said, usage = response.choices[0].message, response.usage
+        finish = "content_filter" if said.refusal else finish_of(response.choices[0].finish_reason or "error")
+        cached = usage and usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
+        tokens = (usage.prompt_tokens, cached or 0, usage.completion_tokens) if usage else (0, 0, 0)
         calls = [_Call(call.id, call.function.name, call.function.arguments or "{}") for call in said.tool_calls or ()]
         message = _plain(said, "annotations", "parsed", *(() if calls else ("tool_calls",)))
-        return _Reply([{"content": "", **message}], said.content or said.refusal or "", calls, cut_off)
+        return _Reply([{"content": "", **message}], said.content or said.refusal or "", calls, finish, tokens)
 
-    def _results(self, done: list[tuple[_Call, Output]]) -> list[Message]:
-        return [{"role": "tool", "tool_call_id": call.id, "content": output.text} for call, output in done]
+    def _results(self, results: list[_Result]) -> list[Message]:
+        return [{"role": "tool", "tool_call_id": result.call_id, "content": result.text} for result in results]
 
 
 class OpenAIResponses(Loop):
@@ -121,19 +143,30 @@ class OpenAIResponses(Loop):
     _provider = "openai-responses"
 
     def _arguments(self) -> dict[str, Any]:
-        return {"instructions": self._system, "input": self.messages, "tools": self._tools}
+        name = self.toolkit.required_tool
+        choice = name and {"type": "function", "name": name}
+        return {"instructions": self._system, "input": self.messages, "tools": self._tools, "tool_choice": choice}
 
     def _read(self, response: Any) -> _Reply:
         items = response.output
         calls = [_Call(i.call_id, i.name, i.arguments or "{}") for i in items if i.type == "function_call"]
-        return _Reply([*map(_plain, items)], response.output_text, calls, response.status == "incomplete")
+        parts = [part for item in items if item.type == "message" for part in item.content]
+        refusal = "".join(part.refusal for part in parts if part.type == "refusal")
+        reason = response.incomplete_details.reason if response.incomplete_details else response.status
+        finish = "content_filter" if refusal else finish_of(reason) or "error"
+        usage = response.usage
+        cached = usage and usage.input_tokens_details and usage.input_tokens_details.cached_tokens
+        tokens = (usage.input_tokens, cached or 0, usage.output_tokens) if usage else (0, 0, 0)
+        return _Reply([*map(_plain, items)], response.output_text or refusal, calls, finish, tokens)
 
-    def _results(self, done: list[tuple[_Call, Output]]) -> list[Message]:
-        return [{"type": "function_call_output", "call_id": call.id, "output": output.text} for call, output in done]
+    def _results(self, results: list[_Result]) -> list[Message]:
+        return [
+            {"type": "function_call_output", "call_id": result.call_id, "output": result.text} for result in results
+        ]
 
 
 class AnthropicMessages(Loop):
-    """For `client.messages.create`, with prompt caching on."""
+    """For `client.messages.create`, with prompt caching on. No call is forced, since that fails with thinking on."""
 
     _provider = "anthropic"
 
@@ -146,12 +179,15 @@ class AnthropicMessages(Loop):
         calls = [_Call(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]
         text = "".join(block.text for block in blocks if block.type == "text")
         messages = [{"role": "assistant", "content": [*map(_plain, blocks)]}] if blocks else []
-        return _Reply(messages, text, calls, response.stop_reason == "max_tokens")
+        usage = response.usage
+        cached = usage.cache_read_input_tokens or 0
+        tokens = (usage.input_tokens + cached + (usage.cache_creation_input_tokens or 0), cached, usage.output_tokens)
+        return _Reply(messages, text, calls, finish_of(response.stop_reason or "error"), tokens)
 
-    def _results(self, done: list[tuple[_Call, Output]]) -> list[Message]:
+    def _results(self, results: list[_Result]) -> list[Message]:
         blocks = [
-            {"type": "tool_result", "tool_use_id": call.id, "content": output.text, "is_error": not output.ok}
-            for call, output in done
+            {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": not result.ok}
+            for result in results
         ]
         return [{"role": "user", "content": blocks}] if blocks else []
 

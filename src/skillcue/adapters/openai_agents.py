@@ -1,17 +1,25 @@
 """Skills in the OpenAI Agents SDK: `Agent(tools=skills.tools)`, run with `run_config=skills.conversation()`."""
 
 import asyncio
+import functools
 from typing import Any
 
-from skillcue.adapters.context import forget_missing
+from skillcue.adapters.shared import Toolkits
 from skillcue.catalog import Catalog
 from skillcue.errors import UsageError, missing_extra
-from skillcue.routing import Router
-from skillcue.toolkit import Toolkit
-from skillcue.toolkit.prefix import prefix_of
+from skillcue.toolkit import ModelStep, Toolkit
 
 try:
-    from agents import FunctionTool, RunConfig, Tool
+    from agents import (
+        AgentBase,
+        FunctionTool,
+        GuardrailFunctionOutput,
+        OutputGuardrail,
+        RunConfig,
+        RunContextWrapper,
+        Tool,
+        Usage,
+    )
     from agents.run_config import CallModelData, ModelInputData
     from agents.tool_context import ToolContext
 except ImportError as error:
@@ -22,11 +30,23 @@ class Skills:
     """Tools that any number of agents and conversations can share. Keywords are passed to `Toolkit`."""
 
     def __init__(self, catalog: Catalog, **options: Any) -> None:
-        self._catalog = catalog
-        self._options: dict[str, Any] = {"router": Router(catalog), "prefix": prefix_of(catalog), **options}
+        self._toolkits = Toolkits(catalog, None, options)
+        self._own_names: dict[int, set[str]] = {}
+        """By agent, the names of its own tools as of its latest step."""
+        prefix = self._toolkits.prefix
+        # The agent is not known yet, so each tool is here under its other name too. Only one of the two is enabled.
+        variants = {tool.name: tool for usual in prefix.tools for tool in prefix.beside([usual.name]).tools}
+        variants |= {tool.name: tool for tool in prefix.tools}
         self.tools: list[Tool] = [
-            FunctionTool(tool.name, tool.description, tool.parameters, _use, strict_json_schema=False)
-            for tool in self._options["prefix"].tools
+            FunctionTool(
+                tool.name,
+                tool.description,
+                tool.parameters,
+                _use,
+                strict_json_schema=False,
+                is_enabled=functools.partial(self._is_enabled, tool.name),
+            )
+            for tool in variants.values()
         ]
 
     def conversation(self, *, state: dict[str, Any] | None = None, **config: Any) -> RunConfig:
@@ -34,40 +54,60 @@ class Skills:
 
         Tracing is off unless you turn it on, since the SDK would upload each skill's text and results to OpenAI.
         """
-        briefing = _Briefing(Toolkit(self._catalog, **self._options, state=state))
-        return RunConfig(call_model_input_filter=briefing, **{"tracing_disabled": True, **config})
+        conversation = _Conversation(self._toolkits.open(state), self._own_names)
+        # A guardrail is the one part of a RunConfig that hears of a run's last reply.
+        at_the_end = OutputGuardrail[Any](conversation.at_the_end, name="skillcue")
+        config["output_guardrails"] = [*(config.get("output_guardrails") or ()), at_the_end]
+        return RunConfig(call_model_input_filter=conversation, **{"tracing_disabled": True, **config})
+
+    async def _is_enabled(self, name: str, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+        tools = [*agent.tools, *await agent.get_mcp_tools(context)]
+        self._own_names[id(agent)] = own = {tool.name for tool in tools if not _is_ours(tool)}
+        return any(tool.name == name for tool in self._toolkits.prefix.beside(own).tools)
 
 
 def toolkit_of(config: RunConfig | None) -> Toolkit:
     """A conversation's toolkit, for its `end_turn()` and `state()`."""
-    briefing = config.call_model_input_filter if config else None
-    if not isinstance(briefing, _Briefing):
-        raise UsageError("Skills need a conversation. Pass run_config=skills.conversation() to the Runner.")
-    return briefing.toolkit
+    return _conversation_of(config).toolkit
 
 
-class _Briefing:
+class _Conversation:
     """Adds the index to what the model is sent. The SDK's own history stays as the user knows it."""
 
-    def __init__(self, toolkit: Toolkit) -> None:
-        self.toolkit = toolkit
+    def __init__(self, toolkit: Toolkit, own_names: dict[int, set[str]]) -> None:
+        self.toolkit, self._own_names = toolkit, own_names
         self._turns: list[tuple[str, str]] = []
         """Each request, with the text that followed it."""
+        self._replies_counted = 0
 
     async def __call__(self, call: CallModelData[Any]) -> ModelInputData:
         items: list[Any] = call.model_data.input
-        fresh = bool(items) and items[-1].get("role") == "user"
-        briefed = self._with_notes(items[:-1] if fresh else items)
-        forget_missing(self.toolkit, briefed)
-        if fresh:
+        is_request = bool(items) and items[-1].get("role") == "user"
+        noted = self._with_notes(items[:-1] if is_request else items)
+        self.toolkit.forget_missing(noted)
+        if is_request:
             request = _text_of(items[-1])
             note = await asyncio.to_thread(self.toolkit.begin_turn, request)
             self._turns.append((request, note))
-            briefed += [items[-1], *_as_items(note)]
-        if not any(getattr(tool, "on_invoke_tool", None) is _use for tool in call.agent.tools):
+            self._replies_counted = 0
+            noted += [items[-1], *_as_items(note)]
+        if not any(map(_is_ours, call.agent.tools)):
             return call.model_data
+        self.toolkit.reserve_names(self._own_names.get(id(call.agent), ()))
         instructions = "\n\n".join(filter(None, [call.model_data.instructions, self.toolkit.system_prompt]))
-        return ModelInputData(briefed, instructions or None)
+        return ModelInputData(noted, instructions or None)
+
+    def count_replies(self, usage: Usage) -> None:
+        """Record the model's replies since the last time. The SDK tells only their tokens."""
+        for reply in usage.request_usage_entries[self._replies_counted :]:
+            tokens: dict[str, Any] = {"input": reply.input_tokens, "output": reply.output_tokens}
+            cached = reply.input_tokens_details.cached_tokens
+            self.toolkit.record(ModelStep(model=None, finish=None, text=None, calls=[], cached=cached, **tokens))
+            self._replies_counted += 1
+
+    async def at_the_end(self, context: RunContextWrapper[Any], *_: Any) -> GuardrailFunctionOutput:
+        self.count_replies(context.usage)
+        return GuardrailFunctionOutput(None, tripwire_triggered=False)
 
     def _with_notes(self, items: list[Any]) -> list[Any]:
         """Put each note back after its request, so that the cached prefix holds. A session may have lost its start."""
@@ -79,8 +119,21 @@ class _Briefing:
         return backwards[::-1]
 
 
+def _conversation_of(config: RunConfig | None) -> _Conversation:
+    conversation = config.call_model_input_filter if config else None
+    if not isinstance(conversation, _Conversation):
+        raise UsageError("Skills need a conversation. Pass run_config=skills.conversation() to the Runner.")
+    return conversation
+
+
 async def _use(context: ToolContext[Any], arguments: str) -> str:
-    return await toolkit_of(context.run_config).acall(context.tool_name, arguments or "{}")
+    conversation = _conversation_of(context.run_config)
+    conversation.count_replies(context.usage)
+    return await conversation.toolkit.acall(context.tool_name, arguments or "{}")
+
+
+def _is_ours(tool: Tool) -> bool:
+    return getattr(tool, "on_invoke_tool", None) is _use
 
 
 def _as_items(note: str) -> list[dict[str, str]]:

@@ -1,31 +1,58 @@
 """Skills in a pydantic-ai agent: `Agent(model, capabilities=[Skills(catalog)])`."""
 
 import asyncio
+import contextvars
 import copy
-from collections import OrderedDict
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pydantic_ai
-from pydantic_ai import CallDeferred, ModelSettings, RunContext, ToolDefinition, UserPromptPart
+from pydantic_ai import (
+    CallDeferred,
+    DeferredToolRequests,
+    ModelResponse,
+    ModelSettings,
+    RetryModelRequest,
+    RunContext,
+    ToolDefinition,
+    UserError,
+    UserPromptPart,
+)
 from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ModelRequestRejectedError
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.run import AgentRunResult
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
+from skillcue.adapters.shared import STATE_KEY, Toolkits
 from skillcue.catalog import Catalog
-from skillcue.routing import Router
-from skillcue.toolkit import Toolkit, Trace
+from skillcue.toolkit import ModelStep, Toolkit, Trace
 
 pydantic_ai.BANNER_ENABLED = False  # The banner asks a server whether there is an update.
 
 STABLE_PREFIX = ModelSettings(cache=True, framing_announcement="always")
 """Turns prompt caching on, and keeps pydantic-ai from adding to the system prompt in mid-conversation."""
 _UNCHECKED = SchemaValidator(core_schema.any_schema())  # The toolkit checks arguments, and words its own refusals.
-_CONVERSATIONS_KEPT = 1000
 _RETRIES = 3  # For arguments that are not JSON at all.
+_hidden = contextvars.ContextVar("skillcue_tools_hidden", default=False)
+
+
+def record_response(toolkit: Toolkit, response: ModelResponse, seconds: float) -> None:
+    step = ModelStep(
+        seconds=seconds,
+        model=response.model_name,
+        finish=response.finish_reason,
+        input=response.usage.input_tokens,
+        cached=response.usage.cache_read_tokens,
+        output=response.usage.output_tokens,
+        text=response.text,
+        calls=[call.tool_name for call in response.tool_calls],
+        sources=(response.provider_details or {}).get("sources") or None,
+    )
+    toolkit.record(step, None if response.usage.cost is None else float(response.usage.cost))
 
 
 @dataclass
@@ -42,7 +69,7 @@ class SkillsToolset(AbstractToolset[Any]):
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         definitions = (
             ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.parameters, strict=False)
-            for t in self.toolkit_of(ctx).tools
+            for t in (() if _hidden.get() else self.toolkit_of(ctx).tools)
         )
         return {
             tool.name: ToolsetTool(toolset=self, tool_def=tool, max_retries=_RETRIES, args_validator=_UNCHECKED)
@@ -52,12 +79,28 @@ class SkillsToolset(AbstractToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
-        toolkit = self.toolkit_of(ctx)
-        output = await toolkit.use(name, tool_args if isinstance(tool_args, dict) else str(tool_args))
-        if output.pending and self.defer:
-            call = toolkit.trace.steps[-1]
-            raise CallDeferred({"skill": call.skill, "arguments": call.detail["arguments"]})
-        return output.text
+        result = await self.toolkit_of(ctx).use(name, tool_args if isinstance(tool_args, dict) else str(tool_args))
+        if self.defer and (call := result.pending):
+            raise CallDeferred({"skill": call.skill, "arguments": call.arguments})
+        return result.text
+
+
+@dataclass
+class _GivingWay(WrapperToolset[Any]):
+    """All of an agent's tools. If two share a name, it lists the agent's own, and the toolkit renames its tool."""
+
+    toolkit: Toolkit
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        try:
+            return await self.wrapped.get_tools(ctx)
+        except UserError:
+            shown = _hidden.set(True)
+            try:
+                self.toolkit.reserve_names(await self.wrapped.get_tools(ctx))
+            finally:
+                _hidden.reset(shown)
+        return await self.wrapped.get_tools(ctx)
 
 
 class Skills(AbstractCapability[Any]):
@@ -67,22 +110,19 @@ class Skills(AbstractCapability[Any]):
     """
 
     def __init__(self, catalog: Catalog, *, on_trace: Callable[[Trace], None] | None = None, **options: Any) -> None:
-        self._catalog, self._on_trace = catalog, on_trace
-        self._options = {"router": Router(catalog), **options}
-        self._conversations: OrderedDict[str | None, Toolkit] = OrderedDict()
-        self._toolkit = Toolkit(catalog, **self._options)
+        self._toolkits = Toolkits(catalog, on_trace, options)
+        self._toolkit = self._toolkits.open()
         self._routed = False
+        self._requested_at = 0.0
 
     async def for_run(self, ctx: RunContext[Any]) -> "Skills":
-        run, kept = copy.copy(self), self._conversations
-        earlier = kept.pop(ctx.conversation_id, None)
-        run._toolkit = kept[ctx.conversation_id] = (ctx.messages and earlier) or Toolkit(self._catalog, **self._options)
-        if len(kept) > _CONVERSATIONS_KEPT:
-            kept.popitem(last=False)
+        run = copy.copy(self)
+        signed = ((message.metadata or {}).get(STATE_KEY) for message in reversed(ctx.messages))
+        run._toolkit = self._toolkits.open_signed(signed)
         return run
 
-    def get_instructions(self) -> str | None:
-        return self._toolkit.system_prompt or None
+    def get_instructions(self) -> Callable[[], str | None]:
+        return lambda: self._toolkit.system_prompt or None
 
     def get_model_settings(self) -> ModelSettings:
         return STABLE_PREFIX
@@ -90,20 +130,51 @@ class Skills(AbstractCapability[Any]):
     def get_toolset(self) -> SkillsToolset:
         return SkillsToolset(lambda _: self._toolkit)
 
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _GivingWay(toolset, self._toolkit)
+
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        prompts = [part.content for part in request_context.messages[-1].parts if isinstance(part, UserPromptPart)]
+        messages, toolkit = request_context.messages, self._toolkit
+        toolkit.forget_missing([getattr(part, "content", "") for message in messages for part in message.parts])
+        prompts = [part.content for part in messages[-1].parts if isinstance(part, UserPromptPart)]
         if prompts and not self._routed:
             self._routed = True
             pieces = (piece for prompt in prompts for piece in ([prompt] if isinstance(prompt, str) else prompt))
             request = "\n".join(piece for piece in pieces if isinstance(piece, str))
-            if text := await asyncio.to_thread(self._toolkit.begin_turn, request):
+            if text := await asyncio.to_thread(toolkit.begin_turn, request):
                 ctx.enqueue(text)  # Editing the messages instead would break the provider's cached prefix.
+        self._requested_at = time.perf_counter()
         return request_context
 
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        if (required := self._toolkit.required_tool) and request_context.attempt == 1:
+            settings = ModelSettings(**request_context.model_settings or {}) | {"tool_choice": [required]}
+            return replace(request_context, model_settings=settings)
+        return request_context
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        forced = self._toolkit.required_tool and request_context.attempt == 1
+        if forced and isinstance(error, ModelRequestRejectedError):  # Some models cannot be forced while they think.
+            raise RetryModelRequest
+        raise error
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        record_response(self._toolkit, response, time.perf_counter() - self._requested_at)
+        return response
+
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        trace = self._toolkit.end_turn()
-        if self._on_trace:
-            self._on_trace(trace)
+        if isinstance(result.output, DeferredToolRequests):
+            self._toolkit.stop("pending")
+        self._toolkits.end_turn(self._toolkit)
+        signed, messages = self._toolkits.signed_state(self._toolkit), result.new_messages()
+        for message in (*messages[:1], *messages[-1:]):  # A trimmed history nearly always keeps one of these.
+            message.metadata = {**(message.metadata or {}), STATE_KEY: signed}
         return result

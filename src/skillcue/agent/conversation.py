@@ -1,24 +1,20 @@
 """A conversation: turns that share a history, a toolkit and a workspace."""
 
 import asyncio
-import functools
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from skillcue.agent.reply import Event, PendingCall, Reply, last_use
-from skillcue.agent.without_model import route_and_load
 from skillcue.catalog import Entry
 from skillcue.errors import SkillcueError, UsageError
 from skillcue.support.threads import iterate_sync, run_sync
-from skillcue.toolkit import Toolkit, Trace
-from skillcue.toolkit.briefing import brief
+from skillcue.toolkit import Step, Toolkit, ToolResult, Trace
 from skillcue.toolkit.index import compact_json
 
 if TYPE_CHECKING:
     from skillcue.agent.agent import Agent
     from skillcue.agent.history import Exchange
-    from skillcue.agent.turn import Turn
 
 FORMAT = 1
 Emit = Callable[[Event], None]
@@ -31,7 +27,7 @@ class Conversation:
     def __init__(self, agent: "Agent", new_toolkit: Callable[..., Toolkit], state: dict[str, Any] | None) -> None:
         if state and state.get("format", FORMAT) > FORMAT:
             raise UsageError("That conversation was stored by a later skillcue. Upgrade this one.")
-        self._agent, self._new_toolkit = agent, new_toolkit
+        self._agent = agent
         self.toolkit = new_toolkit(state=state and state["toolkit"])
         self.pending = [PendingCall(**call) for call in state["pending"]] if state else []
         self._exchanges: list[Exchange] = []
@@ -83,8 +79,8 @@ class Conversation:
         from skillcue.agent.history import plain_exchange
 
         for request, answer in turns:
-            self.toolkit.memory.remember(request)
-            self._exchanges.append(plain_exchange(self.toolkit.memory.turn, request, answer))
+            self.toolkit.add_earlier_request(request)
+            self._exchanges.append(plain_exchange(self.toolkit.turn_number, request, answer))
 
     def state(self) -> dict[str, Any]:
         """All that `Agent.conversation(state=…)` needs to resume, as JSON."""
@@ -106,39 +102,46 @@ class Conversation:
             raise UsageError("The request is empty.")
         if self._busy:
             raise UsageError("This conversation is in the middle of a turn. Wait for it, or start another.")
-        toolkit = self.toolkit
-        if self._agent.model is None:
-            reply = await asyncio.to_thread(route_and_load, toolkit.router, request or "", toolkit.memory.requests)
-            toolkit.memory.remember(request or "")
-            return reply
-        before, self._busy = toolkit.memory.snapshot(), True
-        toolkit.on_step = (lambda step: emit(Event("step", step=step))) if emit else None
+        toolkit, self._busy = self.toolkit, True
+        on_step = (lambda step: emit(Event("step", step=step))) if emit else None
         try:
-            response = await self._answer(request, emit, results or {})
+            if self._agent.model is None:
+                toolkit.start_turn(request, on_step=on_step)
+                use, response = await asyncio.to_thread(_route_and_load, toolkit), None
+            else:
+                response = await self._answer(request, emit, on_step, results or {})
+                use = last_use(toolkit.trace)
         except BaseException as error:
-            toolkit.memory, toolkit.trace.stop = before, "error"
-            self.trace = toolkit.end_turn()
+            self.trace = toolkit.abort_turn()
             if isinstance(error, SkillcueError):
                 error.trace = self.trace
             raise
         finally:
-            self._busy, toolkit.on_step, toolkit.delegate = False, None, None
+            self._busy = False
         self.trace = trace = toolkit.end_turn()
         files = toolkit.sandbox.files_made() if toolkit.sandbox.used else []
-        return Reply(*last_use(trace), response, trace, tuple(files), tuple(self.pending))
+        return Reply(*use, response, trace, tuple(files), tuple(self.pending))
 
-    async def _answer(self, request: str | None, emit: Emit | None, results: Mapping[str, Any]) -> str | None:
+    async def _answer(
+        self, request: str | None, emit: Emit | None, on_step: Callable[[Step], None] | None, results: Mapping[str, Any]
+    ) -> str | None:
         from pydantic_ai import DeferredToolResults
 
         from skillcue.agent.compaction import compacted
         from skillcue.agent.history import Exchange
+        from skillcue.agent.subtask import run_subtask
         from skillcue.agent.turn import Turn
 
+        async def delegate(entry: Entry, task: str) -> ToolResult | None:
+            with agent.explaining_failures(entry.model):
+                return await run_subtask(turn, agent.open_model, entry, task)
+
         agent, toolkit = self._agent, self.toolkit
+        toolkit.start_turn(
+            request, model=agent.model_name, on_step=on_step, delegate=None if agent.guided else delegate
+        )
         turn = Turn(agent.open_model(), toolkit, agent.instructions, agent.model_settings)
         turn.on_text = (lambda text: emit(Event("text", text))) if emit else None
-        toolkit.delegate = None if agent.guided else functools.partial(self._delegate, turn)
-        toolkit.start_trace(request or toolkit.memory.requests[-1], agent.model_name)
         given: dict[str, Any] = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self.pending}
         with agent.explaining_failures():
             exchanges = self._exchanges if given else await compacted(self._exchanges, turn)
@@ -148,17 +151,20 @@ class Conversation:
 
                 response = await (answer_guided(turn, request) if request else resume_guided(turn, given))
             else:
-                notes = await asyncio.to_thread(brief, toolkit, request) if request else ""
+                notes = await asyncio.to_thread(toolkit.turn_context) if request else ""
                 prompt = f"{request}\n\n{notes}" if notes else request
-                response = await turn.answer(prompt, results=DeferredToolResults(calls=given) if given else None)
+                deferred = DeferredToolResults(calls=given) if given else None
+                response = await turn.answer(prompt, results=deferred, force=toolkit.required_tool)
         if given:  # A call and its result stay in one exchange, so that compaction cannot part them.
             exchanges, turn.messages = exchanges[:-1], [*exchanges[-1].messages, *turn.messages]
-        self._exchanges, self.pending = [*exchanges, Exchange(toolkit.memory.turn, turn.messages)], turn.pending
+        self._exchanges, self.pending = [*exchanges, Exchange(toolkit.turn_number, turn.messages)], turn.pending
         return response
 
-    async def _delegate(self, turn: "Turn", entry: Entry, task: str) -> str | None:
-        from skillcue.agent.subtask import run_subtask
 
-        with self._agent.explaining_failures(entry.model):
-            toolkit = self._new_toolkit(sandbox=self.toolkit.sandbox)
-            return await run_subtask(turn, toolkit, self._agent.open_model, entry, task)
+def _route_and_load(toolkit: Toolkit) -> tuple[str | None, Any, Any]:
+    """A turn as far as it goes with no model: the first pick, and what a model would be given for all of them."""
+    route = toolkit.route()
+    if not route.selected:
+        return None, None, None
+    text, first = toolkit.preview(route), toolkit.catalog.get(route.selected[0])
+    return first.id, {}, first.parameters if first.kind == "function" and len(route.selected) == 1 else text

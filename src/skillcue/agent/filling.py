@@ -76,7 +76,7 @@ async def ask_for_json(
             return dict(await turn.ask(prompt, instructions, output_type=native, **options))
         return dict(await turn.ask(prompt, instructions, output_type=PromptedOutput(shape), **options))
     except (exceptions.OutputRetriesExceeded, exceptions.OutputTokenLimitExceeded):
-        turn.toolkit.trace.warnings.append("The model gave no valid JSON when it was asked for arguments.")
+        turn.toolkit.warn("The model gave no valid JSON when it was asked for arguments.")
         return {}
 
 

@@ -16,7 +16,9 @@ from skillcue.agent.turn import Turn
 from skillcue.catalog import Entry
 from skillcue.functions.result import ANSWER
 from skillcue.routing import Route
+from skillcue.support.language import is_chinese
 from skillcue.support.text import one_line, shorten
+from skillcue.toolkit import CallStep, RefusedStep
 from skillcue.toolkit.index import compact_json
 
 _WAITING = "skillcue_waiting"  # In a stored message's metadata: the call that its question was for.
@@ -45,7 +47,7 @@ class _Interruption(Exception):
 
 
 async def answer_guided(turn: Turn, request: str) -> str | None:
-    route = await asyncio.to_thread(turn.toolkit.route_request, request)
+    route = await asyncio.to_thread(turn.toolkit.route)
     try:
         notes = [
             await (_follow(turn, entry, route) if filled is None else _call(turn, entry, filled, route))
@@ -60,21 +62,21 @@ async def answer_guided(turn: Turn, request: str) -> str | None:
             turn.on_text(stop.text)
         return stop.text
     if turn.pending:
-        turn.toolkit.trace.stop = "pending"
+        turn.toolkit.stop("pending")
         _remember(turn, "\n\n".join(filter(None, [request, *notes])), "One moment.")
         return None
-    return await _word(turn, request, notes)
+    return await _word(turn, request, [turn.toolkit.attachments_note(), *notes])
 
 
 async def resume_guided(turn: Turn, results: Mapping[str, str]) -> str | None:
     """Word the results of the calls that the caller ran."""
     notes = [*(f"{_LOOKED_UP}\n{text}" for text in results.values()), _STATE_IT]
-    return await _word(turn, turn.toolkit.memory.requests[-1], notes)
+    return await _word(turn, turn.toolkit.trace.request, notes)
 
 
 async def _plan(turn: Turn, route: Route) -> list[tuple[Entry, Filled | None]]:
     """The skills to use, each function with its arguments. One that lacks a value comes first, before anything runs."""
-    earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.memory.requests[:-1])
+    earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.requests[:-1])
     if completed := await _complete_waiting_call(turn, route, earlier):
         return [completed]
     request = route.arguments if route.by == "user" else route.request
@@ -101,19 +103,18 @@ async def _call(turn: Turn, entry: Entry, filled: Filled, route: Route) -> str:
     toolkit, call = turn.toolkit, {"name": entry.id, "arguments": filled.arguments}
     if filled.discarded:
         given = compact_json(filled.discarded)
-        toolkit.trace.warnings.append(f"{given} was left out: the model gave it to `{entry.id}`, but the user had not.")
-    output = await toolkit.use("call_skill", call, by=route.by)
-    detail = toolkit.trace.steps[-1].detail
+        toolkit.warn(f"{given} was left out: the model gave it to `{entry.id}`, but the user had not.")
+    step = (await toolkit.use("call_skill", call, by=route.by)).step
+    assert isinstance(step, CallStep | RefusedStep)
     if filled.missing:  # The call was refused for the lack, and the trace shows that.
         fields = "; ".join(_field_in_words(entry, name) for name in filled.missing)
         raise _Interruption(_phrase("ask", route.request, skill=entry.id, fields=fields), call)
-    if output.pending:
-        turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", entry.id, detail["arguments"]))
+    if isinstance(step, RefusedStep) or not step.ok:
+        raise _Interruption(_phrase("failed", route.request, skill=entry.id, message=step.message), call)
+    if step.result is None:
+        turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", entry.id, step.arguments))
         return ""
-    if not output.ok:
-        message = (detail.get("result") or detail)["message"]
-        raise _Interruption(_phrase("failed", route.request, skill=entry.id, message=message), call)
-    return _result_in_lines(detail["result"], toolkit.catalog.settings.page_tokens)
+    return _result_in_lines(step.result, toolkit.catalog.settings.page_tokens)
 
 
 async def _follow(turn: Turn, entry: Entry, route: Route) -> str:
@@ -128,7 +129,7 @@ async def _follow(turn: Turn, entry: Entry, route: Route) -> str:
     prompt = f"{text}\n\nRequest: {route.request}{files}"
     command = (await ask_for_json(turn, prompt, _ASK_COMMAND, _COMMAND, turn.history)).get("command")
     if not isinstance(command, str) or not command.strip():
-        toolkit.trace.warnings.append(f"`{entry.id}` works through commands, and the model ran none.")
+        toolkit.warn(f"`{entry.id}` works through commands, and the model ran none.")
         return f"{note}\n\n{_NOTHING_RAN}"
     output = await toolkit.use("execute_shell_command", {"command": command, "skill": entry.id}, by=route.by)
     if not output.ok:
@@ -162,4 +163,4 @@ def _field_in_words(entry: Entry, name: str) -> str:
 
 
 def _phrase(key: str, request: str, **values: str) -> str:
-    return _WORDS["zh" if re.search("[\u4e00-\u9fff]", request) else "en"][key].format(**values)
+    return _WORDS["zh" if is_chinese(request) else "en"][key].format(**values)

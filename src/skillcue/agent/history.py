@@ -12,6 +12,8 @@ class Exchange:
 
     number: int
     messages: list[ModelMessage]
+    packed: bool = False
+    """It is the record of many turns, of which `number` is the last."""
 
 
 def plain_exchange(number: int, request: str, answer: str) -> Exchange:
@@ -20,8 +22,9 @@ def plain_exchange(number: int, request: str, answer: str) -> Exchange:
 
 def write_exchanges(exchanges: list[Exchange]) -> list[dict[str, Any]]:
     dump = ModelMessagesTypeAdapter.dump_python
-    return [{"number": exchange.number, "messages": dump(exchange.messages, mode="json")} for exchange in exchanges]
+    return [{**vars(exchange), "messages": dump(exchange.messages, mode="json")} for exchange in exchanges]
 
 
 def read_exchanges(stored: list[dict[str, Any]]) -> list[Exchange]:
-    return [Exchange(turn["number"], ModelMessagesTypeAdapter.validate_python(turn["messages"])) for turn in stored]
+    read = ModelMessagesTypeAdapter.validate_python
+    return [Exchange(**{**turn, "messages": read(turn["messages"])}) for turn in stored]

@@ -14,7 +14,7 @@ from pydantic_ai.models import Model
 
 from skillcue.errors import UnavailableError, UsageError, missing_extra
 from skillcue.settings import Settings
-from skillcue.support.text import one_line, shorten
+from skillcue.support.text import one_line
 
 DEFAULT_MODEL = "Qwen/Qwen3-4B-GGUF"
 """From its makers, under Apache-2.0, good at Chinese and at JSON, and at 2.5 GB it runs on a laptop's CPU."""
@@ -71,21 +71,16 @@ def model_file(name: str) -> Path:
 
 
 def _from_hub(repository: str, wanted: str) -> Path:
-    import httpx2
-    import huggingface_hub as hub
+    from skillcue.support.hub import hub_client
 
-    with contextlib.suppress(OSError, UsageError):
-        folder = Path(hub.snapshot_download(repository, local_files_only=True, allow_patterns=[]))
-        return (
-            folder / _pick([file.relative_to(folder).as_posix() for file in folder.rglob("*")], wanted, repository)[0]
-        )
-    try:
+    advice = "Check the name and the network, or name a file: --model local:FILE.gguf"
+    with hub_client(f"The model {repository}", advice) as hub:
+        with contextlib.suppress(OSError, UsageError):
+            folder = Path(hub.snapshot_download(repository, local_files_only=True, allow_patterns=[]))
+            names = [file.relative_to(folder).as_posix() for file in folder.rglob("*")]
+            return folder / _pick(names, wanted, repository)[0]
         parts = _pick(hub.list_repo_files(repository), wanted, repository)
         paths = [hub.hf_hub_download(repository, part) for part in reversed(parts)]  # The first says that all are here.
-    except (OSError, httpx2.HTTPError) as error:
-        cause = shorten(one_line(str(error)), 30)
-        advice = "Check the name and the network, or name a file: --model local:FILE.gguf"
-        raise UnavailableError(f"The model {repository} could not be downloaded ({cause}). {advice}") from error
     return Path(paths[-1])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from skillcue.toolkit import Step, Trace
+from skillcue.toolkit import CallStep, LoadStep, Step, SubtaskStep, Trace
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Event:
 
 def last_use(trace: Trace) -> tuple[str | None, Any, Any]:
     """The skill, arguments and result for a reply."""
-    steps = [step for step in reversed(trace.steps) if step.skill]
-    if call := next((step for step in steps if step.kind == "call"), None):
-        return call.skill, call.detail["arguments"], call.detail["result"]
-    if load := next((step for step in steps if step.kind in ("load", "subtask") and step.ok), None):
-        return load.skill, {}, load.detail["text"]
+    if calls := trace.steps_of(CallStep):
+        return calls[-1].skill, calls[-1].arguments, calls[-1].result
+    for step in reversed(trace.steps):
+        if (isinstance(step, LoadStep) and not step.awaits_call) or (isinstance(step, SubtaskStep) and step.ok):
+            return step.skill, {}, step.text
     return None, None, None

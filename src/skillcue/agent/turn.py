@@ -23,14 +23,13 @@ from pydantic_ai import (
 )
 from pydantic_ai.models import Model
 
-from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset
+from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset, record_response
 from skillcue.agent.reply import PendingCall
 from skillcue.agent.responses import MOST_SECONDS, broke_off, keep_only_text, lacks_reason, repair, streamed_text
 from skillcue.agent.truncation import may_truncate, tokens_sent_if_cut
 from skillcue.errors import SkillcueError
 from skillcue.support.text import one_line, shorten, well_formed
-from skillcue.toolkit import Step, Toolkit
-from skillcue.toolkit.trace import Stop
+from skillcue.toolkit import Stop, Toolkit
 
 _CONTINUATIONS = 2
 _CONTINUE = "Your answer was cut off by the length limit. Go on exactly where it stopped, repeating nothing."
@@ -122,7 +121,7 @@ class Turn:
                 if not isinstance(output, DeferredToolRequests):
                     return said + str(output)
                 self.pending = [PendingCall(c.tool_call_id, **output.metadata[c.tool_call_id]) for c in output.calls]
-                self.toolkit.trace.stop = "pending"
+                self.toolkit.stop("pending")
                 return said or None
 
     async def ask(self, prompt: str, instructions: str, **options: Any) -> Any:
@@ -138,7 +137,7 @@ class Turn:
                 raise exceptions.OutputTokenLimitExceeded(end.message) from end
             if "output_type" in options or not (end.usable and end.text):
                 raise
-            self.toolkit.trace.warnings.append(f"In a side question, such as for a summary: {end.message}")
+            self.toolkit.warn(f"In a side question, such as for a summary: {end.message}")
             return end.text
 
     async def _converse(
@@ -195,8 +194,9 @@ class Turn:
                     started = time.perf_counter()
                     node = await self._request(run, node, on_text)
                     earlier, response = run.all_messages()[:-1], node.model_response
-                    self.toolkit.trace.warnings += repair(response, earlier)
-                    self._record(response, time.perf_counter() - started)
+                    for warning in repair(response, earlier):
+                        self.toolkit.warn(warning)
+                    record_response(self.toolkit, response, time.perf_counter() - started)
                     prefix = [instructions, *(tool.description for tool in self.toolkit.tools if tools)]
                     if end := self._ending(response, earlier, prefix, streamed=bool(on_text)):
                         end.text = keep_only_text(response)
@@ -248,19 +248,9 @@ class Turn:
             return _Ended("done", _SILENT)
         return None
 
-    def _record(self, response: ModelResponse, seconds: float) -> None:
-        used = response.usage
-        usage = {"input": used.input_tokens, "cached": used.cache_read_tokens, "output": used.output_tokens}
-        self.toolkit.trace.spend({"requests": 1, **usage}, None if used.cost is None else float(used.cost))
-        detail: dict[str, Any] = {"model": response.model_name, "finish": response.finish_reason, **usage}
-        detail |= {"text": response.text, "calls": [call.tool_name for call in response.tool_calls]}
-        if sources := (response.provider_details or {}).get("sources"):
-            detail["sources"] = sources
-        self.toolkit.record(Step("model", by="model", seconds=seconds, detail=detail))
-
     def _stopped(self, stop: Stop, warning: str, said: str) -> str | None:
-        self.toolkit.trace.stop = stop
-        self.toolkit.trace.warnings.append(warning)
+        self.toolkit.stop(stop)
+        self.toolkit.warn(warning)
         return said if said or stop == "done" else None
 
 

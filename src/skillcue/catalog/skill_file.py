@@ -8,13 +8,11 @@ from typing import Any
 from skillcue.catalog import frontmatter, limits
 from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding, Unreadable
-from skillcue.catalog.keys import QUOTES, Given, KeyReader, words
+from skillcue.catalog.keys import QUOTES, Given, KeyReader
 from skillcue.errors import SkillError
 from skillcue.support.cache import digest_of
 from skillcue.support.files import read_text
 from skillcue.support.text import one_line, printable
-
-__all__ = ["MAX_DESCRIPTION", "POLICY_FILE", "VALID_NAME", "read_body", "read_skill", "words"]
 
 VALID_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 MAX_DESCRIPTION = 1024

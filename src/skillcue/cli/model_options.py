@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.cli.context import router_of
-from skillcue.cli.output import confirm
+from skillcue.cli.output import confirm, note_unused
 from skillcue.errors import UsageError
 
 if TYPE_CHECKING:
     from skillcue.agent import Agent
+
+MODEL_OPTIONS = ("guided", "max_steps", "max_tokens")
+"""The options that mean nothing unless a model runs."""
 
 
 def positive(text: str) -> int:
@@ -36,6 +39,8 @@ def agent_of(args: argparse.Namespace, catalog: Catalog) -> "Agent":
 
     if catalog.settings.base_url and not catalog.settings.model:
         raise UsageError("A server's address needs the name of a model on it. Add --model NAME.")
+    if not catalog.settings.model:
+        note_unused(args, MODEL_OPTIONS, "without a model")
     return Agent(catalog, router=router_of(catalog), guided=args.guided, approve=approve_at_terminal)
 
 

@@ -6,7 +6,21 @@ import sys
 from skillcue.agent import Conversation, Reply
 from skillcue.cli.output import count, note, print_json, short_path
 from skillcue.support.text import one_line, printable, shorten
-from skillcue.toolkit import Step, Trace
+from skillcue.toolkit import (
+    CallStep,
+    CompactStep,
+    LoadStep,
+    OfferStep,
+    ReadStep,
+    RefusedStep,
+    RouteStep,
+    SearchStep,
+    ShellStep,
+    Step,
+    SubtaskStep,
+    Trace,
+    WriteStep,
+)
 
 _SHOWN_TOKENS = 30
 
@@ -45,8 +59,6 @@ def _stream(conversation: Conversation, request: str) -> tuple[Reply, bool]:
         if event.step:
             _show_step(event.step)
         if event.reply:
-            for step in () if event.reply.trace.model else event.reply.trace.steps:
-                _show_step(step)
             return event.reply, streamed
     raise AssertionError("a stream ends with its reply")
 
@@ -66,7 +78,7 @@ def _show_answer(reply: Reply, *, streamed: bool) -> None:
         return
     if reply.response and not streamed:
         print(printable(reply.response), flush=True)
-    for source in (source for step in trace.steps for source in step.detail.get("sources", ())):
+    for source in trace.sources():
         note(f"· source: {source.get('title', '')} {source.get('url', '')}")
     for call in reply.pending:
         note(f"· yours to run: {call.skill} {json.dumps(call.arguments, ensure_ascii=False)}")
@@ -81,37 +93,34 @@ def _show_step(step: Step) -> None:
 
 
 def _describe(step: Step) -> str:
-    detail = step.detail
-    if "message" in detail:
-        return f"{detail.get('tool', step.kind)} failed: {detail['message']}"
-    match step.kind:
-        case "route":
-            picked = ", ".join(detail["selected"])
-            chooser = {
-                "router": "the router picks",
-                "rule": f"the rule {detail.get('rule')} picks",
-                "user": "you named",
-            }
-            return f"{chooser[step.by or 'router']} {picked}" if picked else "no skill fits this request"
-        case "offer" if detail["shortlist"]:
-            return f"offered {', '.join(detail['shortlist'])}"
-        case "load":
-            cause = f"for {detail['needed_by']}" if "needed_by" in detail else f"by the {step.by}"
+    match step:
+        case RefusedStep():
+            return f"{step.tool or step.kind} failed: {step.message}"
+        case RouteStep(route=route):
+            choosers = {"router": "the router picks", "rule": f"the rule {route.rule} picks", "user": "you named"}
+            picked = ", ".join(route.selected)
+            return f"{choosers[route.by]} {picked}" if picked else "no skill fits this request"
+        case OfferStep() if step.shortlist:
+            return f"offered {', '.join(step.shortlist)}"
+        case LoadStep():
+            cause = f"for {step.needed_by}" if step.needed_by else f"by the {step.by}"
             return f"{step.skill} loaded {cause} (about {count(step.tokens, 'token')})"
-        case "call" if not detail.get("pending"):
-            outcome = "" if step.ok else f", which failed: {detail['result']['message']}"
-            return f"called {step.skill} {_brief(json.dumps(detail['arguments'], ensure_ascii=False))}{outcome}"
-        case "search":
-            return f"searched {step.skill or 'the library'} for {_brief(detail['query'])}"
-        case "read" | "write":
-            return f"{'read' if step.kind == 'read' else 'wrote'} {detail['path']}"
-        case "shell":
-            outcome = "timed out" if detail["timed_out"] else f"exit status {detail['exit_code']}"
-            return f"ran {_brief(detail['command'])} ({outcome})"
-        case "subtask":
-            return f"{step.skill} ran apart on {detail['model']}"
-        case "compact":
-            return f"summarised {count(detail['turns'], 'earlier turn')}"
+        case CallStep(pending=False):
+            outcome = "" if step.ok else f", which failed: {step.message}"
+            return f"called {step.skill} {_brief(json.dumps(step.arguments, ensure_ascii=False))}{outcome}"
+        case SearchStep():
+            return f"searched {step.skill or 'the library'} for {_brief(step.query)}"
+        case ReadStep():
+            return f"read {step.path}"
+        case WriteStep():
+            return f"wrote {step.path}"
+        case ShellStep():
+            outcome = "timed out" if step.timed_out else f"exit status {step.exit_code}"
+            return f"ran {_brief(step.command)} ({outcome})"
+        case SubtaskStep():
+            return f"{step.skill} ran as a sub-task on {step.model}"
+        case CompactStep():
+            return f"summarised {count(step.turns, 'earlier turn')}"
     return ""
 
 
@@ -128,5 +137,5 @@ def _costs(trace: Trace) -> str:
 
 def exit_status(reply: Reply) -> int:
     """1 if the answer is not whole, or the last function skill that was called failed."""
-    calls = [step for step in reply.trace.steps if step.kind == "call" and step.skill]
+    calls = reply.trace.steps_of(CallStep)
     return int(not (reply.complete or reply.pending) or bool(calls and not calls[-1].ok))

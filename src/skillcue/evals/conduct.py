@@ -10,7 +10,7 @@ from skillcue.catalog import Catalog
 from skillcue.catalog.case import Case
 from skillcue.errors import UsageError
 from skillcue.support.files import read_text
-from skillcue.toolkit import Step, Trace
+from skillcue.toolkit import CallStep, LoadStep, OfferStep, ReadStep, SearchStep, ShellStep, Step, Trace
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Conduct:
     @property
     def offered(self) -> set[str] | None:
         """The skills that the model could see. None if there was no index."""
-        indexed = any(step.kind == "offer" for step in self.steps)
-        return {id for trace in self.traces for id in offered_in(trace)} if indexed else None
+        indexed = any(isinstance(step, OfferStep) for step in self.steps)
+        return {id for trace in self.traces for id in trace.offered()} if indexed else None
 
     @property
     def steps(self) -> list[Step]:
@@ -50,14 +50,14 @@ class Conduct:
     @property
     def files_read(self) -> list[str]:
         """Each file that was read, or found by a search inside a skill, after its skill's id."""
-        read = [(step.skill, step.detail["path"]) for step in self.steps if step.kind == "read" and step.ok]
-        searches = [step for step in self.steps if step.kind == "search" and step.ok and step.skill]
-        read += [(step.skill, hit.rpartition(":")[0] or hit) for step in searches for hit in step.detail["found"]]
+        read = [(step.skill, step.path) for step in self.steps if isinstance(step, ReadStep)]
+        searches = [step for step in self.steps if isinstance(step, SearchStep) and step.skill]
+        read += [(step.skill, hit.rpartition(":")[0] or hit) for step in searches for hit in step.found]
         return [f"{skill}/{path}" for skill, path in read]
 
     @property
     def commands(self) -> list[str]:
-        return [step.detail["command"] for step in self.steps if step.kind == "shell" and step.ok]
+        return [step.command for step in self.steps if isinstance(step, ShellStep) and step.ok]
 
     def text_of(self, name: str) -> str | None:
         """The text of the first file in the workspace that matches a name or a glob. A binary file's is empty."""
@@ -79,17 +79,11 @@ def conduct_of(
     wanted = {*case.expect, *case.acceptable}
     last = traces[-1]
     loaded = last.used(None if anyone else "model")
-    steps = [step for trace in traces for step in trace.steps if step.kind == "load" and step.ok and step.skill]
+    steps = [step for trace in traces for step in trace.steps_of(LoadStep)]
     # A wanted skill is in context just the same if it came with an earlier turn or as a dependency.
     loaded += [str(step.skill) for step in steps if step.skill in wanted and (anyone or step.by == "model")]
     parents = [entry.parent for entry in map(catalog.find, loaded) if entry and entry.parent]
     given = [id for trace in traces for by in ("router", "rule", "user") for id in trace.used(by)]
-    calls = [(step.skill, step.detail["arguments"]) for step in last.steps if step.kind == "call" and step.skill]
+    calls = [(step.skill, step.arguments) for step in last.steps_of(CallStep) if step.skill]
     chosen = tuple(dict.fromkeys([*loaded, *parents]))
     return Conduct(answer, workspace, chosen, tuple(id for id in given if id not in chosen), calls, traces)
-
-
-def offered_in(trace: Trace) -> set[str]:
-    """The skills that the index showed the model in a turn."""
-    offers = [step.detail for step in trace.steps if step.kind == "offer"]
-    return {id for offer in offers for key in ("in_prompt", "shortlist", "in_context") for id in offer.get(key, ())}

@@ -21,7 +21,7 @@ from skillcue.evals.wording import Proposal
 from skillcue.support.files import Change, Edit, apply_edits, plan_edit
 from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, printable, shorten
-from skillcue.toolkit import Step, Trace
+from skillcue.toolkit import ShellStep, Trace
 
 __all__ = ["Edit", "Lesson", "apply_edits", "lesson_from_trace", "plan_edits"]
 
@@ -59,8 +59,8 @@ def lesson_from_trace(trace: Trace, told: Lesson | None = None) -> Lesson:
         return lesson
     if trace.unused:
         return dataclasses.replace(lesson, expect=tuple(trace.unused))
-    for step in trace.steps:
-        if step.kind == "shell" and not step.ok and step.skill and "command" in step.detail:
+    for step in trace.steps_of(ShellStep):
+        if not step.ok and step.skill:
             return dataclasses.replace(lesson, gotcha=_gotcha_from(step, trace), skill=step.skill)
     advice = "Say what should have happened with --expect, --forbid, --none or --gotcha."
     raise UsageError(f"Trace {trace.id} shows no miss by itself. {advice}")
@@ -148,13 +148,14 @@ def _fields(case: Case, owner: str) -> dict[str, Any]:
     return {"request": case.request, **{key: value for key, value in fields.items() if value}}
 
 
-def _gotcha_from(failed: Step, trace: Trace) -> str:
-    def command(step: Step) -> str:
-        text = re.sub(r"\S*/copies/[0-9a-f]+/[^/\s]+", "{this_skill_dir}", step.detail["command"])
+def _gotcha_from(failed: ShellStep, trace: Trace) -> str:
+    def command(step: ShellStep) -> str:
+        text = re.sub(r"\S*/copies/[0-9a-f]+/[^/\s]+", "{this_skill_dir}", step.command)
         return shorten(one_line(text), _GOTCHA_TOKENS).replace("`", "'")
 
-    said = "it timed out" if failed.detail["timed_out"] else failed.detail["stderr"].strip().rpartition("\n")[2]
+    said = "it timed out" if failed.timed_out else failed.stderr.strip().rpartition("\n")[2]
     gotcha = f"`{command(failed)}` fails: {shorten(said, _GOTCHA_TOKENS).rstrip('.') or 'it says nothing'}."
-    later = trace.steps[trace.steps.index(failed) :]
-    remedy = next((step for step in later if step.kind == "shell" and step.ok and step.skill == failed.skill), None)
+    commands = trace.steps_of(ShellStep)
+    later = commands[commands.index(failed) :]
+    remedy = next((step for step in later if step.ok and step.skill == failed.skill), None)
     return f"{gotcha} Next, `{command(remedy)}` worked." if remedy else gotcha

@@ -7,6 +7,7 @@ from skillcue.errors import UnavailableError
 from skillcue.evals import grading
 from skillcue.evals.conduct import Conduct
 from skillcue.evals.results import Attempt
+from skillcue.toolkit import CallStep, RefusedStep
 
 Judge = Callable[[Case, Conduct], Awaitable[list[str]]]
 NOT_ITS_CHOICE = "The router, a rule or the user chose the skill, not the model. --load-ahead counts such loads."
@@ -81,10 +82,8 @@ def _chosen_for_it(case: Case, conduct: Conduct) -> bool:
 def _cut_short(conduct: Conduct) -> str:
     """Why the turn does not show all that the subject would have done. Empty if it does."""
     for step in conduct.steps:
-        result = step.detail.get("result")
-        fault = result if isinstance(result, dict) else step.detail
-        if not step.ok and "unavailable" in (fault.get("error"), fault.get("error_type")):
-            return str(fault.get("message"))
+        if isinstance(step, CallStep | RefusedStep) and step.error == "unavailable":
+            return step.message
     last = conduct.traces[-1] if conduct.traces else None
     if last is None or last.stop in ("done", "pending"):
         return ""

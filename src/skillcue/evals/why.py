@@ -9,10 +9,9 @@ from typing import Literal
 from skillcue.catalog import Catalog, DependencyError, Entry, UnknownSkillError
 from skillcue.catalog.gather import LeftOut
 from skillcue.catalog.requirements import unmet_requirements
-from skillcue.evals.conduct import offered_in
 from skillcue.evals.hosts import AS_OF, Host, list_as
 from skillcue.routing import Route, Router
-from skillcue.toolkit import Toolkit, Trace
+from skillcue.toolkit import OfferStep, Toolkit, Trace
 
 Reason = Literal[
     "selected",
@@ -124,8 +123,8 @@ def _cut_by_budget(router: Router, entry: Entry, route: Route) -> Cause | None:
         return None
     toolkit = Toolkit(router.catalog, router=router, load_ahead=False)
     toolkit.begin_turn(route.request)
-    offer = next(step.detail for step in toolkit.end_turn().steps if step.kind == "offer")
-    if entry.id not in offer["over_budget"] or entry.id in offer["shortlist"]:
+    offer = toolkit.end_turn().steps_of(OfferStep)[0]
+    if entry.id not in offer.over_budget or entry.id in offer.shortlist:
         return None
     detail = (
         f"It would have been offered, but the index budget of {router.catalog.settings.index_tokens:,} tokens ran out."
@@ -149,7 +148,7 @@ def _model_choice(entry: Entry, trace: Trace) -> Cause | None:
     if entry.id in trace.used():
         by = next(step.by for step in trace.steps if step.skill == entry.id)
         return Cause("selected", f"It was used in trace {trace.id}, by the {by}'s choice.")
-    if trace.stop != "done" or not trace.usage["requests"] or entry.id not in offered_in(trace):
+    if trace.stop != "done" or entry.id not in trace.offered():
         return None
     rival = next(iter(trace.used()), None)
     instead = f"used `{rival}`" if rival else "used no skill"

@@ -108,6 +108,8 @@ class Caller:
                 await asyncio.sleep(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
             if entry.function:
                 result = await run_in_process(entry.id, entry.function, arguments)
+                if entry.function.masker.labels:
+                    result = _masked(result, lambda _: entry.function.masker)
             else:
                 result = await run_in_sandbox(self._catalog.load_order(entry), self._confined(), arguments, options)
             if result.error_type not in _WORTH_REPEATING:

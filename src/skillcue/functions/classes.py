@@ -10,7 +10,7 @@ from skillcue.catalog.entry import Entry
 from skillcue.catalog.schemas import Schema
 from skillcue.errors import UsageError
 from skillcue.functions.declare import Options, build_entry, declaring
-from skillcue.functions.signature import bound_names, read_docstring, read_signature, signature_of
+from skillcue.functions.signature import bound_arguments, read_docstring, read_signature, signature_of
 
 _NO_DEFAULT: Any = inspect.Parameter.empty
 
@@ -93,7 +93,7 @@ def _entry_of(skill: Skill) -> Entry:
 def _schema_of(params: Sequence[SkillParam], execute: Callable[..., Any]) -> Schema:
     if not all(isinstance(param, SkillParam) for param in params):
         raise UsageError('`params` must be a list such as [SkillParam(name="port", type="string")].')
-    taken, bound = signature_of(execute).parameters, bound_names(execute)
+    taken, bound = signature_of(execute).parameters, bound_arguments(execute)
     params = [param for param in params if param.name not in bound]
     open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
     needed = {

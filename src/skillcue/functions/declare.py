@@ -15,8 +15,9 @@ from skillcue.catalog.finding import Unreadable
 from skillcue.catalog.schemas import Schema, mend_parameters, mend_returns
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
-from skillcue.functions.signature import bound_names, read_signature, schema_of, signature_of, without_partials
+from skillcue.functions.signature import bound_arguments, read_signature, schema_of, signature_of, without_partials
 from skillcue.support.cache import digest_of
+from skillcue.support.redaction import Masker, ambient_secrets
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -51,6 +52,14 @@ class Function:
     """For a chain, the skills to run first, by the parameter that takes each one's data."""
 
     @functools.cached_property
+    def masker(self) -> Masker:
+        """Hides the secrets among the function's bound arguments."""
+        bound = {name: value for name, value in bound_arguments(self.run).items() if isinstance(value, str)}
+        masker = Masker()
+        masker.add_variables(ambient_secrets(bound))
+        return masker
+
+    @functools.cached_property
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.run)
 
@@ -75,7 +84,7 @@ def build_entry(
     name, description, returns = options["name"], options["description"], options.get("returns")
     if not description.strip():
         raise UsageError('there is no description to route on. Give it a docstring: "Load when …"')
-    bound = bound_names(run)
+    bound = set(bound_arguments(run))
     schema = mend_parameters(parameters)[0]
     if bound and not steps:  # In a chain, a field of the same name is a step's own.
         schema = _without(schema, bound)

@@ -36,18 +36,18 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         signature = inspect.signature(function, **options)
     except ValueError:  # Its message would show the bound values.
         raise UsageError("its signature cannot be read, or the bound arguments do not fit it. Check them.") from None
-    bound = bound_names(function)
+    bound = bound_arguments(function)
     return signature.replace(parameters=[one for one in signature.parameters.values() if one.name not in bound])
 
 
-def bound_names(function: Any) -> set[str]:
+def bound_arguments(function: Any) -> dict[str, Any]:
     """The arguments that `functools.partial` has bound, by keyword or by position, under any decorators."""
     if not isinstance(function, functools.partial):
         inner = getattr(function, "__func__", None) or getattr(function, "__wrapped__", None)
-        return bound_names(inner) if inner else set()
+        return bound_arguments(inner) if inner else {}
     left = signature_of(function.func).parameters.values()
     positional = [one.name for one in left if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
-    return {*bound_names(function.func), *positional[: len(function.args)], *function.keywords}
+    return bound_arguments(function.func) | dict(zip(positional, function.args, strict=False)) | function.keywords
 
 
 def hint_of(function: Callable[..., Any], name: str) -> Any:

@@ -1,9 +1,6 @@
 """Carries out a reviewed plan. The project changes in one step: when its record of enabled skills is replaced."""
 
-import contextlib
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,7 +10,7 @@ from skillcue.errors import SkillError
 from skillcue.pool.adding import hold
 from skillcue.pool.links import relink
 from skillcue.pool.plans import as_recorded
-from skillcue.pool.records import read_holdings, read_lock, write_holdings, write_lock
+from skillcue.pool.records import Pin, edit_lock, read_holdings, read_lock, write_holdings
 from skillcue.pool.review import Review
 from skillcue.pool.store import discard_unused, exclusive
 from skillcue.settings import Settings
@@ -30,37 +27,29 @@ def apply(settings: Settings, review: Review) -> list[str]:
         )
     plan = review.plan
     pins = {pin.name: pin for pin in (*plan.arriving, *plan.repinning, *plan.disabling)}
-    with exclusive(settings) as scratch, _locked(settings.project):
-        lock, record = read_lock(settings), read_enabled(settings)
+
+    def relocked(lock: dict[str, Pin]) -> dict[str, Pin]:
         new_lock = {name: pin for name, pin in (lock | pins).items() if name not in plan.removing}
         for name in (*pins, *plan.removing):
             if lock.get(name) not in (plan.lock.get(name), new_lock.get(name)):
                 raise SkillError(f"Nothing was changed, since another command has just changed `{name}`. Try again.")
+        return new_lock
+
+    with exclusive(settings) as scratch:
+        lock, record = read_lock(settings), read_enabled(settings)
+        lock_changes = relocked(lock) != lock
         recorded = record | {name: as_recorded(settings, pin) for name, pin in pins.items()}
         new_record = {name: skill for name, skill in recorded.items() if name not in plan.removing}
         accepted = [newcomer.pin.content for newcomer in review.newcomers if newcomer.report.blocking]
         hold(settings, plan.arriving if plan.fetched else [], accepted)
-        if new_lock != lock:  # First, so that after a kill the lock file is merely ahead, as it is after a pull.
-            write_lock(settings, new_lock)
+        if lock_changes:  # First, so that after a kill the lock file is merely ahead, as it is after a pull.
+            edit_lock(settings, relocked)
         if new_record != record:
             write_enabled(settings, new_record)
         problems = relink(settings, plan.link, plan.unlink)
         if plan.purging:
             _purge(settings, plan.purging, scratch)
     return problems
-
-
-@contextlib.contextmanager
-def _locked(project: Path) -> Iterator[None]:
-    """The pool's lock is in one home folder, but users with different ones may share a project and its lock file."""
-    import filelock
-
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # Windows and some network file systems cannot lock a folder.
-            descriptor = os.open(project, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            filelock.lock_descriptor(descriptor)
-        yield
 
 
 def _purge(settings: Settings, names: list[str], scratch: Path) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -12,7 +13,7 @@ from skillcue.catalog.json_file import parse_json
 from skillcue.errors import UsageError
 from skillcue.pool.source import Source, stays_inside
 from skillcue.settings import Settings
-from skillcue.support.files import read_text, write_atomically
+from skillcue.support.files import apply_edits, plan_edit, read_text, write_atomically
 
 FORMAT = 1
 LOCK_FILE = "skillcue.lock"
@@ -96,10 +97,16 @@ def read_lock(settings: Settings) -> dict[str, Pin]:
     return pins
 
 
-def write_lock(settings: Settings, pins: dict[str, Pin]) -> None:
-    ordered = (pins[name] for name in sorted(pins))
-    portable = (msgspec.structs.replace(pin, source=pin.source.seen_from(settings.project)) for pin in ordered)
-    _write(settings.project / LOCK_FILE, _Lock(skills=tuple(portable)))
+def edit_lock(settings: Settings, change: Callable[[dict[str, Pin]], dict[str, Pin]]) -> None:
+    """Change the pins as they are once the file is locked. Users with different home folders may share a project."""
+
+    def new_text(_: str) -> str:
+        pins = change(read_lock(settings))
+        ordered = (pins[name] for name in sorted(pins))
+        portable = (msgspec.structs.replace(pin, source=pin.source.seen_from(settings.project)) for pin in ordered)
+        return _as_json(_Lock(skills=tuple(portable))).decode()
+
+    apply_edits([plan_edit(settings.project / LOCK_FILE, new_text)])
 
 
 def read_link_folders(settings: Settings) -> tuple[str, ...]:
@@ -126,4 +133,8 @@ def _read(path: Path, kind: type[R], next_step: str) -> R:
 
 
 def _write(path: Path, record: _Versioned) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    write_atomically(path, _as_json(record))
+
+
+def _as_json(record: _Versioned) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"

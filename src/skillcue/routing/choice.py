@@ -48,7 +48,7 @@ def choose(engine: Engine, read: Reader, request: str, history: Sequence[str], v
         ]
     shortlist = _shortlist(picks, promoted, ranked if _fits(ranking, tuned.SHORTLIST_FIT) else [])
     words_only = engine.weights_for(reading) is tuned.WORDS
-    least = 0 if by != "router" else tuned.LOAD_AHEAD if catalog.settings.load_ahead and not words_only else math.inf
+    least = 0 if by != "router" else tuned.LOAD_AHEAD if not words_only else math.inf
     rules = verdict.preferred | (verdict.forced if by == "rule" else {})
     shown = _distinct([*shortlist, *ranked] if picks else [*ranked, *shortlist])[:top]
     return Route(

@@ -76,9 +76,14 @@ class Router:
         other._opened = self._opener.taught(cases)
         return other
 
-    def route(self, request: str, *, history: Sequence[str] = (), top: int = 10) -> Route:
-        """Rank the skills for a request. `history` holds the user's earlier turns, oldest first."""
-        return self._route(request, history, top, {})
+    def route(
+        self, request: str, *, history: Sequence[str] = (), top: int = 10, load_ahead: bool | None = None
+    ) -> Route:
+        """Rank the skills for a request. `history` holds the user's earlier turns, oldest first.
+
+        `load_ahead` takes the place of that setting.
+        """
+        return self._route(request, history, top, {}, load_ahead)
 
     def route_many(
         self, requests: Sequence[str], histories: Sequence[Sequence[str]] | None = None, top: int = 10
@@ -126,7 +131,14 @@ class Router:
             return None
         return None if encoder.words_only else [float(meaning @ asked) for meaning in meanings]
 
-    def _route(self, request: str, history: Sequence[str], top: int, readings: dict[str, "Reading"]) -> Route:
+    def _route(
+        self,
+        request: str,
+        history: Sequence[str],
+        top: int,
+        readings: dict[str, "Reading"],
+        load_ahead: bool | None = None,
+    ) -> Route:
         text = _checked(request)
         if top < 1:
             raise UsageError(f"`top` is {top}, but must be 1 or more.")
@@ -146,6 +158,8 @@ class Router:
             return (not words_alone and readings.get(text)) or opener.read(engine, text, words_alone=words_alone)
 
         route = choose(engine, read, text, turns, verdict, top)
+        if route.by == "router" and not (self.catalog.settings.load_ahead if load_ahead is None else load_ahead):
+            route = dataclasses.replace(route, load_ahead=())
         return route if text == request else dataclasses.replace(route, request=request)
 
     def _outright(self, blank: Route, id: str, **fields: Any) -> Route:

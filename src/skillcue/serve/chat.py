@@ -33,7 +33,7 @@ async def chat(body: ChatBody, visit: Visiting) -> Response:
 
     async def stream(events: EventStream) -> None:
         async def on_event(event: Event) -> None:
-            await events.emit(event.step or {"text": event.text}, event.kind)
+            await events.emit(event.step.as_json() if event.step else {"text": event.text}, event.kind)
 
         await events.emit(await _take_turn(body, visit, on_event), "reply")
 

@@ -11,12 +11,11 @@ from mcp.server import ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from skillcue.adapters.context import forget_missing
 from skillcue.catalog import Entry
 from skillcue.routing import Router
 from skillcue.sandbox import Sandbox
 from skillcue.support.cache import digest_of
-from skillcue.toolkit import Output, Toolkit
+from skillcue.toolkit import Toolkit, ToolResult
 from skillcue.toolkit.index import compact_json
 from skillcue.toolkit.prefix import Prefix
 
@@ -47,14 +46,14 @@ class Client:
                 prefix=prefix,
             )
             self._toolkit = make(state=self._toolkit.state() if self._toolkit else None)
-        self._toolkit.start_trace("")
-        forget_missing(self._toolkit, "")
+        self._toolkit.forget_missing([])
+        self._toolkit.start_turn("")
         return self._toolkit
 
 
 async def use_tool(
     toolkit: Toolkit, ctx: Context, params: types.CallToolRequestParams
-) -> Output | types.InputRequiredResult:
+) -> ToolResult | types.InputRequiredResult:
     """Run a tool, after a question to the user if it needs one. Where the host cannot ask, the answer is no."""
     answer = await _ask(toolkit, ctx, params)
     if isinstance(answer, types.InputRequiredResult):

@@ -25,7 +25,7 @@ from skillcue.serve.mcp_index import host_index
 from skillcue.serve.mcp_skills import SkillFiles
 from skillcue.serve.watcher import Watcher
 from skillcue.support.threads import in_thread
-from skillcue.toolkit import Output, Toolkit
+from skillcue.toolkit import Toolkit, ToolResult
 
 PATH = "/mcp"
 _CLIENTS_KEPT = 1000
@@ -111,7 +111,7 @@ class SkillServer(Server[None]):
         if params.name not in (names := [tool.name for tool in self._index.prefix.tools]):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool `{params.name}`. The tools: {', '.join(names)}")
         output = await use_tool(await self._toolkit(ctx), ctx, params)
-        if not isinstance(output, Output):
+        if not isinstance(output, ToolResult):
             return output
         return types.CallToolResult(content=[_as_content(output.text)], is_error=not output.ok)
 
@@ -134,11 +134,11 @@ class SkillServer(Server[None]):
             entry = toolkit.catalog.get(params.name)
             if not entry.user_invocable:
                 raise SkillcueError(f"`{entry.id}` is for the model to load, not for the user.")
-            toolkit.start_trace(arguments)
-            text = toolkit.load(entry.id, by="user")
+            toolkit.start_turn(f"/{entry.id} {arguments}")
+            await in_thread(toolkit.route)
+            text = toolkit.load(entry.id, by="user", arguments=arguments)
         except SkillcueError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from error
-        toolkit.memory.invited += [entry.id] * (entry.id not in toolkit.memory.invited)
         content = _as_content(f"{text}\n\nUse this skill now. {arguments}".rstrip())
         return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=content)])
 

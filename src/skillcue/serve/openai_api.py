@@ -10,14 +10,12 @@ import contextlib
 import dataclasses
 import re
 import time
-from collections.abc import Container
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
 
 from skillcue.agent import Conversation, Event, PendingCall, Reply
-from skillcue.catalog import Entry
-from skillcue.functions import ToolDefinition, function_entry
+from skillcue.functions import function_entry
 from skillcue.serve.chat import STREAMS
 from skillcue.serve.events import EventStream
 from skillcue.serve.openai_history import ClientCall, ClientTurn, last_calls, read_turns, state_from
@@ -28,7 +26,6 @@ from skillcue.serve.visit import Visit, Visiting
 from skillcue.store import Hold
 from skillcue.store.records import has_files, new_id
 from skillcue.toolkit.prefix import Prefix, prefix_of
-from skillcue.toolkit.tools import OWN_TOOLS
 
 routes = APIRouter(prefix="/v1", tags=["OpenAI"])
 
@@ -101,11 +98,14 @@ async def _stream(body: CompletionBody, visit: Visit, head: dict[str, Any], even
 
 async def _complete(body: CompletionBody, visit: Visit, on_event: OnEvent | None = None) -> _Outcome:
     history, turns, user = read_turns(body.messages), visit.turns, visit.user
-    prefix, given = _adapt(visit, body), last_calls(history)
+    called = {call.name for turn in history for answer in turn.answers for call in answer.calls}
+    prefix, given = _adapt(visit, body, called), last_calls(history)
     async with turns.holding(_conversation_of(given), user) as hold:
         awaiting = _state_awaiting(given, hold.state, body)
         state = awaiting or _state_of(history, visit, prefix)
-        conversation = visit.agent.conversation(state=state, user=user, workspace=hold.workspace, prefix=prefix)
+        conversation = visit.agent.conversation(
+            state=state, user=user, workspace=hold.workspace, prefix=None if awaiting else prefix
+        )
         with contextlib.closing(conversation):
             results = {awaiting["client"]["calls"][one.client_id] if awaiting else one.id: one.result for one in given}
             request = _not_run(conversation) | results if given else history[-1].request
@@ -128,30 +128,19 @@ async def _complete(body: CompletionBody, visit: Visit, on_event: OnEvent | None
     )
 
 
-def _adapt(visit: Visit, body: CompletionBody) -> Prefix:
-    """Give the request's agent the client's instructions, settings and tools."""
-    agent, prefix = visit.agent, prefix_of(visit.catalog)
+def _adapt(visit: Visit, body: CompletionBody, called: set[str]) -> Prefix:
+    """Give the agent the client's instructions, settings and tools, with those that it `called` earlier."""
+    agent, prefix = visit.agent, prefix_of(visit.catalog).beside(called)
     agent.instructions = "\n\n".join(filter(None, [agent.instructions, *body.instructions]))
     agent.model_settings = {**(agent.model_settings or {}), **body.model_settings}  # type: ignore[assignment]
     if not body.functions_offered:
         return prefix
-    entries: list[Entry] = []
-    tools, native = list(prefix.tools), dict(prefix.native)
-    for function in body.functions_offered.values():
-        description, schema = function.description or function.name, function.parameters or {"type": "object"}
-        entry = function_entry(function.name, description, schema, None)
-        entries.append(dataclasses.replace(entry, id=_CLIENT + function.name))
-        name = _free_name(function.name, native)
-        tools.append(ToolDefinition(name, description, schema))
-        native[name] = entries[-1].id
-    agent.catalog = agent.catalog.with_skills([*agent.catalog, *entries])
-    return dataclasses.replace(prefix, tools=tuple(tools), native=native)
-
-
-def _free_name(name: str, taken: Container[str]) -> str:
-    while name in OWN_TOOLS or name in taken:
-        name = f"client_{name}"
-    return name
+    entries = {}
+    for name, function in body.functions_offered.items():
+        entry = function_entry(name, function.description or name, function.parameters or {"type": "object"}, None)
+        entries[name] = dataclasses.replace(entry, id=_CLIENT + name)
+    agent.catalog = agent.catalog.with_skills([*agent.catalog, *entries.values()])
+    return prefix.with_functions(entries)
 
 
 def _conversation_of(calls: list[ClientCall]) -> str | None:
@@ -177,12 +166,8 @@ def _state_of(history: list[ClientTurn], visit: Visit, prefix: Prefix) -> dict[s
     if not history[0].answers:
         return None
     agent = visit.agent
-    names = {id.removeprefix(_CLIENT): name for name, id in prefix.native.items() if id.startswith(_CLIENT)}
     empty = agent.conversation(user=visit.user, prefix=prefix)
-    with_tools = agent.model is not None and not agent.guided
-    return state_from(
-        history, empty, lambda name: names.get(name) or _free_name(name, prefix.native), with_tools=with_tools
-    )
+    return state_from(history, empty, with_tools=agent.model is not None and not agent.guided)
 
 
 def _client_calls(reply: Reply, hold: Hold) -> dict[str, PendingCall]:

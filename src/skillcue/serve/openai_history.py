@@ -1,7 +1,7 @@
 """Reads an OpenAI client's messages as turns, and makes a conversation's state of them."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -76,13 +76,10 @@ def last_calls(turns: Sequence[ClientTurn]) -> list[ClientCall]:
     return turns[-1].answers[-1].calls if turns[-1].answers else []
 
 
-def state_from(
-    turns: Sequence[ClientTurn], empty: Conversation, name_for: Callable[[str], str], *, with_tools: bool
-) -> dict[str, Any]:
+def state_from(turns: Sequence[ClientTurn], empty: Conversation, *, with_tools: bool) -> dict[str, Any]:
     """The state of a conversation with this history, in which `last_calls` are pending.
 
-    `name_for` gives the name under which the model knows a client's tool. A model that cannot call tools gets the
-    results as text.
+    A model that cannot call tools gets the results as text.
     """
     pending = last_calls(turns)
     history = turns if pending else turns[:-1]
@@ -91,7 +88,7 @@ def state_from(
     if with_tools and history:
         from skillcue.agent.history import Exchange, write_exchanges
 
-        exchanges = [Exchange(number, _as_messages(turn, name_for)) for number, turn in enumerate(history, 1)]
+        exchanges = [Exchange(number, _as_messages(turn)) for number, turn in enumerate(history, 1)]
         if pending:
             exchanges[-1].messages.pop()  # Resuming gives the results.
         state["turns"] = write_exchanges(exchanges)
@@ -128,16 +125,16 @@ def _as_text(turn: ClientTurn) -> str:
     return _joined(*lines) or _NOTHING
 
 
-def _as_messages(turn: ClientTurn, name_for: Callable[[str], str]) -> list["ModelMessage"]:
+def _as_messages(turn: ClientTurn) -> list["ModelMessage"]:
     from pydantic_ai import ModelRequest, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 
     messages: list[ModelMessage] = [ModelRequest.user_text_prompt(turn.request or _NOTHING)]
     for answer in turn.answers:
         words = [TextPart(answer.text or _NOTHING)] if answer.text or not answer.calls else []
-        calls = [ToolCallPart(name_for(call.name), call.arguments, call.id) for call in answer.calls]
+        calls = [ToolCallPart(call.name, call.arguments, call.id) for call in answer.calls]
         messages.append(ModelResponse([*words, *calls]))
         results = [
-            ToolReturnPart(name_for(call.name), _NO_RESULT if call.result is None else call.result, call.id)
+            ToolReturnPart(call.name, _NO_RESULT if call.result is None else call.result, call.id)
             for call in answer.calls
         ]
         if results:

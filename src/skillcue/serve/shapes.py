@@ -1,5 +1,6 @@
 """The bodies of the server's own requests and answers, from which the OpenAPI document is made."""
 
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
@@ -9,7 +10,7 @@ from skillcue.catalog import Finding
 from skillcue.catalog.passages import Passage
 from skillcue.store import StoredConversation, StoredTurn
 from skillcue.store.records import ID_PATTERN
-from skillcue.toolkit import Trace
+from skillcue.toolkit import Step, Trace
 
 Text = Annotated[str, Field(pattern=r"\S")]
 SkillId = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -61,6 +62,16 @@ class CallBody(Body):
     """Your approval, for a skill that needs the user's."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class TraceStep(Step):
+    detail: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class TurnTrace(Trace):
+    steps: list[TraceStep] = field(default_factory=list)  # type: ignore[assignment]
+
+
 class ChatReply(BaseModel):
     skill_invoked: str | None
     params: Any
@@ -69,7 +80,7 @@ class ChatReply(BaseModel):
     complete: bool
     files: list[str]
     pending: list[PendingCall]
-    trace: Trace
+    trace: TurnTrace
     conversation_id: str
     turn: int
 

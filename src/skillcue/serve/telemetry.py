@@ -10,7 +10,7 @@ from opentelemetry import trace as otel
 
 from skillcue import __version__
 from skillcue.errors import missing_extra
-from skillcue.toolkit import Trace
+from skillcue.toolkit import RouteStep, Trace
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _tracer = otel.get_tracer("skillcue", __version__)
@@ -42,7 +42,7 @@ def describe_turn(span: otel.Span, trace: Trace) -> None:
         span.set_attributes({f"skillcue.tokens.{tier}": tokens for tier, tokens in trace.tokens.items()})
         span.set_attributes({"skillcue.trace_id": trace.id, "skillcue.stop": trace.stop})
         span.set_attributes({"skillcue.used": trace.used(), "skillcue.unused": trace.unused})
-        for step in trace.steps:
-            if step.kind == "route":
-                span.set_attribute("skillcue.route.selected", step.detail["selected"])
-                span.set_attribute("skillcue.route.seconds", step.seconds)
+        for step in trace.steps_of(RouteStep):
+            span.set_attributes(
+                {"skillcue.route.selected": step.route.selected, "skillcue.route.seconds": step.seconds}
+            )

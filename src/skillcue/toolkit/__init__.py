@@ -2,20 +2,27 @@
 
 from typing import TYPE_CHECKING
 
-from skillcue.toolkit.results import Output
-from skillcue.toolkit.trace import Step, Trace
+from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.toolkit.toolkit import Toolkit
+    from skillcue.toolkit.results import ToolResult as ToolResult
+    from skillcue.toolkit.toolkit import Toolkit as Toolkit
+    from skillcue.toolkit.trace import (
+        CallStep as CallStep,
+        CompactStep as CompactStep,
+        LoadStep as LoadStep,
+        ModelStep as ModelStep,
+        OfferStep as OfferStep,
+        ReadStep as ReadStep,
+        RefusedStep as RefusedStep,
+        RouteStep as RouteStep,
+        SearchStep as SearchStep,
+        ShellStep as ShellStep,
+        Step as Step,
+        Stop as Stop,
+        SubtaskStep as SubtaskStep,
+        Trace as Trace,
+        WriteStep as WriteStep,
+    )
 else:
-
-    def __getattr__(name: str) -> object:
-        """`Toolkit` brings in the router, the sandbox and asyncio, which printing a skill's text does not need."""
-        if name != "Toolkit":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from skillcue.toolkit.toolkit import Toolkit
-
-        return Toolkit
-
-
-__all__ = ["Output", "Step", "Toolkit", "Trace"]
+    __getattr__ = lazy_exports(__name__)

@@ -16,10 +16,15 @@ _ASK_FOR_ARGUMENTS = "  arguments: see load_skill\n"
 class Fitted:
     """Index lines within a budget, and what it took to get there."""
 
-    text: str
     listed: tuple[Entry, ...]
+    lines: tuple[str, ...]
+    """The text for each listed skill."""
     shortened: tuple[str, ...]
     dropped: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join(self.lines)
 
 
 def index_line(entry: Entry) -> str:
@@ -49,13 +54,14 @@ def fit(entries: Sequence[Entry], budget: int) -> Fitted:
         cap = _LEAST_TOKENS + bisect_right(range(_LEAST_TOKENS + 1, cap), budget, key=lambda cap: cost(count, cap))
     spare, lines = budget - cost(count, cap), []
     for entry, description in zip(entries[:count], descriptions, strict=False):
-        lines.append(_line(entry, shorten(description, cap)))
-        if schema := _arguments_line(entry):
-            affordable = estimate_tokens(schema) <= spare
-            spare -= estimate_tokens(schema) * affordable
-            lines.append(schema if affordable else _ASK_FOR_ARGUMENTS)
+        schema = _arguments_line(entry)
+        if not schema or estimate_tokens(schema) <= spare:
+            spare -= estimate_tokens(schema)
+        else:
+            schema = _ASK_FOR_ARGUMENTS
+        lines.append(_line(entry, shorten(description, cap)) + schema)
     shortened = tuple(entry.id for entry, size in zip(entries[:count], sizes, strict=False) if size > cap)
-    return Fitted("".join(lines), tuple(entries[:count]), shortened, tuple(entry.id for entry in entries[count:]))
+    return Fitted(tuple(entries[:count]), tuple(lines), shortened, tuple(entry.id for entry in entries[count:]))
 
 
 def compact_json(value: object) -> str:

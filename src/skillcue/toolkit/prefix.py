@@ -1,12 +1,12 @@
 """The system prompt and the tool list, which stay byte-identical through a conversation so that caches hit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.contents import shown_files
-from skillcue.functions import ToolDefinition, tool_names
+from skillcue.functions import ToolDefinition, portable_schema, tool_names
 from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import tools
 from skillcue.toolkit.index import fit, index_line, index_tokens
@@ -22,6 +22,7 @@ _SHORTLISTED = (
 )
 _FUNCTIONS = "Run a skill marked (function) with call_skill.\n"
 _PINNED = "\nAlways at hand:\n"
+_RENAMED = "Where the skill library names the tool {old}, use {new}.\n"
 _PINNED_SHARE = 0.6  # Of the index budget. The rest is kept for each turn's shortlist.
 
 _prefixes: WeakKeyDictionary[Catalog, "Prefix"] = WeakKeyDictionary()
@@ -41,6 +42,43 @@ class Prefix:
     """What the prefix takes of the index budget."""
     shortened: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
+    renamed: dict[str, str] = field(default_factory=dict)
+    """The usual name of each standard tool that goes by another here."""
+
+    def tool_for(self, function: Entry) -> str | None:
+        """The name of the tool that calls a function skill, if there is one."""
+        own = (name for name, id in self.native.items() if id == function.id)
+        standard = (tool.name for tool in self.tools if tool.name not in self.native)
+        general = (name for name in standard if self.renamed.get(name, name) == tools.CALL_SKILL.name)
+        return next(own, None) or next(general, None)
+
+    def beside(self, taken: Collection[str]) -> "Prefix":
+        """This prefix for an agent that has tools of its own. They keep their names, and ours give way."""
+        clashes = [tool.name for tool in self.tools if tool.name in taken]
+        if not clashes:
+            return self
+        free = tool_names([f"skillcue_{name}" for name in clashes], [*taken, *(tool.name for tool in self.tools)])
+        names = dict(zip(clashes, free.values(), strict=True))
+        standard = {old: new for old, new in names.items() if old not in self.native}
+        note = "".join(_RENAMED.format(old=old, new=new) for old, new in standard.items())
+        return replace(
+            self,
+            prompt=self.prompt + note,
+            tools=tuple(replace(tool, name=names.get(tool.name, tool.name)) for tool in self.tools),
+            native={names.get(name, name): id for name, id in self.native.items()},
+            tokens=self.tokens + estimate_tokens(note),
+            renamed=self.renamed | {new: self.renamed.get(old, old) for old, new in standard.items()},
+        )
+
+    def with_functions(self, functions: Mapping[str, Entry]) -> "Prefix":
+        """This prefix with a tool of the given name for each of some function skills."""
+        base = self.beside(functions)
+        added = [
+            ToolDefinition(name, entry.trigger, portable_schema(entry.parameters or {}))
+            for name, entry in functions.items()
+        ]
+        native = base.native | {name: entry.id for name, entry in functions.items()}
+        return replace(base, tools=(*base.tools, *added), native=native)
 
 
 def prefix_of(catalog: Catalog, *, whole: bool | None = None) -> Prefix:
@@ -65,17 +103,20 @@ def _whole(catalog: Catalog) -> Prefix:
     shown = [entry for entry in catalog if not entry.manual_only]
     lines = "".join(index_line(entry) for entry in shown if entry.kind == "folder")
     functions = [entry for entry in shown if entry.kind == "function"]
-    names = tool_names([entry.id for entry in functions], tools.OWN_TOOLS)
-    own = [ToolDefinition(names[entry.id], entry.trigger, entry.parameters or {}) for entry in functions]
+    # A function of the user's program keeps its name. A skill from a folder cannot take a standard tool's.
+    reserved = tools.STANDARD_TOOLS.keys() - {entry.id for entry in functions if not entry.path}
+    names = tool_names([entry.id for entry in functions], reserved)
     searchable = any(_has_accessory_files(entry) for entry in catalog if entry.kind == "folder")
-    return Prefix(
+    has_unlisted_functions = any(entry.kind == "function" and entry.manual_only for entry in catalog)
+    prefix = Prefix(
         prompt=_WHOLE + lines if lines else "",
-        tools=(*_standard_tools(catalog.skills, search=searchable, call=False), *own),
+        tools=_standard_tools(catalog.skills, search=searchable, call=has_unlisted_functions),
         whole=True,
         listed={entry.id: entry.digest for entry in shown},
-        native={name: id for id, name in names.items()},
+        native={},
         tokens=estimate_tokens(_WHOLE if lines else "") + sum(map(index_tokens, shown)),
     )
+    return prefix.with_functions({names[entry.id]: entry for entry in functions})
 
 
 def _shortlisted(catalog: Catalog) -> Prefix:

@@ -2,17 +2,37 @@
 
 from dataclasses import dataclass
 
-from skillcue.errors import SkillcueError
+from skillcue.catalog import DependencyError, UnknownSkillError
+from skillcue.errors import SkillcueError, UnavailableError
+from skillcue.functions import ArgumentError
 from skillcue.support.text import fitting_length
 from skillcue.toolkit.index import compact_json
+from skillcue.toolkit.trace import CallStep, Step
+
+_ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
+    (ArgumentError, "bad_arguments", "Correct the arguments, and call it again."),
+    (UnknownSkillError, "unknown_skill", "Use a name from the list of skills, or go on without one."),
+    (DependencyError, "bad_dependency", "Tell the user that this skill is broken, and go on without it."),
+    (UnavailableError, "unavailable", "Do not try again. Tell the user what the message says."),
+    (Exception, "failed", "Tell the user what the message says, and go on another way if you can."),
+)
 
 
 @dataclass(frozen=True)
-class Output:
+class ToolResult:
+    """The text for the model, and the step for the trace."""
+
     text: str
-    ok: bool = True
-    pending: bool = False
-    """The skill has no code here, so it is the caller's to run. The trace's last call has the checked arguments."""
+    step: Step
+
+    @property
+    def ok(self) -> bool:
+        return self.step.ok
+
+    @property
+    def pending(self) -> CallStep | None:
+        """The call, if the skill has no code here and so is the caller's to run."""
+        return self.step if isinstance(self.step, CallStep) and self.step.pending else None
 
 
 class Refusal(SkillcueError):
@@ -22,9 +42,21 @@ class Refusal(SkillcueError):
         super().__init__(message)
         self.error_type, self.instruction = error_type, instruction
 
-    def output(self) -> Output:
+    @property
+    def text(self) -> str:
+        """What the model is told."""
         result = {"status": "error", "error_type": self.error_type, "message": str(self)}
-        return Output(compact_json(result | {"instruction": self.instruction}), ok=False)
+        return compact_json(result | {"instruction": self.instruction})
+
+
+NOT_RUN = Refusal("not_run", "It has no code here.", "Tell the user that it is theirs to run, with these arguments.")
+
+
+def as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    error_type, instruction = next((name, advice) for kind, name, advice in _ADVICE if isinstance(error, kind))
+    return Refusal(error_type, str(error), instruction)
 
 
 def page_end(text: str, start: int, tokens: int) -> int:

@@ -2,38 +2,35 @@
 
 from collections.abc import Container
 
-from skillcue.catalog import Entry
+from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.requirements import check_lock
-from skillcue.routing import Router
+from skillcue.routing import Route, Router
 from skillcue.support.text import estimate_tokens, shorten
 from skillcue.toolkit.index import fit
+from skillcue.toolkit.results import ToolResult
+from skillcue.toolkit.trace import SearchStep
 
 _FOUND = "Best first. Call load_skill on one that fits.\n"
 _PASSAGES = 8
 
 
-def search_skills(router: Router, query: str, within: Entry | None, forbidden: Container[str]) -> tuple[str, list[str]]:
-    """The text for the model, and the ids or the places that it names."""
-    catalog = router.catalog
-    if within:
-        return _passages(router, query, within)
-    entries = [
-        catalog.translated(catalog.get(id), query) for id in router.route(query).shortlist if id not in forbidden
-    ]
-    fitted = fit([e for e in entries if not e.manual_only], catalog.settings.index_tokens - estimate_tokens(_FOUND))
-    if not fitted.listed:
-        return "No skill fits. Try other words once, or go on without a skill.", []
-    return _FOUND + fitted.text, [entry.id for entry in fitted.listed]
+def search_library(catalog: Catalog, route: Route, forbidden: Container[str]) -> ToolResult:
+    entries = [catalog.translated(catalog.get(id), route.request) for id in route.shortlist if id not in forbidden]
+    shown = [entry for entry in entries if not entry.manual_only]
+    fitted = fit(shown, catalog.settings.index_tokens - estimate_tokens(_FOUND))
+    text = _FOUND + fitted.text if fitted.listed else "No skill fits. Try other words once, or go on without a skill."
+    return ToolResult(text, SearchStep(query=route.request, found=[entry.id for entry in fitted.listed]))
 
 
-def _passages(router: Router, query: str, entry: Entry) -> tuple[str, list[str]]:
+def search_inside(router: Router, entry: Entry, query: str) -> ToolResult:
     from skillcue.routing.passages import search_within
 
     check_lock(entry)
     hits = search_within(router, entry, query, top=_PASSAGES)
+    step = SearchStep(skill=entry.id, query=query, found=[f"{hit.path}:{hit.line}" for hit in hits])
     if not hits:
-        return f"Nothing in `{entry.id}` matches. Try other words.", []
+        return ToolResult(f"Nothing in `{entry.id}` matches. Try other words.", step)
     room = router.catalog.settings.page_tokens // _PASSAGES
     passages = [f"{hit.path}:{hit.line} ({hit.heading})\n{shorten(hit.text, room)}" for hit in hits]
     advice = f"Once `{entry.id}` is loaded, read on with read_file(path, line)."
-    return "\n\n".join([*passages, advice]), [f"{hit.path}:{hit.line}" for hit in hits]
+    return ToolResult("\n\n".join([*passages, advice]), step)

@@ -1,41 +1,27 @@
-"""The toolkit: what a model is shown and may do in one conversation."""
+"""The toolkit: what a model is shown and may do in one conversation. Every kind of agent takes its turns here."""
 
-import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skillcue.catalog import Catalog, DependencyError, Entry, UnknownSkillError
+from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.languages import in_language
-from skillcue.errors import SkillcueError, UnavailableError
-from skillcue.functions import ArgumentError, Caller, ToolDefinition, can_run, check_arguments
+from skillcue.errors import SkillcueError
+from skillcue.functions import Caller, ToolDefinition
 from skillcue.routing import Route, Router
 from skillcue.sandbox import Sandbox
-from skillcue.support.text import estimate_tokens
-from skillcue.support.threads import in_thread, run_sync
-from skillcue.toolkit.briefing import brief
-from skillcue.toolkit.index import compact_json
-from skillcue.toolkit.loading import render, skills_to_load
-from skillcue.toolkit.memory import Memory, Seen
+from skillcue.support.text import well_formed
+from skillcue.support.threads import run_sync
+from skillcue.toolkit.dispatch import Dispatcher
+from skillcue.toolkit.loader import Loader
 from skillcue.toolkit.prefix import Prefix, prefix_of
-from skillcue.toolkit.results import Output, Refusal
-from skillcue.toolkit.searching import search_skills
-from skillcue.toolkit.tools import OWN_TOOLS
-from skillcue.toolkit.trace import Actor, Step, Trace
-from skillcue.toolkit.workspace import Done, Workspace
-
-Delegate = Callable[[Entry, str], Awaitable[str | None]]
-"""Runs a skill as a sub-task and returns its result, or None if the skill is to be loaded as usual."""
-
-_NOT_RUN = Refusal("not_run", "It has no code here.", "Tell the user that it is theirs to run, with these arguments.")
-_STEP_KINDS: dict[str, Any] = {
-    "load_skill": "load",
-    "search_skills": "search",
-    "read_file": "read",
-    "write_file": "write",
-    "execute_shell_command": "shell",
-}
+from skillcue.toolkit.results import ToolResult
+from skillcue.toolkit.state import ToolkitState
+from skillcue.toolkit.trace import Actor, CallStep, OfferStep, RouteStep, Step, Stop, Trace
+from skillcue.toolkit.turn import Delegate, OpenTurn
+from skillcue.toolkit.turn_context import attachments_note, offer
+from skillcue.toolkit.workspace import WorkspaceTools
 
 
 class Toolkit:
@@ -43,7 +29,7 @@ class Toolkit:
     model's tool calls to `call`, and take the trace from `end_turn`.
 
     `state` resumes a conversation from what `state()` returned. `approve` is asked before a function skill that
-    needs approval. `user` keeps cached results apart.
+    needs approval. `user` keeps cached results apart. `prefix` replaces the usual system prompt and tools.
     """
 
     def __init__(
@@ -58,56 +44,178 @@ class Toolkit:
         prefix: Prefix | None = None,
         state: dict[str, Any] | None = None,
     ) -> None:
-        self.catalog, self.router = catalog, router or Router(catalog)
-        self.memory = Memory.from_json(state) if state else Memory(prefix or prefix_of(catalog))
-        folder = Path(self.memory.workspace) if self.memory.workspace else None
+        self.catalog = catalog
+        self.router = router or Router(catalog)
+        self._state = ToolkitState.from_json(state) if state else ToolkitState()
+        self._state.prefix = prefix or self._state.prefix or prefix_of(catalog)
+        self._prefix = self._state.prefix.beside(self._state.reserved)
+        folder = Path(self._state.workspace) if self._state.workspace else None
         self.sandbox = sandbox or Sandbox(catalog.settings, workspace=folder, user=user)
-        self.trace = Trace()
-        self.route: Route | None = None
-        """The router's answer for the present turn."""
-        self.on_step: Callable[[Step], None] | None = None
-        self.delegate: Delegate | None = None
-        self.load_ahead = catalog.settings.load_ahead if load_ahead is None else load_ahead
+        self._load_ahead = catalog.settings.load_ahead if load_ahead is None else load_ahead
+        self._user, self._approve = user, approve
         self._caller = Caller(catalog, sandbox=self.sandbox, user=user, approve=approve)
-        self._workspace = Workspace(catalog, self.sandbox)
-        self._began = time.perf_counter()
+        self._files = WorkspaceTools(catalog, self.sandbox)
+        self._state_before_turn = self._state
+        self._turn = OpenTurn(self._state)
         self._restore_files()
+
+    # The conversation
 
     @property
     def system_prompt(self) -> str:
-        return self.memory.prefix.prompt
+        return self._prefix.prompt
 
     @property
     def tools(self) -> tuple[ToolDefinition, ...]:
-        return self.memory.prefix.tools
+        return self._prefix.tools
+
+    @property
+    def requests(self) -> Sequence[str]:
+        """The latest few requests that were routed, oldest first."""
+        return self._state.requests
+
+    @property
+    def turn_number(self) -> int:
+        return self._state.turn
+
+    def reserve_names(self, names: Collection[str]) -> None:
+        """Name the program's own tools. They keep their names, and any of `tools` that clashes gets another."""
+        if new := [name for name in names if name not in self._state.reserved]:
+            assert self._state.prefix
+            self._state.reserved += new
+            self._prefix = self._state.prefix.beside(self._state.reserved)
+
+    def add_earlier_request(self, request: str) -> None:
+        """Count a turn that was taken elsewhere, so that a follow-up to it can be routed."""
+        self._state.count_turn(well_formed(request))
+
+    def forget_before(self, turn: int) -> list[str]:
+        """The turns before this one have left the model's context. Returns the skills that went with them."""
+        return self._state.forget_before(turn)
+
+    def forget_missing(self, history: object) -> None:
+        """Show again whatever is no longer in the history, which may be any JSON. Frameworks trim without a word."""
+        self._state.forget_missing("\n".join(_strings_in(history)))
+
+    def fork(self) -> "Toolkit":
+        """A toolkit for a sub-task: an empty context, but the same workspace and the same rules."""
+        inherited = ToolkitState(forbidden=self._state.forbidden, invited=self._state.invited).as_json()
+        options: dict[str, Any] = {"router": self.router, "sandbox": self.sandbox, "state": inherited}
+        return Toolkit(self.catalog, user=self._user, approve=self._approve, **options)
+
+    def state(self) -> dict[str, Any]:
+        """What is needed to resume this conversation's toolkit, as JSON."""
+        if self.sandbox.used:
+            self._state.workspace = str(self.sandbox.workspace_path)
+        return self._state.as_json()
+
+    def close(self) -> None:
+        """End what is running in the sandbox. Files that were made stay."""
+        self.sandbox.close()
+
+    # A turn
+
+    @property
+    def trace(self) -> Trace:
+        """The present turn's trace so far."""
+        return self._turn.trace
+
+    @property
+    def required_tool(self) -> str | None:
+        """The tool that the model's next reply must call, because a rule or the user chose a function skill."""
+        entry = self._turn.required
+        first_reply = entry and isinstance(self.trace.steps[-1], OfferStep)
+        return self._prefix.tool_for(entry) if entry and first_reply else None
 
     def begin_turn(self, request: str) -> str:
         """Route a request, and return the text to put after it: any skill loaded ahead, then the shortlist."""
-        self.start_trace(request)
-        return brief(self, request)
+        self.start_turn(request)
+        return self.turn_context()
 
-    def start_trace(self, request: str, model: str | None = None) -> None:
-        self.trace, self._began = Trace(request, model=model), time.perf_counter()
+    def start_turn(
+        self,
+        request: str | None,
+        *,
+        model: str | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        delegate: Delegate | None = None,
+    ) -> None:
+        """Open a trace, without routing yet. None goes on with the last request, under its rules."""
+        if request is None:
+            *earlier, request = self.requests or [""]
+            if request and not self._state.routed:
+                self._state.forbidden = dict(self.router.route(request, history=earlier).forbidden)
+        self._state_before_turn = self._state.snapshot()
+        early_warnings = [] if self.trace.steps else self.trace.warnings
+        self._turn = OpenTurn(
+            self._state, Trace(well_formed(request), model=model, warnings=early_warnings), on_step, delegate
+        )
 
-    def route_request(self, request: str) -> Route:
-        """Route a request with the turns before it, and count the turn."""
-        started = time.perf_counter()
-        self.route = route = self.router.route(request, history=self.memory.requests)
-        self.memory.remember(request)
-        self.record(Step("route", by=route.by, seconds=time.perf_counter() - started, detail=route.as_json()))
+    def route(self) -> Route:
+        """Route the turn's request with those before it, and put its rules in force."""
+        started, request = time.perf_counter(), self.trace.request
+        self._turn.route = route = self.router.route(request, history=self.requests, load_ahead=self._load_ahead)
+        self._state.count_turn(request)
+        self._state.forbidden, self._state.routed = dict(route.forbidden), True
+        self.record(RouteStep(by=route.by, seconds=time.perf_counter() - started, route=route))
         if route.words_only:
-            self.trace.warnings.append("The encoder was not at hand, so skills were ranked by words alone.")
+            self.warn("The encoder was not at hand, so skills were ranked by words alone.")
+        if route.by != "router":
+            for id in route.selected:
+                self._state.invite(self.catalog.get(id))
         return route
+
+    def turn_context(self) -> str:
+        """Route the turn's request for a model that chooses its skills, and return the text to put after it."""
+        route = self.route()
+        notes = [self.attachments_note(), *self._loader.load_picks(route)]
+        text, step = offer(self.catalog, self._state, self._prefix, route)
+        self.record(step)
+        return "\n\n".join(filter(None, [*notes, text]))
+
+    def attachments_note(self) -> str:
+        """Names the attached files that the model has not been told of."""
+        return attachments_note(self._state, self.sandbox.attached)
+
+    def record(self, step: Step, cost: float | None = None) -> None:
+        """Add a step to the trace. `cost` is that of a model's reply, in US dollars."""
+        self._turn.record(step, cost)
+
+    def warn(self, text: str) -> None:
+        self._turn.warn(text)
+
+    def stop(self, reason: Stop) -> None:
+        """Say why the turn ends without a whole answer."""
+        self.trace.stop = reason
 
     def end_turn(self) -> Trace:
         """Close the turn's trace. It says so if a skill fitted well and none was used."""
-        trace, route = self.trace, self.route
-        trace.seconds = time.perf_counter() - self._began
-        if route and trace.stop == "done" and not trace.used():
-            trace.unused = [id for id in route.selected if id not in self.memory.loaded]
-            trace.warnings += [f"`{id}` fitted this request well, but the model used no skill." for id in trace.unused]
-        self.trace, self.route = Trace(), None
+        turn, trace = self._turn, self.trace
+        trace.seconds = time.perf_counter() - turn.started
+        if turn.route and trace.stop == "done" and trace.steps_of(OfferStep):
+            self._note_unused(turn.route)
+        self._turn = OpenTurn(self._state)
         return trace
+
+    def abort_turn(self) -> Trace:
+        """Close a failed turn, whose messages are thrown away. What it showed the model will be shown again."""
+        self._state = self._state_before_turn
+        self.stop("error")
+        return self.end_turn()
+
+    # Loading and tools
+
+    def load(self, id: str, *, by: Actor = "user", arguments: str | None = None) -> str:
+        """Load a skill after its dependencies, and return the text of those that are not in context yet."""
+        return self._loader.load(id, by, arguments).text
+
+    def try_load(self, id: str, *, by: Actor) -> str:
+        """Like `load`, but a skill that cannot be loaded gives no text, and a warning in the trace."""
+        return self._loader.try_load(id, by)
+
+    def preview(self, route: Route) -> str:
+        """What a model would be given for a route's picks, with paths as they are on disk."""
+        return self._loader.preview(route)
 
     def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
         """Run one of `tools`, and return the text for the model. A failure is text too, with what to do next."""
@@ -116,152 +224,42 @@ class Toolkit:
     async def acall(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> str:
         return (await self.use(name, arguments)).text
 
-    async def use(self, name: str, arguments: Mapping[str, Any] | str | None = None, *, by: Actor = "model") -> Output:
-        """Like `acall`, but it also says whether the tool succeeded."""
-        started = time.perf_counter()
+    async def use(
+        self, name: str, arguments: Mapping[str, Any] | str | None = None, *, by: Actor = "model"
+    ) -> ToolResult:
+        """Like `acall`, but the result has its step of the trace too."""
         given = arguments if isinstance(arguments, str) else dict(arguments or {})
-        try:
-            return await self._dispatch(name, given, by, started)
-        except (SkillcueError, OSError) as error:
-            refusal = _as_refusal(error)
-        detail = {"tool": name, "arguments": self._masked(given), "error": refusal.error_type, "message": str(refusal)}
-        return self._finish(_STEP_KINDS.get(name, "call"), (refusal.output(), None, detail), by, started)
+        dispatcher = Dispatcher(self.router, self._loader, self._caller, self._files, self._turn, by, self._load_ahead)
+        return await dispatcher.run(self._prefix, name, given)
 
-    def load(self, id: str, *, by: Actor = "user") -> str:
-        """Load a skill after its dependencies, and return the text of those that are not in context yet."""
-        entry, request = self.catalog.get(id), self.trace.request
-        arguments = self.route.arguments if self.route and self.route.by == "user" else request
-        started, order = time.perf_counter(), skills_to_load(self.catalog, entry, request)
-        folders, texts = self._workspace.add(order), []
-        for skill in order:
-            repeated = self.memory.has_loaded(skill)
-            if repeated and skill.id != entry.id:
-                continue
-            text = f"`{skill.id}` is loaded already: follow its instructions above."
-            if not repeated:
-                loaded = render(self.catalog, skill, folder=folders.get(skill.id), arguments=arguments)
-                text = "\n\n".join(filter(None, [loaded.text, *self._set_up(skill)]))
-                self.trace.warnings += loaded.warnings
-                self.memory.loaded.pop(skill.id, None)
-                self.memory.loaded[skill.id] = Seen(skill.digest, self.memory.turn, skill.language)
-            texts.append(text)
-            detail: dict[str, Any] = {"path": skill.path, "text": text}
-            detail |= {"needed_by": entry.id} if skill.id != entry.id else {}
-            detail |= {"rule": self.route.rule} if by == "rule" and self.route else {}
-            seconds, started = time.perf_counter() - started, time.perf_counter()
-            self.record(Step("load", skill.id, by, True, "load", estimate_tokens(text), seconds, detail))
-        return "\n\n".join(texts)
+    @property
+    def _loader(self) -> Loader:
+        return Loader(self.catalog, self._files, self._turn)
 
-    def try_load(self, id: str, *, by: Actor) -> str:
-        """Like `load`, but a skill that cannot be loaded gives no text, and a warning in the trace."""
-        try:
-            return self.load(id, by=by)
-        except SkillcueError as error:
-            self.record(Step("load", id, by, ok=False, detail={"message": str(error)}))
-            self.trace.warnings.append(f"`{id}` could not be loaded: {error}")
-            return ""
-
-    def record(self, step: Step) -> None:
-        self.trace.add(step)
-        if self.on_step:
-            self.on_step(step)
-
-    def state(self) -> dict[str, Any]:
-        """What is needed to resume this conversation's toolkit, as JSON."""
-        if self.sandbox.used:
-            self.memory.workspace = str(self.sandbox.workspace_path)
-        return self.memory.as_json()
-
-    def close(self) -> None:
-        """End what is running in the sandbox. Files that were made stay."""
-        self.sandbox.close()
-
-    async def _dispatch(self, name: str, given: dict[str, Any] | str, by: Actor, started: float) -> Output:
-        if name not in OWN_TOOLS:
-            return await self._call_function(self.memory.prefix.native.get(name, name), given, by, started)
-        checked = check_arguments(OWN_TOOLS[name].parameters, given)
-        known = {key: value for key, value in checked.items() if key in OWN_TOOLS[name].parameters["properties"]}
-        if name == "call_skill":
-            return await self._call_function(known["name"], known.get("arguments", {}), by, started)
-        if name == "load_skill":
-            entry = self._permitted(known["name"], by)
-            if self.delegate and (entry.fork or entry.model):
-                result = await self.delegate(entry, known.get("task") or self.trace.request)
-                if result is not None:
-                    return Output(self._workspace.paged(result, self.catalog.settings.page_tokens))
-            return Output(self.load(entry.id, by=by))
-        tool = self._search if name == "search_skills" else getattr(self._workspace, name)
-        try:
-            return self._finish(_STEP_KINDS[name], await in_thread(lambda: tool(**known)), by, started)
-        except asyncio.CancelledError:
-            self.sandbox.cancel()
-            raise
-
-    async def _call_function(self, id: str, arguments: dict[str, Any] | str, by: Actor, started: float) -> Output:
-        entry = self._permitted(id, by)
-        if entry.kind != "function":
-            raise Refusal("not_a_function", f"`{id}` is instructions, not a function.", f'Call load_skill("{id}").')
-        result = await self._caller.acall(entry, arguments)
-        if result.arguments is not None and not can_run(entry):
-            pending = Output(_NOT_RUN.output().text, pending=True)
-            detail: dict[str, Any] = {"arguments": result.arguments, "result": None, "pending": True}
-            return self._finish("call", (pending, entry, detail), by, started)
-        detail = {"arguments": self._masked(result.arguments or arguments), "result": result.as_json()}
-        detail |= {key: value for key in ("traceback", "cached") if (value := getattr(result, key))}
-        output = Output(self._workspace.result_text(result), result.ok)
-        return self._finish("call", (output, entry, detail), by, started)
-
-    def _search(self, query: str, within: str | None = None) -> Done:
-        entry = self._permitted(within, "model") if within else None
-        entry = entry and self.catalog.translated(entry, self.trace.request or query)
-        text, found = search_skills(self.router, query, entry, self.route.forbidden if self.route else {})
-        return Output(text), entry, {"query": query, "found": found}
-
-    def _permitted(self, id: str, by: Actor) -> Entry:
-        entry = self.catalog.get(id.strip())
-        outer = self.catalog.get(entry.parent) if entry.parent else None
-        for skill in filter(None, (entry, outer)) if by == "model" else ():
-            if self.route and (rule := self.route.forbidden.get(skill.id)):
-                raise Refusal(
-                    "forbidden", f"The rule {rule} forbids `{skill.id}` for this request.", "Go on without it."
-                )
-            if skill.manual_only and skill.id not in self.memory.invited:
-                advice = f"Tell the user that they can start it with /{skill.id}."
-                raise Refusal("manual_only", f"Only the user may invoke `{skill.id}`.", advice)
-        return entry
-
-    def _set_up(self, skill: Entry) -> list[str]:
-        """What the model should know of a skill's first-use settings, and of access that it has not been granted."""
-        return [self.sandbox.first_use(skill), self.sandbox.missing_access(skill) if skill.hosts or skill.env else ""]
-
-    def _finish(self, kind: Any, done: Done, by: Actor, started: float) -> Output:
-        output, entry, detail = done
-        tokens, seconds = estimate_tokens(output.text), time.perf_counter() - started
-        self.record(Step(kind, entry.id if entry else None, by, output.ok, "runtime", tokens, seconds, detail))
-        return output
-
-    def _masked(self, arguments: dict[str, Any] | str) -> dict[str, Any] | str:
-        text = arguments if isinstance(arguments, str) else compact_json(arguments)
-        return arguments if (masked := self.sandbox.mask(text)) == text else masked
+    def _note_unused(self, route: Route) -> None:
+        trace, required = self.trace, self._turn.required
+        if required and not any(step.skill == required.id for step in trace.steps_of(CallStep)):
+            trace.unused = [required.id]
+            self.warn(f"The {route.by} chose `{required.id}`, but the model did not call it.")
+        elif not trace.used():
+            picks = map(self.catalog.get, route.selected)
+            trace.unused = [pick.id for pick in picks if pick.kind == "function" or not self._state.has_loaded(pick)]
+            for id in trace.unused:
+                self.warn(f"`{id}` fitted this request well, but the model used no skill.")
 
     def _restore_files(self) -> None:
         """A resumed conversation can still read what it loaded, in the language that it loaded."""
-        for id, seen in list(self.memory.loaded.items()):
+        for id, shown in self._state.loaded.items():
             try:
-                self._workspace.add([in_language(self.catalog.get(id), seen.language)])
-            except SkillcueError:  # It is gone, or no longer matches its lock. Loading it again will say which.
-                del self.memory.loaded[id]
+                if entry := self.catalog.find(id):
+                    self._files.add([in_language(entry, shown.language)])
+            except SkillcueError:  # It no longer matches its lock. Loading it again will say so.
+                self._state.unload(id)
 
 
-def _as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    advice = (
-        (ArgumentError, "bad_arguments", "Mend the arguments, and call it again."),
-        (UnknownSkillError, "unknown_skill", "Use a name from the list of skills, or go on without one."),
-        (DependencyError, "bad_dependency", "Tell the user that this skill needs mending, and go on without it."),
-        (UnavailableError, "unavailable", "Do not try again. Tell the user what the message says."),
-    )
-    fallback = ("failed", "Tell the user what the message says, and go on another way if you can.")
-    error_type, instruction = next(((name, text) for kind, name, text in advice if isinstance(error, kind)), fallback)
-    return Refusal(error_type, str(error), instruction)
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from skillcue.functions import ToolDefinition
+from skillcue.toolkit.trace import StepKind
 
 SHELL_SECONDS, MOST_SHELL_SECONDS = 60, 1800
 
@@ -51,7 +52,15 @@ EXECUTE_SHELL_COMMAND = _tool(
     skill=_text("The loaded skill whose access it needs. By default, the one it names or the latest."),
     timeout={"type": "integer", "minimum": 1, "maximum": MOST_SHELL_SECONDS, "description": "Seconds."},
 )
-OWN_TOOLS = {
+STANDARD_TOOLS = {
     tool.name: tool
     for tool in (LOAD_SKILL_WITH_TASK, SEARCH_SKILLS, CALL_SKILL, READ_FILE, WRITE_FILE, EXECUTE_SHELL_COMMAND)
 }
+STEP_KINDS: dict[str, StepKind] = {
+    "load_skill": "load",
+    "search_skills": "search",
+    "read_file": "read",
+    "write_file": "write",
+    "execute_shell_command": "shell",
+}
+"""Under which kind of step a refused call of each tool is recorded."""

@@ -3,41 +3,43 @@
 import os
 import posixpath
 import re
-from typing import Any
 
 from skillcue.catalog import Catalog, Entry
 from skillcue.errors import UsageError
 from skillcue.functions import Result
-from skillcue.sandbox import Sandbox
+from skillcue.sandbox import QuotaError, Sandbox
 from skillcue.support.text import decode, estimate_tokens, unix_lines
 from skillcue.toolkit.index import compact_json
-from skillcue.toolkit.results import Output, Refusal, cut_mark, page_end
+from skillcue.toolkit.results import Refusal, ToolResult, cut_mark, page_end
 from skillcue.toolkit.tools import SHELL_SECONDS
+from skillcue.toolkit.trace import ReadStep, ShellStep, WriteStep
 
-Done = tuple[Output, Entry | None, dict[str, Any]]
-"""What a tool returns, the skill that it concerned, and the detail for the trace."""
 RESULTS_FOLDER = "results"
 
 
-class Workspace:
+class WorkspaceTools:
     def __init__(self, catalog: Catalog, sandbox: Sandbox) -> None:
-        self._catalog, self._sandbox = catalog, sandbox
+        self._catalog, self.sandbox = catalog, sandbox
         self._page_tokens = catalog.settings.page_tokens
         self._skills: dict[str, tuple[Entry, str]] = {}
 
     def add(self, entries: list[Entry]) -> dict[str, str]:
         """Make skills' files available, and return the folder of each."""
         on_disk = [entry for entry in entries if entry.kind == "folder" and entry.path]
-        folders = self._sandbox.add_skills(on_disk) if on_disk else {}
+        folders = self.sandbox.add_skills(on_disk) if on_disk else {}
         for entry in on_disk:
             self._skills.pop(entry.id, None)
             self._skills[entry.id] = (entry, folders[entry.id])
         return folders
 
-    def read_file(self, path: str, line: int = 1, offset: int = 0) -> Done:
+    def set_up(self, skill: Entry) -> list[str]:
+        """What the model should know of a skill's first-use settings, and of access that it has not been granted."""
+        return [self.sandbox.first_use(skill), self.sandbox.missing_access(skill) if skill.hosts or skill.env else ""]
+
+    def read_file(self, path: str, line: int = 1, offset: int = 0) -> ToolResult:
         place, data = self._open(path)
         try:
-            text = data if isinstance(data, str) else unix_lines(decode(data))
+            text = data if isinstance(data, str) else self.sandbox.mask(unix_lines(decode(data)))
         except UsageError as error:
             raise Refusal("not_text", f"{path}: {error}.", "Inspect it with a command or a script instead.") from error
         start = offset or len(text) - len("".join(text.split("\n", line - 1)[line - 1 :]))
@@ -47,30 +49,35 @@ class Workspace:
         end = page_end(text, start, self._page_tokens)
         page = text[start:end] + (f"\n{cut_mark(path, end, len(text))}" if end < len(text) else "")
         entry, relative = self._owner(place)
-        return Output(page or "(empty)"), entry, {"path": relative, "offset": start, "cut": end < len(text)}
+        step = ReadStep(skill=entry.id if entry else None, path=relative, offset=start, cut=end < len(text))
+        return ToolResult("\n".join(filter(None, [page or "(empty)", self.sandbox.note_on(page)])), step)
 
-    def write_file(self, path: str, content: str) -> Done:
+    def write_file(self, path: str, content: str) -> ToolResult:
         data = content.encode(errors="replace")
         try:
-            written = self._sandbox.write(path, data)
+            written = self.sandbox.write(path, data)
+        except QuotaError as error:
+            raise Refusal("over_quota", str(error), "Delete files that are not needed, then try again.") from error
         except UsageError as error:
             raise Refusal("not_allowed", str(error), "Give a relative path, which is in the workspace.") from error
-        return Output(f"Wrote {len(data):,} bytes to {written}"), None, {"path": path, "bytes": len(data)}
+        return ToolResult(f"Wrote {len(data):,} bytes to {written}", WriteStep(path=path, bytes=len(data)))
 
-    def execute_shell_command(self, command: str, skill: str | None = None, timeout: int = SHELL_SECONDS) -> Done:
+    def execute_shell_command(self, command: str, skill: str | None = None, timeout: int = SHELL_SECONDS) -> ToolResult:
         entry = self._skill_for(command, skill)
-        outcome = self._sandbox.run(command, skill=entry, timeout=timeout)
+        outcome = self.sandbox.run(command, skill=entry, timeout=timeout)
         ok = outcome.exit_code == 0 and not outcome.timed_out
-        shown = {
-            "exit_code": outcome.exit_code,
-            "stdout": self.paged(outcome.stdout, self._page_tokens * 3 // 4),
-            "stderr": self.paged(outcome.stderr, self._page_tokens // 4),
-            "timed_out": outcome.timed_out,
-        }
-        advice = "Give it a longer `timeout`, or do less at once." if outcome.timed_out else "Read stderr, and mend it."
-        if outcome.hint or not ok:
-            shown["instruction"] = outcome.hint or advice
-        return Output(compact_json(shown), ok), entry, {"command": self._sandbox.mask(command), **shown}
+        advice = "Give it a longer `timeout`, or do less at once." if outcome.timed_out else "Read stderr, and fix it."
+        step = ShellStep(
+            skill=entry.id if entry else None,
+            ok=ok,
+            command=self.sandbox.mask(command),
+            exit_code=outcome.exit_code,
+            stdout=self.paged(outcome.stdout, self._page_tokens * 3 // 4),
+            stderr=self.paged(outcome.stderr, self._page_tokens // 4),
+            timed_out=outcome.timed_out,
+            instruction=outcome.hint or ("" if ok else advice),
+        )
+        return ToolResult(compact_json({key: value for key, value in step.detail.items() if key != "command"}), step)
 
     def result_text(self, result: Result) -> str:
         """A function skill's result as JSON. Data too large for a page is saved, and its first page shown."""
@@ -89,7 +96,7 @@ class Workspace:
         text, path = unix_lines(text), f"{RESULTS_FOLDER}/{os.urandom(4).hex()}.txt"
         end = page_end(text, 0, tokens)
         try:
-            self._sandbox.write(path, text.encode(errors="replace"))
+            self.sandbox.write(path, text.encode(errors="replace"))
         except (UsageError, OSError) as error:
             return f"{text[:end]}\n[Cut at character {end:,} of {len(text):,}. The rest could not be saved: {error}]"
         return f"{text[:end]}\n{cut_mark(path, end, len(text))}"
@@ -103,11 +110,11 @@ class Workspace:
         errors = []
         for place in dict.fromkeys(places):
             try:
-                return place, self._sandbox.read(place)
+                return place, self.sandbox.read(place)
             except UsageError as error:
                 errors.append(error)
             try:
-                return place, "\n".join(self._sandbox.list(place))
+                return place, "\n".join(self.sandbox.list(place))
             except UsageError:
                 continue
         named = (part for part in reversed(re.split(r"[/\\]", path)) if part not in self._skills)

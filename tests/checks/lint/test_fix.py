@@ -2,8 +2,7 @@ import functools
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from skillcue.catalog import frontmatter
 from skillcue.catalog.finding import Unreadable

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from skillcue.catalog import Entry, Finding, frontmatter
+from skillcue.catalog.keys import words
 from skillcue.catalog.languages import split_tag
-from skillcue.catalog.skill_file import VALID_NAME, words
+from skillcue.catalog.skill_file import VALID_NAME
 from skillcue.checks.lint.rules import COMPATIBILITY_CHARACTERS, found
 from skillcue.evals.hosts import HOSTS
 

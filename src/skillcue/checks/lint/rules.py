@@ -52,7 +52,7 @@ _ERRORS = {
     "parameters-missing": "skill.py is not offered without a schema for its arguments.",
     "parameters-invalid": "Arguments cannot be checked against a faulty schema.",
     "returns-invalid": "A result cannot be checked against a faulty schema.",
-    "option-invalid": "An option such as `timeout` has a value that cannot be used.",
+    "option-invalid": "An option or a flag, such as `timeout`, has a value that cannot be used.",
     "access-invalid": "A host, a variable or a first-use setting that cannot be read cannot be granted or given.",
     "function-missing": "A call fails unless skill.py parses and defines the manifest's function.",
     "function-signature": "A call fails where the manifest and the function disagree on the arguments.",
@@ -90,7 +90,7 @@ _WARNINGS = {
     "unfinished": "What `skillcue new` left to be written is still to be written.",
 }
 _NOTES = {
-    "file-name": "A file that is nearly named SKILL.md is not read as a skill.",
+    "file-name": "A file that is nearly named SKILL.md, or that may hold cases, is not read.",
     "description-summary": "A model chooses by the description, so it should say when to load, not what is inside.",
     "description-wordy": "Every request pays for every description. Fifty words are enough for a trigger.",
     "description-workflow": "A model that finds steps in the description may follow those and skip the body.",

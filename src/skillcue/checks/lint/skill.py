@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from skillcue.catalog import Entry, Finding, frontmatter, limits, watch
 from skillcue.catalog.contents import all_files, is_private
 from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.skill_file import words
+from skillcue.catalog.keys import words
 from skillcue.catalog.sub_skills import read_sub_skills
 from skillcue.checks.lint import body
 from skillcue.checks.lint.description import check_description
@@ -19,7 +19,7 @@ from skillcue.checks.lint.fields import check_fields, ignored_codes, odd_delimit
 from skillcue.checks.lint.inspection import Inspection, Standards
 from skillcue.checks.lint.links import LOCAL_LINK, Links
 from skillcue.checks.lint.markdown import Lines, prose_of
-from skillcue.checks.lint.rules import FLAT_FILES, TO_DO, as_lint, found
+from skillcue.checks.lint.rules import FLAT_FILES, RULES, TO_DO, as_lint, found
 from skillcue.checks.lint.runtime import check_access, check_function
 from skillcue.errors import UsageError
 from skillcue.support.files import read_bytes
@@ -69,6 +69,10 @@ def _inspect_file(entry: Entry, links: Links, standards: Standards, watched: dic
     except (UsageError, Unreadable) as error:
         return Inspection(entry.path, [found(entry.path, 1, "unreadable-file", f"it changed, and now {error}.")])
     findings += check_description(entry, line)
+    for code in ignored:
+        if code not in RULES:
+            message = f"`lint-ignore` names `{code}`, which is no rule. See: skillcue lint --rules"
+            findings.append(found(entry.path, 1, "option-invalid", message))
     if (position := text.find(TO_DO)) >= 0:
         findings.append(found(entry.path, Lines(text).number(position), "unfinished", "this is still to be written."))
     return Inspection(entry.path, findings, ignored, line)

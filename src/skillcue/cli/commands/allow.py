@@ -4,7 +4,7 @@ from typing import Any
 from skillcue.catalog import Catalog, Entry
 from skillcue.catalog.requirements import check_lock
 from skillcue.cli.context import catalog_of
-from skillcue.cli.output import print_json, say
+from skillcue.cli.output import note_unused, print_json, say
 from skillcue.errors import UsageError
 from skillcue.sandbox.access import Access, access_of, grant_holder
 from skillcue.sandbox.grants import Grant, checked_grant, granted_names, revoke_grant
@@ -33,6 +33,8 @@ def run(args: argparse.Namespace) -> int:
         if named or args.revoke:
             raise UsageError("Name the skill: skillcue allow ID")
         return _list(catalog, as_json=args.json)
+    if args.show:
+        note_unused(args, ("host", "env", "packages", "install"), "with --show")
     entry = grant_holder(catalog.get(args.id))
     for version in () if args.show else (entry, *entry.variants):
         access = access_of(catalog.settings, version)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from skillcue.cli.context import settings_of
 from skillcue.cli.model_options import positive
-from skillcue.cli.output import console, count, print_json, say, table
+from skillcue.cli.output import console, count, note_unused, print_json, say, table
 from skillcue.cli.stored_traces import naming_other_project, other_projects
 from skillcue.errors import UsageError
 
@@ -45,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"`{args.action}` takes no id." if args.ids else f"Say which to {args.action}, by its id.")
     if args.action == "move" and args.project is None:
         raise UsageError("Say which project's conversations to move here, with --project. See --all-projects for ids.")
+    if args.action not in ("list", "traces"):
+        note_unused(args, ("limit",), f"with `{args.action}`")
     settings = settings_of(args)
     if args.project is not None:
         with Store(settings) as store:

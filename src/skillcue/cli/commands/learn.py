@@ -5,7 +5,7 @@ from skillcue.catalog import Catalog
 from skillcue.catalog.cases import read_cases
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.eval_options import print_result
-from skillcue.cli.output import confirm, console, count, note, print_json, say, short_path, table
+from skillcue.cli.output import confirm, console, count, note, note_unused, print_json, say, short_path, table
 from skillcue.cli.stored_traces import TRACE_HELP, find_trace
 from skillcue.errors import UsageError
 from skillcue.evals.diff import diff_routing
@@ -32,9 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.unused and args.request:
+        raise UsageError("--unused lists stored traces, and takes no request.")
     catalog = catalog_of(args)
     if args.unused:
+        others = ("trace", "expect", "forbid", "none", "gotcha", "skill", "reword", "yes")
+        note_unused(args, others, "with --unused")
         return _list_unused(catalog, as_json=args.json)
+    if not args.gotcha and not args.trace:
+        note_unused(args, ("skill",), "without --gotcha")
     lesson, router = checked(catalog, _lesson(args, catalog)), router_of(catalog)
     proposals = propose(router, lesson.case) if lesson.case else []
     taken = [one for one in proposals if args.reword and one.sound and is_editable(catalog.get(one.skill))]

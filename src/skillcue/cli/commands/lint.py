@@ -12,7 +12,7 @@ from skillcue.checks.lint.rules import FIXABLE
 from skillcue.checks.lint.targets import libraries_of, places_of
 from skillcue.cli.context import catalog_of, router_of, settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
-from skillcue.cli.output import console, count, note, print_json, say, short_path, table
+from skillcue.cli.output import console, count, note, note_unused, print_json, say, short_path, table
 from skillcue.errors import SkillcueError, UsageError
 from skillcue.support.files import Edit, apply_edits
 
@@ -38,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     format = format_of(args)
     if args.rules:
+        if args.targets:
+            raise UsageError("--rules lists every rule, and takes no skill or path.")
+        note_unused(args, ("here", "fix", "level", "strict", "ignore", "base", "semantic"), "with --rules")
         _print_rules(as_json=format == "json")
         return 0
     settings = settings_of(args)

@@ -3,8 +3,8 @@ import sys
 
 from skillcue.catalog import Catalog
 from skillcue.cli.context import catalog_of
-from skillcue.cli.model_options import add_model_arguments, positive
-from skillcue.cli.output import note, print_json
+from skillcue.cli.model_options import MODEL_OPTIONS, add_model_arguments, positive
+from skillcue.cli.output import note, note_unused, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
     limits = Limits(**{name.removeprefix("max_"): value for name in names if (value := getattr(args, name))})
     server = AgentServer(catalog=catalog_of(args, warn=args.json), limits=limits, guided=args.guided)
     if not server.settings.model:
+        note_unused(args, MODEL_OPTIONS, "without a model")
         note("No model is set, so requests are routed and loaded but not answered. Add --model provider:name.")
     server.start(args.port, args.host, on_ready=_print_json if args.json else None)
     return 0

@@ -2,8 +2,8 @@ import argparse
 import shlex
 
 from skillcue.cli.context import catalog_of, router_of
-from skillcue.cli.model_options import add_model_arguments, agent_of
-from skillcue.cli.output import print_json, say
+from skillcue.cli.model_options import MODEL_OPTIONS, add_model_arguments, agent_of
+from skillcue.cli.output import note_unused, print_json, say
 from skillcue.cli.stored_traces import TRACE_HELP, find_trace
 from skillcue.errors import UsageError
 from skillcue.evals.hosts import HOSTS
@@ -28,6 +28,10 @@ def run(args: argparse.Namespace) -> int:
         agent = agent_of(args, catalog)
         agent.load_ahead = False
         trace = agent.run(request).trace
+    elif args.trace:
+        note_unused(args, ("model", "base_url", *MODEL_OPTIONS), "with --trace")
+    elif not args.model:
+        note_unused(args, ("base_url", *MODEL_OPTIONS), "without --model")
     cause = why(router_of(catalog), args.id, request, history=history, trace=trace, host=HOSTS.get(args.listing))
     if args.json:
         print_json(cause)

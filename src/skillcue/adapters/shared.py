@@ -1,0 +1,87 @@
+"""What the framework adapters share: making and resuming toolkits, and reading why a model's reply ended."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import itsdangerous
+from filelock import FileLock
+
+from skillcue.catalog import Catalog
+from skillcue.routing import Router
+from skillcue.support.files import write_atomically
+from skillcue.toolkit import ModelStep, Stop, Toolkit, Trace
+from skillcue.toolkit.prefix import Prefix, prefix_of
+
+STATE_KEY = "skillcue"
+"""Where a message's metadata holds the conversation's state."""
+_NOT_OURS = "The messages come from another user, project or home folder, so the workspace starts afresh."
+_FINISHES = {
+    "stop": ("stop", "end_turn", "stop_sequence", "completed"),
+    "tool_call": ("tool_calls", "tool_use", "function_call"),
+    "length": ("length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"),
+    "content_filter": ("content_filter", "refusal", "safety", "recitation", "prohibited_content"),
+    "error": ("error", "failed", "cancelled"),
+}
+STOPS_BY_FINISH: dict[str | None, Stop] = {"length": "cut-off", "error": "cut-off", "content_filter": "filtered"}
+"""The ways in which a reply can end without being whole."""
+
+
+def finish_of(reason: object) -> str | None:
+    """A provider's word for why a reply ended, as the trace has it. None if the word is not known."""
+    return next((finish for finish, words in _FINISHES.items() if str(reason).lower() in words), None)
+
+
+class Toolkits:
+    """Makes a toolkit for each run of an agent. `options` are those of `Toolkit`.
+
+    A conversation's state travels in its messages, so that any process can resume it. It is signed, because it names
+    the workspace and the messages may come back from a browser.
+    """
+
+    def __init__(self, catalog: Catalog, on_trace: Callable[[Trace], None] | None, options: dict[str, Any]) -> None:
+        self._catalog, self._on_trace = catalog, on_trace
+        self._options: dict[str, Any] = {"router": Router(catalog), "prefix": prefix_of(catalog), **options}
+        self.prefix: Prefix = self._options["prefix"]
+
+    def open(self, state: dict[str, Any] | None = None) -> Toolkit:
+        """A toolkit that is ready to go on with the state's last request, or to begin a turn."""
+        toolkit = Toolkit(self._catalog, **{**self._options, "state": state or self._options.get("state")})
+        toolkit.start_turn(None)
+        return toolkit
+
+    def end_turn(self, toolkit: Toolkit) -> None:
+        replies = toolkit.trace.steps_of(ModelStep)
+        if replies and (stop := STOPS_BY_FINISH.get(replies[-1].finish)):
+            toolkit.stop(stop)
+        trace = toolkit.end_turn()
+        if self._on_trace:
+            self._on_trace(trace)
+
+    def signed_state(self, toolkit: Toolkit) -> str:
+        return self._signer.dumps(toolkit.state() | {"prefix": None})
+
+    def open_signed(self, signed: Iterable[str | None]) -> Toolkit:
+        """Resume from the first of some messages' signed states."""
+        latest = next(filter(None, signed), None)
+        try:
+            return self.open(self._signer.loads(latest) if latest else None)
+        except itsdangerous.BadData:
+            toolkit = self.open()
+            toolkit.warn(_NOT_OURS)
+            return toolkit
+
+    @functools.cached_property
+    def _signer(self) -> itsdangerous.URLSafeSerializer:
+        settings, key = self._catalog.settings, os.urandom(32)
+        path = settings.home / "signing.key"
+        with (
+            contextlib.suppress(OSError),
+            FileLock(f"{path}.lock"),
+        ):  # With a read-only home, only this process resumes.
+            if not path.exists():
+                write_atomically(path, key, mode=0o600)
+            key = path.read_bytes()
+        return itsdangerous.URLSafeSerializer(key, salt=f"{settings.project_home.name}/{self._options.get('user', '')}")

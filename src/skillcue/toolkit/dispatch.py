@@ -1,0 +1,119 @@
+"""Carries out one of the model's tool calls, and records its step. A failure is a result too."""
+
+import asyncio
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skillcue.errors import SkillcueError
+from skillcue.functions import Caller, can_run, check_arguments
+from skillcue.routing import Router
+from skillcue.support.text import estimate_tokens
+from skillcue.support.threads import in_thread
+from skillcue.toolkit.index import compact_json
+from skillcue.toolkit.loader import Loader
+from skillcue.toolkit.prefix import Prefix
+from skillcue.toolkit.results import NOT_RUN, Refusal, ToolResult, as_refusal
+from skillcue.toolkit.searching import search_inside, search_library
+from skillcue.toolkit.tools import STANDARD_TOOLS, STEP_KINDS
+from skillcue.toolkit.trace import Actor, CallStep, LoadStep, RefusedStep, SubtaskStep
+from skillcue.toolkit.turn import OpenTurn
+from skillcue.toolkit.workspace import WorkspaceTools
+
+Arguments = dict[str, Any] | str
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    router: Router
+    loader: Loader
+    caller: Caller
+    files: WorkspaceTools
+    turn: OpenTurn
+    by: Actor
+    load_ahead: bool
+
+    async def run(self, prefix: Prefix, name: str, arguments: Arguments) -> ToolResult:
+        started = time.perf_counter()
+        function = prefix.native.get(name) if self.by == "model" else None  # Our own code uses the usual names.
+        tool = "call_skill" if function else prefix.renamed.get(name, name)
+        try:
+            if function or tool not in STANDARD_TOOLS:
+                result = await self._call_function(function or name, arguments)
+            else:
+                result = await self._run_standard_tool(tool, arguments)
+        except (SkillcueError, OSError) as error:
+            refusal, kind = as_refusal(error), STEP_KINDS.get(tool, "call")
+            masked = self._masked(arguments)
+            refused = RefusedStep(
+                kind=kind, message=str(refusal), tool=name, arguments=masked, error=refusal.error_type
+            )
+            result = ToolResult(refusal.text, refused)
+        if isinstance(result.step, LoadStep | SubtaskStep):  # Recorded already, with the steps behind them.
+            return result
+        seconds = time.perf_counter() - started
+        step = replace(result.step, by=self.by, tokens=estimate_tokens(result.text), seconds=seconds)
+        self.turn.record(step)
+        return ToolResult(result.text, step)
+
+    async def _run_standard_tool(self, tool: str, given: Arguments) -> ToolResult:
+        schema = STANDARD_TOOLS[tool].parameters
+        arguments = {key: value for key, value in check_arguments(schema, given).items() if key in schema["properties"]}
+        if tool == "call_skill":
+            return await self._call_function(arguments["name"], arguments.get("arguments", {}))
+        if tool == "load_skill":
+            return await self._load_skill(**arguments)
+        work = self._search_skills if tool == "search_skills" else getattr(self.files, tool)
+        try:
+            return await in_thread(lambda: work(**arguments))
+        except asyncio.CancelledError:
+            self.files.sandbox.cancel()
+            raise
+
+    async def _load_skill(self, name: str, task: str = "") -> ToolResult:
+        entry, delegate = self.loader.permitted(name, self.by), self.turn.delegate
+        if (
+            delegate
+            and self.turn.is_subtask(entry)
+            and (done := await delegate(entry, task or self.turn.trace.request))
+        ):
+            return ToolResult(self.files.paged(done.text, self.loader.catalog.settings.page_tokens), done.step)
+        return self.loader.load(entry.id, self.by)
+
+    async def _call_function(self, id: str, arguments: Arguments) -> ToolResult:
+        entry = self.loader.permitted(id, self.by)
+        if entry.kind != "function":
+            raise Refusal("not_a_function", f"`{id}` is instructions, not a function.", f'Call load_skill("{id}").')
+        result = await self.caller.acall(entry, arguments)
+        if result.arguments is not None and not can_run(entry):
+            pending = CallStep(skill=entry.id, arguments=result.arguments, result=None, pending=True)
+            return ToolResult(NOT_RUN.text, pending)
+        step = CallStep(
+            skill=entry.id,
+            ok=result.ok,
+            arguments=self._masked(result.arguments or arguments),
+            result=result.as_json(),
+            traceback=result.traceback,
+            cached=result.cached,
+        )
+        return ToolResult(self.files.result_text(result), step)
+
+    def _search_skills(self, query: str, within: str | None = None) -> ToolResult:
+        catalog, state, request = self.router.catalog, self.turn.state, self.turn.trace.request
+        if within:
+            entry = catalog.translated(self.loader.permitted(within, "model"), request or query)
+            return search_inside(self.router, entry, query)
+        route = self.router.route(query, load_ahead=self.load_ahead)
+        if request:
+            return search_library(catalog, route, state.forbidden)
+        # An MCP server never sees the request, so the query stands for it. But only the user can invoke a skill.
+        state.forbidden = dict(route.forbidden)
+        invoked = route.by == "user" or any(catalog.get(id).manual_only for id in route.selected)
+        loaded = [] if invoked else list(self.loader.load_picks(route))
+        found = search_library(catalog, route, state.forbidden)
+        return ToolResult("\n\n".join([found.text, *loaded]), found.step)
+
+    def _masked(self, arguments: Arguments) -> Arguments:
+        text = arguments if isinstance(arguments, str) else compact_json(arguments)
+        masked = self.files.sandbox.mask(text)
+        return arguments if masked == text else masked

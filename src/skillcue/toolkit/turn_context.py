@@ -1,0 +1,74 @@
+"""The notes that follow a request: attached files, what has changed in the library, and the shortlist."""
+
+from collections.abc import Sequence
+
+from skillcue.catalog import Catalog
+from skillcue.routing import Route
+from skillcue.support.text import estimate_tokens
+from skillcue.toolkit.index import fit
+from skillcue.toolkit.prefix import Prefix
+from skillcue.toolkit.state import ToolkitState
+from skillcue.toolkit.trace import OfferStep
+
+FROM_LIBRARY = "[From the skill library, not the user]"
+_SHORTLIST = f"{FROM_LIBRARY} Skills that may fit this request:\n"
+
+
+def attachments_note(state: ToolkitState, attached: Sequence[str]) -> str:
+    files = [path for path in attached if path not in state.attached]
+    state.attached += files
+    return f"The user attached these files, which are in the workspace: {', '.join(files)}" if files else ""
+
+
+def offer(catalog: Catalog, state: ToolkitState, prefix: Prefix, route: Route) -> tuple[str, OfferStep]:
+    """The index for one turn: whatever the model does not know yet of the skills that fit."""
+    gone = _gone(catalog, state, prefix)
+    withdrawn = [id for id in gone if id not in state.notices or state.notices[id].digest]
+    notices = _notices(catalog, state, withdrawn)
+
+    shortlist = [catalog.get(id) for id in route.shortlist]
+    known = [entry.id for entry in shortlist if state.knows_of(entry, prefix)]
+    # A function skill that was added after the tool list was fixed may have no way to be called.
+    reachable = [entry for entry in shortlist if entry.kind == "folder" or prefix.tool_for(entry)]
+    fresh = [catalog.translated(entry, route.request) for entry in reachable if entry.id not in known]
+    fitted = fit(fresh, catalog.settings.index_tokens - prefix.tokens - estimate_tokens(notices + _SHORTLIST))
+    for entry, line in zip(fitted.listed, fitted.lines, strict=True):
+        state.note_offered(entry, line)
+
+    text = notices + (_SHORTLIST + fitted.text if fitted.listed else "")
+    step = OfferStep(
+        tokens=prefix.tokens + estimate_tokens(text),
+        whole=prefix.whole,
+        in_prompt=[id for id in prefix.listed if id not in gone],
+        shortlist=[entry.id for entry in fitted.listed],
+        in_context=known,
+        shortened=[*prefix.shortened, *fitted.shortened],
+        over_budget=[*prefix.dropped, *fitted.dropped],
+        withdrawn=withdrawn or None,
+    )
+    return text, step
+
+
+def _gone(catalog: Catalog, state: ToolkitState, prefix: Prefix) -> list[str]:
+    """The skills that the model was shown, and can no longer use."""
+    gone = []
+    for id in dict.fromkeys([*prefix.listed, *state.offered, *state.loaded]):
+        entry = catalog.find(id)
+        if entry is None or (entry.manual_only and entry.id not in state.invited):
+            gone.append(id)
+    return gone
+
+
+def _notices(catalog: Catalog, state: ToolkitState, withdrawn: list[str]) -> str:
+    """The system prompt and the history stay as they are, so a resumed conversation is told what has changed."""
+    loaded = filter(None, map(catalog.find, state.loaded))
+    outdated = [entry for entry in loaded if state.is_outdated(entry) and entry.id not in withdrawn]
+    changed = {entry.id: entry.digest for entry in outdated if entry.id not in state.notices}
+    text = ""
+    if withdrawn:
+        text += f"{FROM_LIBRARY} These skills are gone. Do not use or offer them: {', '.join(withdrawn)}\n"
+    if changed:
+        text += f"{FROM_LIBRARY} These skills have changed. Load them again before use: {', '.join(changed)}\n"
+    for id in (*withdrawn, *changed):
+        state.note_told(id, changed.get(id, ""), text)
+    return text
