@@ -146,7 +146,7 @@ def test_a_body_is_read_as_a_shell_sends_it(encoding):
 def test_a_bad_body_gets_a_message_that_names_the_fault():
     faults = {
         "{'message': 'hi'}": (400, "not JSON"),
-        '{"message": "\\ud800"}': (400, "not JSON"),
+        '{"message": "\\ud800': (400, "not JSON"),
         "[" * 100_000: (400, "not JSON"),
         "{}": (400, "`message`"),
         '{"message": "  "}': (422, "`message`"),

@@ -1,5 +1,6 @@
 """NULs and lone surrogates, which databases and encoders refuse, are stored and served."""
 
+import json
 import os
 
 import pytest
@@ -30,6 +31,18 @@ def test_a_conversation_with_odd_text_is_served_and_goes_on(database):
         assert len(client.get("/traces").json()["traces"]) == 4
         for path in ("/conversations/a%00b", "/traces/a%00b", "/conversations/%ED%A0%BD"):
             assert (client.get(path).status_code, client.delete(path).status_code) == (404, 404)
+
+
+def test_half_an_emoji_in_a_body_becomes_a_replacement_character(database):
+    cut = "Whole 🌧, half \ud83d"
+    call = {"id": "a", "function": {"name": "note", "arguments": json.dumps({"text": cut})}}
+    messages = [{"role": "user", "content": cut}, {"role": "assistant", "tool_calls": [call]}]
+    messages.append({"role": "tool", "tool_call_id": "a", "content": cut})
+    with ScriptedModel(["One.", "Two."]) as model, serving("skills", model=model) as client:
+        client.post("/chat", content=json.dumps({"message": cut})).raise_for_status()
+        client.post("/v1/chat/completions", content=json.dumps({"messages": messages})).raise_for_status()
+        stored = [(turn["request"], turn["response"]) for turn in client.get("/traces").json()["traces"]]
+    assert stored == [("Whole 🌧, half \ufffd", "Two."), ("Whole 🌧, half \ufffd", "One.")]
 
 
 def test_a_request_and_a_folder_that_are_not_utf8_are_stored_and_served(database, cli, project):

@@ -1,21 +1,23 @@
 """Bounds on what a server takes on, and the end of a request whose client has gone."""
 
 import asyncio
+import json
 import os
+import re
 from dataclasses import dataclass
 
 import msgspec
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from skillcue.errors import UsageError
 from skillcue.serve.guard import route_path
 from skillcue.serve.responses import Refusal
 from skillcue.support.files import MEGABYTE
-from skillcue.support.text import decode
+from skillcue.support.text import decode, well_formed
 
 RETRY_SOON = {"retry-after": "1"}
 _BODY_SECONDS = 60
+_ESCAPED_SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,10 @@ def _as_json(scope: Scope, body: bytes) -> bytes | Refusal:
     """
     try:
         body = body if body.isascii() and b"\0" not in body else decode(body).encode()
+        if _ESCAPED_SURROGATE.search(body):  # JavaScript leaves half a pair where it cuts text inside an emoji.
+            body = well_formed(json.dumps(json.loads(body), ensure_ascii=False)).encode()
         msgspec.json.decode(body)
-    except (UsageError, msgspec.DecodeError, RecursionError) as error:
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         return Refusal(400, "bad_request", f"The body is not JSON: {error}.")
     MutableHeaders(scope=scope)["content-type"] = "application/json"
     return body

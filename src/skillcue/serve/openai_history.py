@@ -1,9 +1,10 @@
 """Reads an OpenAI client's messages as turns, and makes a conversation's state of them."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from skillcue.agent import Conversation, PendingCall
 from skillcue.errors import UsageError
@@ -112,10 +113,9 @@ def _call_answered_by(message: Message, turns: list[ClientTurn]) -> ClientCall:
 def _arguments_of(text: str) -> dict[str, Any]:
     """Providers take only an object, while a custom tool's input is any text."""
     try:
-        value = json.loads(text or "{}")
-    except (ValueError, RecursionError):
-        value = None
-    return value if isinstance(value, dict) else {"input": text}
+        return msgspec.json.decode(text or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {"input": text}
 
 
 def _as_text(turn: ClientTurn) -> str:
