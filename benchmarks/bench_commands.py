@@ -9,7 +9,7 @@ from score_passages import generated_tree
 
 from skillcue import Agent, Catalog, Router
 from skillcue.routing.passages import search_within
-from skillcue.toolkit.loading import load_whole
+from skillcue.toolkit.loading import load_with_dependencies
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from scripted import Call, ScriptedModel
@@ -62,7 +62,7 @@ def _at_size(library: Path, size: int) -> Iterator[Row]:
         agent = Agent(catalog, "scripted", base_url=server.url, router=router)
         jobs = {
             "route": lambda: router.route(REQUEST),
-            "load": lambda: load_whole(catalog, first.id),
+            "load": lambda: load_with_dependencies(catalog, first.id),
             "search within": lambda: search_within(router, first, REQUEST),
             "a turn of two scripted model calls": lambda: agent.run(REQUEST),
         }

@@ -12,7 +12,7 @@ from pydantic_ai.tool_manager import ToolManager
 
 from skillcue import Catalog, skill
 from skillcue.functions import Caller
-from skillcue.toolkit.index import compact_json
+from skillcue.support.text import compact_json
 
 CALLS = 300
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import Bench, Row, alternate
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.sandbox import Sandbox
 from skillcue.sandbox.access import access_of
 from skillcue.settings import Settings
@@ -48,7 +48,7 @@ def compare(name: str, ours, goal: float | None = GOAL) -> Row:
     return Row(name, seconds, bare, BARE, goal)
 
 
-def echo(sandbox: Sandbox, skill: Entry) -> None:
+def echo(sandbox: Sandbox, skill: SkillInfo) -> None:
     assert sandbox.run("echo hello", skill=skill).stdout == "hello\n"
 
 
@@ -60,7 +60,7 @@ def bare_echo() -> None:
     assert subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env={}).stdout == b"hello\n"
 
 
-def write_skills(settings: Settings) -> dict[str, Entry]:
+def write_skills(settings: Settings) -> dict[str, SkillInfo]:
     for name, (files, hosts) in SKILLS.items():
         folder = settings.project / "skills" / name
         for number in range(files):

@@ -18,7 +18,7 @@ from skillcue import Catalog, Router, Settings
 from skillcue.evals.model_diff import ModelDiff
 from skillcue.evals.model_eval import ModelEval
 from skillcue.evals.stats import Rate
-from skillcue.evals.subject import Options, Subject
+from skillcue.evals.subject import EvalOptions, Subject
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from scripted import Call, ScriptedModel
@@ -74,8 +74,8 @@ def measure(runs: int, skills: int, cases: int, *, served: bool) -> dict[tuple[s
             for name, edit in (("base", ""), ("new", EDITED))
         )
         gates = {
-            "eval": lambda: ModelEval(new, [subject], options=Options(fresh=True)).run(),
-            "diff": lambda: ModelDiff(base, new, [subject], Options(fresh=True)).run(),
+            "eval": lambda: ModelEval(new, [subject], options=EvalOptions(fresh=True)).run(),
+            "diff": lambda: ModelDiff(base, new, [subject], EvalOptions(fresh=True)).run(),
         }
         for gate, run in gates.items():
             for state, chance in (("sound", SOUND), ("dropped", DROPPED)):

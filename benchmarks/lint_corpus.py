@@ -24,7 +24,8 @@ from skillcue.catalog.skill_file import read_skill
 from skillcue.checks.lint import lint
 from skillcue.checks.lint.fix import plan_fixes, repaired
 from skillcue.errors import UsageError
-from skillcue.support.files import apply_edits, edited, read_text
+from skillcue.support.editing import apply_edits, edited
+from skillcue.support.files import read_text
 from skillcue.support.text import decode, one_line, unix_lines
 
 FORMS = [("utf-8", "\n"), ("utf-8", "\r\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("gb18030", "\n")]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillcue import Catalog
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.catalog.cases import Case
 from skillcue.support.cache import digest_of
 
@@ -36,9 +36,9 @@ def read_requests(path: Path) -> list[Case]:
     return [Case(row["query"], expect=tuple(row["expect"])) for row in read_rows(path)]
 
 
-def read_entries(path: Path) -> list[Entry]:
+def read_entries(path: Path) -> list[SkillInfo]:
     return [
-        Entry(
+        SkillInfo(
             id=row["name"],
             name=row["name"],
             description=row["description"],

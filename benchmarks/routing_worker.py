@@ -15,14 +15,14 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 def generated(descriptions: str) -> list:
     """100,000 short skills, made of real skills' words. Each of 2,000 descriptions has 50 bodies: encoding them all
     would take a quarter of an hour, and leave an index of the same size."""
-    from skillcue.catalog import Entry
+    from skillcue.catalog import SkillInfo
 
     words = [word for text in json.loads(Path(descriptions).read_text()) for word in text.split() if word.isalpha()]
     pick = random.Random(0).choices
     words = [word.lower() for word in words if word.isascii() and len(word) > 3]
     heads = [("-".join(pick(words, k=2)), f"Use to {' '.join(pick(words, k=8))}.") for _ in range(2000)]
     return [
-        Entry(f"skill-{n}", *heads[n % len(heads)], "folder", str(n), held_body=" ".join(pick(words, k=20)))
+        SkillInfo(f"skill-{n}", *heads[n % len(heads)], "folder", str(n), held_body=" ".join(pick(words, k=20)))
         for n in range(100_000)
     ]
 

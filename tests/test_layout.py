@@ -6,7 +6,7 @@ import pytest
 SOURCE = Path(__file__).parent.parent / "src" / "skillcue"
 ORDER = [
     *("errors", "support", "settings", "catalog", "routing", "sandbox", "functions", "toolkit"),
-    *("store", "adapters", "agent", "evals", "checks", "pool", "serve", "cli"),
+    *("store", "adapters", "agent", "hosts", "evals", "checks", "pool", "serve", "cli"),
 ]
 
 

@@ -16,7 +16,7 @@ from scripted import INPUT_TOKENS, OUTPUT_TOKENS, Call, Cut, Fail, Refusal, Scri
 from serving import serving
 
 from skillcue import Agent, Catalog, Router, SkillRouter
-from skillcue.evals.why import why
+from skillcue.evals.why import find_cause
 from skillcue.toolkit import Trace
 
 BREAD, STARTER = "Why is my sourdough bread flat and dense?", "Feed the starter."
@@ -246,7 +246,7 @@ def test_why_reads_from_any_trace_that_a_skill_was_passed_over(kind):
     with ScriptedModel(["Knead it more."]) as server:
         (driver := kind(server.url)).ask(BREAD)
     assert driver.trace.unused == ["bread"]
-    assert why(Router(driver.catalog()), "bread", BREAD, trace=driver.trace).reason == "passed-over"
+    assert find_cause(Router(driver.catalog()), "bread", BREAD, trace=driver.trace).reason == "passed-over"
 
 
 @pytest.mark.parametrize("kind", [drivers.ChatLoop, drivers.ResponsesLoop, drivers.AnthropicLoop])

@@ -196,7 +196,7 @@ def test_without_a_model_it_routes_and_loads(catalog_with):
     reply = Agent(catalog_with()).run(REQUEST)
     assert (reply.skill_invoked, reply.response) == ("baking", None)
     assert "Feed the starter." in reply.result
-    assert Agent(catalog_with(add)).run("/add").result == add.skill_entry().parameters
+    assert Agent(catalog_with(add)).run("/add").result == add.skill_info().parameters
 
 
 def test_the_blocking_and_async_forms_mix_on_one_agent(serve):

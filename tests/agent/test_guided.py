@@ -90,7 +90,7 @@ def test_a_schema_that_refers_to_itself_can_be_filled():
 
 
 def test_a_skill_without_code_waits_for_the_callers_result(get_tides):
-    tools = import_tools([{"name": "get_tides", "parameters": get_tides.skill_entry().parameters}])
+    tools = import_tools([{"name": "get_tides", "parameters": get_tides.skill_info().parameters}])
     with ScriptedModel(['{"port": "Dover"}', "At noon."]) as server:
         conversation = guided(server, tools).conversation()
         (call,) = conversation.run("High tide at Dover?").pending

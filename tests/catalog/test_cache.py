@@ -7,9 +7,10 @@ import time
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog import reading, watch
+from skillcue.catalog import reading
 from skillcue.catalog.live import LiveCatalog
 from skillcue.settings import load_settings
+from skillcue.support import watch
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import random
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog import DependencyError, Entry
+from skillcue.catalog import DependencyError, SkillInfo
 
 
 def catalog_of(graph):
-    return Catalog([Entry(id, id, "Load it.", "folder", id, depends=tuple(needs)) for id, needs in graph.items()])
+    return Catalog([SkillInfo(id, id, "Load it.", "folder", id, depends=tuple(needs)) for id, needs in graph.items()])
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.call_options import call_options
+from skillcue.catalog.call_options import read_call_options
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def manifest(project):
 )
 def test_a_function_that_may_need_approval_needs_it(manifest, keys, codes):
     entry, found = manifest(keys)
-    assert (call_options(entry.options).needs_approval, found) == (True, codes)
+    assert (read_call_options(entry.options).needs_approval, found) == (True, codes)
 
 
 @pytest.mark.parametrize(

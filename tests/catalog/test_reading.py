@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 
 from skillcue import Catalog
 from skillcue.catalog import frontmatter
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.finding import UnreadableFileError
 
 TEXT = "Load when a naïve résumé needs a second pair of eyes."
 CHINESE = "当用户想把会议录音整理成纪要、列出待办事项或者确认谁负责哪件事时使用。"
@@ -175,7 +175,7 @@ def test_whatever_a_yaml_writer_wrote_is_read_back_without_a_repair(description,
 def test_no_fault_in_one_key_costs_the_keys_before_it(junk):
     try:
         document = frontmatter.parse(f"---\nname: x\ndescription: {json.dumps(TEXT)}\nother: {junk}\n---\n")
-    except Unreadable as error:
+    except UnreadableFileError as error:
         assert error.code == "too-deep"
     else:
         assert (document.fields["name"], json.loads(json.dumps(document.fields["description"]))) == ("x", TEXT)

@@ -9,8 +9,8 @@ from skillcue.catalog.cases import read_cases
 from skillcue.catalog.editing import with_longer_description
 from skillcue.errors import UsageError
 from skillcue.evals.editing import with_case, with_gotcha
-from skillcue.evals.learn import Lesson, lesson_from_trace, plan_edits
-from skillcue.support.files import apply_edits, plan_edit
+from skillcue.evals.learn import Feedback, feedback_from_trace, plan_edits
+from skillcue.support.editing import apply_edits, plan_edit
 from skillcue.toolkit import ShellStep, Trace
 
 MISSED = "What is zugzwang or a zwischenzug?"
@@ -78,11 +78,11 @@ def test_a_failed_command_in_a_trace_becomes_a_gotcha(library):
         ShellStep(skill="tides", ok=False, exit_code=2, stdout="", **failed),
         ShellStep(skill="tides", exit_code=0, stdout="", **worked),
     ]
-    apply_edits(plan_edits(Catalog("skills"), lesson_from_trace(Trace("Tide?", steps=steps))))
+    apply_edits(plan_edits(Catalog("skills"), feedback_from_trace(Trace("Tide?", steps=steps))))
     gotcha = "- `tide --port Dover` fails: unknown option --port. Next, `tide Dover` worked.\n"
     assert (library / "tides/SKILL.md").read_text().endswith(f"tides.\n\n## Gotchas\n\n{gotcha}")
     with pytest.raises(UsageError, match="shows no miss"):
-        lesson_from_trace(Trace("Tide?"))
+        feedback_from_trace(Trace("Tide?"))
 
 
 def test_a_gotcha_joins_the_real_section_in_its_own_style():
@@ -131,14 +131,14 @@ def test_an_edit_keeps_the_encoding_and_the_line_ends(project, encoding):
 
 
 def test_a_file_that_changed_after_the_edit_was_shown_keeps_both_changes(library):
-    edits = plan_edits(Catalog("skills"), Lesson(MISSED, expect=("chess",), gotcha="Name the colour."))
+    edits = plan_edits(Catalog("skills"), Feedback(MISSED, expect=("chess",), gotcha="Name the colour."))
     (library / "chess/SKILL.md").write_text("mine\n")
     apply_edits(edits)
     assert (library / "chess/SKILL.md").read_text() == "mine\n\n## Gotchas\n\n- Name the colour.\n"
 
 
 def test_if_one_file_can_no_longer_take_its_edit_none_is_written(library):
-    edits = plan_edits(Catalog("skills"), Lesson(MISSED, expect=("chess",), gotcha="Name the colour."))
+    edits = plan_edits(Catalog("skills"), Feedback(MISSED, expect=("chess",), gotcha="Name the colour."))
     (library / "chess/SKILL.md").write_text("---\nname: torn\n")
     with pytest.raises(UsageError, match=r"SKILL\.md: the frontmatter is never closed"):
         apply_edits(edits)

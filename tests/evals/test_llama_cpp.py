@@ -5,7 +5,7 @@ import pytest
 
 from skillcue import Catalog, Router
 from skillcue.evals.model_eval import ModelEval
-from skillcue.evals.subject import Options, Subject
+from skillcue.evals.subject import EvalOptions, Subject
 from skillcue.evals.suite import read_suite
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "skills"
@@ -18,7 +18,7 @@ def test_a_real_model_is_graded_on_its_arguments_when_guided_and_on_its_choice_w
 
     catalog = Catalog(EXAMPLES / "convert_units")
     guided = Subject(f"local:{tiny_model()}", guided=True, model_settings={"max_tokens": 40, "temperature": 0})
-    subjects, options = [guided, dataclasses.replace(guided, guided=False)], Options(repeats=1, concurrency=1)
+    subjects, options = [guided, dataclasses.replace(guided, guided=False)], EvalOptions(repeats=1, concurrency=1)
     results = ModelEval(Router(catalog), subjects, read_suite(catalog, match="350"), options).run().results
     first, second = (result.attempts[0] for result in results)
     assert first.tokens and first.loaded == () and list(first.grades) == ["arguments"]

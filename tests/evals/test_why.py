@@ -4,7 +4,7 @@ import pytest
 from scripted import ScriptedModel
 
 from skillcue import Catalog
-from skillcue.evals.hosts import HOSTS, list_as
+from skillcue.hosts.listing import HOSTS, list_as
 
 TIDE = "When is the tide high at the harbour?"
 

@@ -7,7 +7,7 @@ from web_service import WebService
 
 from skillcue.catalog.schemas import validator_of
 from skillcue.errors import UsageError
-from skillcue.functions import ArgumentError, check_arguments, function_entry
+from skillcue.functions import ArgumentError, check_arguments, function_skill
 
 INTEGER, NUMBER, TEXT, BOOLEAN = ({"type": kind} for kind in ("integer", "number", "string", "boolean"))
 UNITS = {"type": "string", "enum": ["Celsius", "Fahrenheit"]}
@@ -110,7 +110,7 @@ def test_a_reference_is_never_fetched(project):
     with WebService(lambda _: TEXT) as server:
         for address in (f"{server.url}/field.json", (project / "field.json").as_uri()):
             with pytest.raises(UsageError, match="Nothing is fetched"):
-                function_entry("demo", "Load when asked.", fields(x={"$ref": address}), None)
+                function_skill("demo", "Load when asked.", fields(x={"$ref": address}), None)
     assert server.seen == []
 
 

@@ -212,7 +212,7 @@ def test_a_chain_passes_data_on_and_names_the_step_that_failed(call):
         """Load when someone asks when to go for a swim."""
         return [tides.x, brave]
 
-    schema = plan_swim.skill_entry().parameters
+    schema = plan_swim.skill_info().parameters
     assert (list(schema["properties"]), schema["required"]) == (["town", "days", "brave"], ["town"])
     result = call(plan_swim, {"town": "Deal", "days": "2"})
     assert (result.data, result.arguments) == ([13, False], {"town": "Deal", "days": 2, "brave": False})

@@ -78,7 +78,7 @@ def test_other_docstring_styles_are_read(section):
     def book(title: str): ...
 
     book.__doc__ = f"Load when asked.\n\n{section}"
-    entry = skill(book).skill_entry()
+    entry = skill(book).skill_info()
     assert (entry.description, entry.parameters["properties"]["title"]["description"]) == (
         "Load when asked.",
         "The title.",
@@ -231,7 +231,7 @@ def test_exported_tools_fit_the_providers_sdk_and_import_again(provider, write_s
     }[provider]
     pydantic.TypeAdapter(kind).validate_python(tools[0])
     (entry,) = import_tools(tools, run={"get_tides": lambda port, **_: port})
-    assert (entry.description, entry.parameters) == (Tides.description, Tides.skill_entry().parameters)
+    assert (entry.description, entry.parameters) == (Tides.description, Tides.skill_info().parameters)
     assert call(entry, {"port": "Dover"}).data == "Dover"
 
 

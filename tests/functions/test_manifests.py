@@ -1,7 +1,7 @@
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.call_options import call_options
+from skillcue.catalog.call_options import read_call_options
 
 TEXT = {"type": "string"}
 CITY = {"type": "object", "properties": {"city": TEXT}, "required": ["city"]}
@@ -71,6 +71,6 @@ def test_a_number_in_quotes_and_a_default_that_does_not_fit_are_pointed_out(writ
 def test_a_misnamed_approval_key_still_guards_the_skill(write_manifest):
     write_manifest(requires_approval=True, time_out=5)
     catalog = Catalog("skills")
-    options = call_options(catalog.get("demo").options)
+    options = read_call_options(catalog.get("demo").options)
     assert (options.needs_approval, options.timeout) == (True, 5)
     assert [found.code for found in catalog.diagnostics] == ["unknown-key"] * 2

@@ -24,7 +24,7 @@ AWKWARD = {
     "one-of": ({"oneOf": [{"$ref": "#/$defs/id"}, BY_NAME], "$defs": {"id": BY_ID}}, {"kind": "id", "id": 1}),
     "all-of": ({"allOf": [BY_ID, {"properties": {"more": TEXT}}], "not": BY_NAME}, {"kind": "id", "id": 1}),
     "root-reference": ({"$ref": "#/$defs/id", "$defs": {"id": BY_ID}}, {"kind": "id", "id": 1}),
-    "tuple": (plot.skill_entry().parameters, {"corner": [1, "north"], "anything": [None]}),
+    "tuple": (plot.skill_info().parameters, {"corner": [1, "north"], "anything": [None]}),
     "closed-tuple": ({"properties": {"at": {"type": ["array"], "prefixItems": [TEXT], "items": False}}}, {"at": ["a"]}),
     "draft-4": (
         {

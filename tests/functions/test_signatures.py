@@ -9,7 +9,7 @@ import pytest
 from skillcue import Catalog, Skill, SkillParam, skill, skill_chain
 from skillcue.errors import UsageError
 from skillcue.functions import export_tools
-from skillcue.functions.declare import function_entry
+from skillcue.functions.declare import function_skill
 
 if TYPE_CHECKING:
     from decimal import Decimal
@@ -75,7 +75,7 @@ BOUND = {
     "class": Look,
     "partialmethod": LookByMethod,
     "params": LookByParams,
-    "ready-made": lambda: function_entry("look", "Load for words.", READY_MADE, functools.partial(look, api_key=KEY)),
+    "ready-made": lambda: function_skill("look", "Load for words.", READY_MADE, functools.partial(look, api_key=KEY)),
 }
 
 
@@ -124,7 +124,7 @@ def test_in_a_chain_a_steps_field_does_not_replace_what_is_bound(call):
 
     step = skill(functools.partial(look, api_key=KEY))
     chain = skill_chain(found=step)(functools.partial(report, word="bound"))
-    assert list(chain.skill_entry().parameters["properties"]) == ["word", "limit"]
+    assert list(chain.skill_info().parameters["properties"]) == ["word", "limit"]
     assert call(chain, {"word": "tide"}).data == [[True, "tide"], "bound"]
     assert call(chain, {"word": "tide", "api_key": "mine"}).error_type == "bad_arguments"
 

@@ -12,7 +12,6 @@ from serving import eventually, serve_command
 
 import skillcue
 from skillcue import Catalog, Router, Rule, Settings, skill
-from skillcue.catalog import watch
 from skillcue.catalog.cases import Case
 from skillcue.catalog.live import LiveCatalog
 from skillcue.checks.lint import lint
@@ -20,7 +19,7 @@ from skillcue.errors import UnavailableError
 from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.wording import propose
 from skillcue.routing import encoder, index, model, reading, vectors
-from skillcue.support import cache
+from skillcue.support import cache, watch
 
 RAIN = "Will it rain in Oslo?"
 ZITHER = "zither tuning pegs"

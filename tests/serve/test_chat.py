@@ -10,7 +10,7 @@ from serving import events_of, eventually, serving
 from sqlalchemy import Pool, event
 
 from skillcue import skill
-from skillcue.functions import function_entry
+from skillcue.functions import function_skill
 
 
 @skill
@@ -92,7 +92,7 @@ def test_a_failed_turn_leaves_its_trace_and_the_conversation_as_it_was():
 
 def test_the_caller_runs_a_skill_that_has_no_code_and_sends_its_result():
     schema = {"type": "object", "properties": {"room": {"type": "string"}}}
-    lights = function_entry("dim_lights", "Load when asked to dim the lights.", schema, None)
+    lights = function_skill("dim_lights", "Load when asked to dim the lights.", schema, None)
     with ScriptedModel([Call("dim_lights", room="hall"), "Dimmed."]) as model, serving(lights, model=model) as client:
         (call,) = client.post("/chat", json={"message": "Dim the hall", "conversation_id": "c"}).json()["pending"]
         wrong = client.post("/chat", json={"results": {"other": 1}, "conversation_id": "c"})

@@ -9,7 +9,7 @@ from serving import serving
 from skillcue import Catalog
 from skillcue.catalog.cases import read_cases
 from skillcue.catalog.editing import with_description
-from skillcue.support.files import apply_edits, plan_edit
+from skillcue.support.editing import apply_edits, plan_edit
 
 
 def reword(description):

@@ -8,7 +8,7 @@ import pytest
 from scripted import INPUT_TOKENS, Call, Cut, Fail, ScriptedModel
 from serving import serving
 
-from skillcue.functions import function_entry
+from skillcue.functions import function_skill
 
 SECRET = "a-secret-of-some-length"
 ASK = [{"role": "user", "content": "When is the sea high?"}]
@@ -98,7 +98,7 @@ def test_the_clients_own_tools_work_beside_skills(connect, stream):
 
 
 def test_a_skill_without_code_is_not_asked_of_a_client_that_never_offered_it(connect):
-    lights = function_entry("dim_lights", "Load when asked to dim the lights.", {"type": "object"}, None)
+    lights = function_skill("dim_lights", "Load when asked to dim the lights.", {"type": "object"}, None)
     client, model = connect([Call("dim_lights"), "You must do that yourself."], lights)
     (choice,) = client.chat.completions.create(model="any", messages=ASK).choices
     assert (choice.message.content, choice.message.tool_calls) == ("You must do that yourself.", None)

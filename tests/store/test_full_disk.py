@@ -40,7 +40,7 @@ def fill(path):
 
 
 def add_turn(store, id, text="hello"):
-    store.save_turn(store.hold(id), {"said": text}, Trace(text), text, release=True)
+    store.save_turn(store.lease(id), {"said": text}, Trace(text), text, release=True)
 
 
 def test_a_server_is_unhealthy_on_a_full_disk_until_the_conversation_that_filled_it_is_deleted(home):

@@ -43,7 +43,7 @@ def run(capsys):
 def store_in(folder, id, request, user=""):
     """Store a conversation of one turn and a trace outside any. Return the trace's id."""
     with Store(load_settings(project=folder)) as store:
-        store.save_turn(store.hold(id, user=user), {}, Trace(request), "Yes.", release=True)
+        store.save_turn(store.lease(id, user=user), {}, Trace(request), "Yes.", release=True)
         store.save_trace(alone := Trace(f"{request}, alone", unused=["noop"]), user=user)
     return alone.id
 
@@ -176,10 +176,10 @@ def test_an_old_conversation_is_not_deleted_for_its_age_while_it_is_in_use(datab
     from skillcue.store import tables
 
     with Store(load_settings()) as store:
-        store.save_turn(store.hold("c"), {}, Trace("Long ago"), None, release=True)
+        store.save_turn(store.lease("c"), {}, Trace("Long ago"), None, release=True)
         with store.database.transaction() as connection:
             connection.execute(tables.conversations.update().values(updated=0))
-        hold = store.hold("c")
+        lease = store.lease("c")
         assert store.delete_older(1) == (0, 0)
-        store.release(hold)
+        store.release(lease)
         assert store.delete_older(1) == (1, 0)

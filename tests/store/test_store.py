@@ -15,7 +15,7 @@ from serving import postgres_database
 from skillcue import Agent, Catalog
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.settings import load_settings
-from skillcue.store import BusyError, NotStoredError, Store, holds, tables
+from skillcue.store import BusyError, NotStoredError, Store, leases as holds, tables
 from skillcue.store.database import VERSION_TABLE
 from skillcue.toolkit import Trace
 
@@ -36,43 +36,43 @@ def store(settings):
 
 
 def add_turn(store, id, request="hello", user="", state=None):
-    hold = store.hold(id, user=user)
-    store.save_turn(hold, state or {"last": request}, Trace(request), f"re: {request}", release=True)
+    lease = store.lease(id, user=user)
+    store.save_turn(lease, state or {"last": request}, Trace(request), f"re: {request}", release=True)
 
 
 @pytest.mark.parametrize("text", ["明天会下雨吗？🌧", "null\0inside", "half \ud83d a character", "'); DROP TABLE x; --"])
 def test_any_text_comes_back_as_it_went_in(store, text):
     add_turn(store, "c", text)
     (turn,) = store.turns(store.conversation("c"))
-    assert (turn.request, turn.response, store.hold("c").state) == (text, f"re: {text}", {"last": text})
+    assert (turn.request, turn.response, store.lease("c").state) == (text, f"re: {text}", {"last": text})
     with pytest.raises(NotStoredError):
         store.find(text)
 
 
 def test_a_conversation_has_one_holder_at_a_time(store, settings):
     with Store(settings) as other:
-        hold = store.hold("c")
-        store.save_turn(hold, {"n": 1}, Trace("one"), None)
+        lease = store.lease("c")
+        store.save_turn(lease, {"n": 1}, Trace("one"), None)
         with pytest.raises(BusyError):
-            other.hold("c")
-        assert other.hold("c", user="bo").turns == 0
-        store.release(hold)
-        assert other.hold("c").state == {"n": 1}
-    assert store.hold("c").turns == 1
+            other.lease("c")
+        assert other.lease("c", user="bo").turns == 0
+        store.release(lease)
+        assert other.lease("c").state == {"n": 1}
+    assert store.lease("c").turns == 1
 
 
 def test_a_hold_lasts_while_its_holder_lives(settings, monkeypatch):
     monkeypatch.setattr(holds, "LEASE_SECONDS", 1.0)
     with Store(settings) as store, Store(settings) as other:
-        store.hold("c")
+        store.lease("c")
         time.sleep(1.5)
         with pytest.raises(BusyError):
-            other.hold("c")
+            other.lease("c")
 
 
 def test_a_holder_that_stalled_cannot_overwrite_the_one_that_took_over(store, settings):
-    stalled = store.hold("c")
-    store._holds._held.clear()
+    stalled = store.lease("c")
+    store._leases._held.clear()
     with store.database.transaction() as connection:
         connection.execute(tables.conversations.update().values(held_until=time.time() - 1))
     with Store(settings) as other:
@@ -197,10 +197,10 @@ def test_a_store_of_the_first_release_opens_and_its_conversation_goes_on(write_s
         assert store.move_here(store.conversation("first", here=False).project) == (1, 0)
         (turn,) = store.turns(store.conversation("first"))
         assert Trace.from_json(turn.trace).used() == ["tides"]
-        hold = store.hold("first")
-        conversation = Agent(Catalog("skills"), "m", base_url=model.url).conversation(state=hold.state)
+        lease = store.lease("first")
+        conversation = Agent(Catalog("skills"), "m", base_url=model.url).conversation(state=lease.state)
         reply = conversation.run("And low water?")
-        store.save_turn(hold, conversation.state(), reply.trace, reply.response)
+        store.save_turn(lease, conversation.state(), reply.trace, reply.response)
         assert store.conversation("first").turns == 2
     assert all(text in model.requests[0].text for text in ("When is the sea high?", "Use the almanac.", "At six."))
 

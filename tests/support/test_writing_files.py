@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skillcue.errors import UsageError
-from skillcue.support.files import apply_edits, edited, is_temporary, plan_edit, temporary_beside, writing_folder
+from skillcue.support.editing import apply_edits, edited, plan_edit
+from skillcue.support.files import is_temporary, temporary_beside, writing_folder
 
 
 def adding(line):

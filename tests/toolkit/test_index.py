@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from skillcue import Catalog, Rule, Toolkit, skill
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.settings import load_settings
 from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import fit
-from skillcue.toolkit.prefix import prefix_of
+from skillcue.toolkit.system_prompt import prefix_of
 
 TOPICS = ["sourdough bread", "sailing knots", "tax returns", "bee hives", "piano tuning", "bicycle brakes"]
 
@@ -32,7 +32,9 @@ def random_entry(chance, number):
     text = "".join(chance.choice(["word ", "汉字", "é"]) for _ in range(chance.choice([3, 40, 400, 3000])))
     schema = {"type": "object", "description": "x" * chance.choice([0, 300, 20_000])}
     kind = chance.choice(["folder", "function"])
-    return Entry(f"s{number}", f"s{number}", text, kind, str(number), parameters=schema, pinned=chance.random() < 0.3)
+    return SkillInfo(
+        f"s{number}", f"s{number}", text, kind, str(number), parameters=schema, pinned=chance.random() < 0.3
+    )
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -7,11 +7,9 @@ from typing import Any
 
 from skillcue.adapters.shared import STOPS_BY_FINISH, finish_of
 from skillcue.catalog import Catalog
-from skillcue.functions import export_tools
-from skillcue.functions.definitions import Provider
+from skillcue.functions import Provider, export_tools
 from skillcue.support.threads import run_sync
-from skillcue.toolkit import ModelStep, Stop, Toolkit, Trace
-from skillcue.toolkit.results import Refusal
+from skillcue.toolkit import ModelStep, Refusal, Stop, Toolkit, Trace
 
 Message = dict[str, Any]
 

@@ -17,10 +17,9 @@ from typing import Any, TextIO
 
 import msgspec
 
-from skillcue.catalog import Entry
-from skillcue.catalog.requirements import user_variables
+from skillcue.catalog import SkillInfo, user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError, missing_extra
-from skillcue.functions import Result, function_entry
+from skillcue.functions import Result, function_skill
 from skillcue.settings import McpServer, Settings
 from skillcue.support.cache import digest_of
 from skillcue.support.redaction import mask_secrets
@@ -48,7 +47,7 @@ _lasting = contextlib.ExitStack()
 _opening = threading.Lock()
 
 
-def mcp_skills(name: str, server: str | Sequence[str], **options: Any) -> list[Entry]:
+def mcp_skills(name: str, server: str | Sequence[str], **options: Any) -> list[SkillInfo]:
     """A server's tools, each named `<name>_<tool>`. `server` is a URL, or the command that starts it.
 
     The options are those of `[mcp_servers]` in the settings. The connection lasts until the program ends.
@@ -59,11 +58,11 @@ def mcp_skills(name: str, server: str | Sequence[str], **options: Any) -> list[E
     return _Connection(name, McpServer(command=tuple(command), **options)).skills()
 
 
-def server_skills(settings: Settings) -> list[Entry]:
+def server_skills(settings: Settings) -> list[SkillInfo]:
     """The tools of every server in the settings. One that cannot be reached is named in a warning, and left out."""
     variables = user_variables(settings)
 
-    def skills_of(name: str) -> list[Entry]:
+    def skills_of(name: str) -> list[SkillInfo]:
         try:
             return _Connection(name, _filled(name, settings.mcp_servers[name], variables)).skills()
         except UnavailableError as error:
@@ -74,7 +73,7 @@ def server_skills(settings: Settings) -> list[Entry]:
     parents = os.environ.get(_STARTED_BY, "").split()
     names = [name for name in settings.mcp_servers if digest_of(name) not in parents]
     with ThreadPoolExecutor() as threads:
-        return [entry for entries in threads.map(skills_of, names) for entry in entries]
+        return [skill for skills in threads.map(skills_of, names) for skill in skills]
 
 
 class _Connection:
@@ -89,21 +88,21 @@ class _Connection:
         self._last_words = ""
         """The end of what the server's program wrote on standard error, once it has ended."""
 
-    def skills(self) -> list[Entry]:
+    def skills(self) -> list[SkillInfo]:
         client = self._client()
         try:
             tools = _portal().call(_list_tools, client)
         except Exception as error:
             raise self._unavailable("did not list its tools", error) from error
-        entries = []
+        skills = []
         for tool in tools:
             try:
-                entries.append(self._entry(tool))
+                skills.append(self._entry(tool))
             except SkillcueError as error:
                 _log.warning("A tool of the MCP server `%s` is left out. %s", self._name, one_line(str(error)))
-        return entries
+        return skills
 
-    def _entry(self, tool: types.Tool) -> Entry:
+    def _entry(self, tool: types.Tool) -> SkillInfo:
         async def run(**arguments: Any) -> Result:
             return await self._call(tool.name, arguments)
 
@@ -116,7 +115,7 @@ class _Connection:
             hints = tool.annotations or types.ToolAnnotations()
             approval = not hints.read_only_hint and hints.destructive_hint is not False
         timeout = self._server.timeout
-        return function_entry(name, description, tool.input_schema, run, timeout=timeout, needs_approval=approval)
+        return function_skill(name, description, tool.input_schema, run, timeout=timeout, needs_approval=approval)
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Result:
         try:

@@ -12,8 +12,7 @@ from filelock import FileLock
 from skillcue.catalog import Catalog
 from skillcue.routing import Router
 from skillcue.support.files import write_atomically
-from skillcue.toolkit import ModelStep, Stop, Toolkit, Trace
-from skillcue.toolkit.prefix import Prefix, prefix_of
+from skillcue.toolkit import ModelStep, Prefix, Stop, Toolkit, Trace, prefix_of
 
 STATE_KEY = "skillcue"
 """Where a message's metadata holds the conversation's state."""

@@ -11,13 +11,12 @@ from weakref import WeakKeyDictionary
 
 from skillcue.agent.conversation import Conversation
 from skillcue.agent.reply import Event, Reply
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.routing import Router, SkillRouter
 from skillcue.sandbox import Sandbox
 from skillcue.settings import Rule
 from skillcue.support.threads import iterate_sync, run_sync
-from skillcue.toolkit import Toolkit
-from skillcue.toolkit.prefix import Prefix
+from skillcue.toolkit import Prefix, Toolkit
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelSettings
@@ -44,7 +43,7 @@ class Agent:
         router: Router | SkillRouter | Sequence[Rule | SkillRouter] = (),
         guided: bool | None = None,
         load_ahead: bool | None = None,
-        approve: Callable[[Entry, dict[str, Any]], bool] | None = None,
+        approve: Callable[[SkillInfo, dict[str, Any]], bool] | None = None,
     ) -> None:
         self.catalog = Catalog() if catalog is None else catalog
         settings = self.catalog.settings

@@ -9,9 +9,8 @@ from skillcue.agent.history import Exchange, plain_exchange
 from skillcue.agent.truncation import context_window
 from skillcue.agent.turn import Turn
 from skillcue.settings import Settings
-from skillcue.support.text import estimate_tokens, fitting_length, shorten
+from skillcue.support.text import compact_json, estimate_tokens, fitting_length, shorten
 from skillcue.toolkit import CompactStep
-from skillcue.toolkit.index import compact_json
 
 _KEPT_SHARE = 0.25  # Of `context_tokens`: the latest turns stay word for word up to this.
 _WINDOW_SHARE = 0.7  # Of a small model's context: the rest is for the next turn.

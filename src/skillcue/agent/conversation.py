@@ -6,11 +6,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from skillcue.agent.reply import Event, PendingCall, Reply, last_use
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.errors import SkillcueError, UsageError
+from skillcue.support.text import compact_json
 from skillcue.support.threads import iterate_sync, run_sync
 from skillcue.toolkit import Step, Toolkit, ToolResult, Trace
-from skillcue.toolkit.index import compact_json
 
 if TYPE_CHECKING:
     from skillcue.agent.agent import Agent
@@ -132,9 +132,9 @@ class Conversation:
         from skillcue.agent.subtask import run_subtask
         from skillcue.agent.turn import Turn
 
-        async def delegate(entry: Entry, task: str) -> ToolResult | None:
-            with agent.explaining_failures(entry.model):
-                return await run_subtask(turn, agent.open_model, entry, task)
+        async def delegate(skill: SkillInfo, task: str) -> ToolResult | None:
+            with agent.explaining_failures(skill.model):
+                return await run_subtask(turn, agent.open_model, skill, task)
 
         agent, toolkit = self._agent, self.toolkit
         toolkit.start_turn(

@@ -11,10 +11,9 @@ from pydantic_ai import ModelMessage, ModelSettings, NativeOutput, PromptedOutpu
 from skillcue.agent.grounding import made_up
 from skillcue.agent.history import plain_exchange
 from skillcue.agent.turn import Turn
-from skillcue.catalog import Entry
-from skillcue.catalog.schemas import Schema, inner_schemas, resolve
-from skillcue.functions.portable import all_schemas, portable_schema
-from skillcue.toolkit.index import compact_json
+from skillcue.catalog import Schema, SkillInfo, inner_schemas, resolve
+from skillcue.functions import all_schemas, portable_schema
+from skillcue.support.text import compact_json
 
 _INSTRUCTIONS = (
     "Copy the values of the fields from the request into one JSON object. "
@@ -46,17 +45,17 @@ class Filled:
     """What the model gave that has no source in the conversation."""
 
 
-async def fill_arguments(turn: Turn, entry: Entry, request: str, earlier: str = "") -> Filled:
+async def fill_arguments(turn: Turn, skill: SkillInfo, request: str, earlier: str = "") -> Filled:
     """`earlier` is what was said before, to which the request may refer."""
-    schema = portable_schema(entry.parameters or {}, rename=False)
+    schema = portable_schema(skill.parameters or {}, rename=False)
     fields, given = schema["properties"], {}
     if fields:
         described = {name: (_kind(field, schema), _note(field, name, schema)) for name, field in fields.items()}
-        prompt = _prompt(entry.name, described, request, earlier)
+        prompt = _prompt(skill.name, described, request, earlier)
         given = await ask_for_json(turn, prompt, _INSTRUCTIONS, _nullable(schema), _examples())
     given = {name: value for name, value in given.items() if name in fields and value is not None}
-    discarded = {name: given.pop(name) for name in made_up(given, schema, entry.name, f"{earlier}\n{request}")}
-    listed = (entry.parameters or {}).get("properties", ())
+    discarded = {name: given.pop(name) for name in made_up(given, schema, skill.name, f"{earlier}\n{request}")}
+    listed = (skill.parameters or {}).get("properties", ())
     lacking = (name for name in schema.get("required", ()) if name in listed and name not in given)
     return Filled(given, tuple(lacking), discarded)
 

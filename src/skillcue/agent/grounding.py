@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from skillcue.catalog.schemas import Schema
-from skillcue.routing.words import terms
+from skillcue.catalog import Schema
+from skillcue.routing import terms
 
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _NUMBER_WORD = re.compile(

@@ -13,13 +13,12 @@ from pydantic_ai import ModelRequest, ModelResponse, TextPart, exceptions
 from skillcue.agent.filling import Filled, ask_for_json, fill_arguments
 from skillcue.agent.reply import PendingCall
 from skillcue.agent.turn import Turn
-from skillcue.catalog import Entry
-from skillcue.functions.result import ANSWER
+from skillcue.catalog import SkillInfo
+from skillcue.functions import ANSWER
 from skillcue.routing import Route
 from skillcue.support.language import is_chinese
-from skillcue.support.text import one_line, shorten
+from skillcue.support.text import compact_json, one_line, shorten
 from skillcue.toolkit import CallStep, RefusedStep
-from skillcue.toolkit.index import compact_json
 
 _WAITING = "skillcue_waiting"  # In a stored message's metadata: the call that its question was for.
 _EARLIER_TOKENS, _FAILURE_TOKENS = 400, 200
@@ -50,8 +49,8 @@ async def answer_guided(turn: Turn, request: str) -> str | None:
     route = await asyncio.to_thread(turn.toolkit.route)
     try:
         notes = [
-            await (_follow(turn, entry, route) if filled is None else _call(turn, entry, filled, route))
-            for entry, filled in await _plan(turn, route)
+            await (_follow(turn, skill, route) if filled is None else _call(turn, skill, filled, route))
+            for skill, filled in await _plan(turn, route)
         ]
     except exceptions.UsageLimitExceeded:
         notes = []  # The next request is past the same limit, and records how the turn stopped.
@@ -74,67 +73,67 @@ async def resume_guided(turn: Turn, results: Mapping[str, str]) -> str | None:
     return await _word(turn, turn.toolkit.trace.request, notes)
 
 
-async def _plan(turn: Turn, route: Route) -> list[tuple[Entry, Filled | None]]:
+async def _plan(turn: Turn, route: Route) -> list[tuple[SkillInfo, Filled | None]]:
     """The skills to use, each function with its arguments. One that lacks a value comes first, before anything runs."""
     earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.requests[:-1])
     if completed := await _complete_waiting_call(turn, route, earlier):
         return [completed]
     request = route.arguments if route.by == "user" else route.request
     plan = [
-        (entry, await fill_arguments(turn, entry, request, earlier) if entry.kind == "function" else None)
-        for entry in map(turn.toolkit.catalog.get, route.selected)
+        (skill, await fill_arguments(turn, skill, request, earlier) if skill.kind == "function" else None)
+        for skill in map(turn.toolkit.catalog.get, route.selected)
     ]
     return sorted(plan, key=lambda step: not (step[1] and step[1].missing))
 
 
-async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tuple[Entry, Filled] | None:
+async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tuple[SkillInfo, Filled] | None:
     """A reply such as "Oslo" routes nowhere. It completes the call if it gives a required value that is new."""
     call = (turn.history[-1].metadata or {}).get(_WAITING) if turn.history else None
-    entry = turn.toolkit.catalog.find(call["name"]) if call else None
+    skill = turn.toolkit.catalog.find(call["name"]) if call else None
     surely_elsewhere = route.by != "router" or route.load_ahead
-    if not call or not entry or entry.id in (*route.selected, *route.forbidden) or surely_elsewhere:
+    if not call or not skill or skill.id in (*route.selected, *route.forbidden) or surely_elsewhere:
         return None
-    filled = await fill_arguments(turn, entry, route.request, earlier)
-    required = filled.arguments.keys() & (entry.parameters or {}).get("required", ())
-    return (entry, filled) if any(filled.arguments[name] != call["arguments"].get(name) for name in required) else None
+    filled = await fill_arguments(turn, skill, route.request, earlier)
+    required = filled.arguments.keys() & (skill.parameters or {}).get("required", ())
+    return (skill, filled) if any(filled.arguments[name] != call["arguments"].get(name) for name in required) else None
 
 
-async def _call(turn: Turn, entry: Entry, filled: Filled, route: Route) -> str:
-    toolkit, call = turn.toolkit, {"name": entry.id, "arguments": filled.arguments}
+async def _call(turn: Turn, skill: SkillInfo, filled: Filled, route: Route) -> str:
+    toolkit, call = turn.toolkit, {"name": skill.id, "arguments": filled.arguments}
     if filled.discarded:
         given = compact_json(filled.discarded)
-        toolkit.warn(f"{given} was left out: the model gave it to `{entry.id}`, but the user had not.")
+        toolkit.warn(f"{given} was left out: the model gave it to `{skill.id}`, but the user had not.")
     step = (await toolkit.use("call_skill", call, by=route.by)).step
     assert isinstance(step, CallStep | RefusedStep)
     if filled.missing:  # The call was refused for the lack, and the trace shows that.
-        fields = "; ".join(_field_in_words(entry, name) for name in filled.missing)
-        raise _Interruption(_phrase("ask", route.request, skill=entry.id, fields=fields), call)
+        fields = "; ".join(_field_in_words(skill, name) for name in filled.missing)
+        raise _Interruption(_phrase("ask", route.request, skill=skill.id, fields=fields), call)
     if isinstance(step, RefusedStep) or not step.ok:
-        raise _Interruption(_phrase("failed", route.request, skill=entry.id, message=step.message), call)
+        raise _Interruption(_phrase("failed", route.request, skill=skill.id, message=step.message), call)
     if step.result is None:
-        turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", entry.id, step.arguments))
+        turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", skill.id, step.arguments))
         return ""
     return _result_in_lines(step.result, toolkit.catalog.settings.page_tokens)
 
 
-async def _follow(turn: Turn, entry: Entry, route: Route) -> str:
+async def _follow(turn: Turn, skill: SkillInfo, route: Route) -> str:
     """Load a folder skill. If it works through commands, the model may have one run."""
     toolkit = turn.toolkit
-    if not (text := toolkit.try_load(entry.id, by=route.by)):
+    if not (text := toolkit.try_load(skill.id, by=route.by)):
         return ""
     note = f"{_FOLLOW_IT}\n\n{text}"
-    if not _HAS_COMMANDS.search(entry.read_body()):
+    if not _HAS_COMMANDS.search(skill.read_body()):
         return note
     files = f"\nAttached files: {', '.join(toolkit.sandbox.attached)}" if toolkit.sandbox.attached else ""
     prompt = f"{text}\n\nRequest: {route.request}{files}"
     command = (await ask_for_json(turn, prompt, _ASK_COMMAND, _COMMAND, turn.history)).get("command")
     if not isinstance(command, str) or not command.strip():
-        toolkit.warn(f"`{entry.id}` works through commands, and the model ran none.")
+        toolkit.warn(f"`{skill.id}` works through commands, and the model ran none.")
         return f"{note}\n\n{_NOTHING_RAN}"
-    output = await toolkit.use("execute_shell_command", {"command": command, "skill": entry.id}, by=route.by)
+    output = await toolkit.use("execute_shell_command", {"command": command, "skill": skill.id}, by=route.by)
     if not output.ok:
         message = f"$ {command}\n{shorten(output.text, _FAILURE_TOKENS)}"
-        raise _Interruption(_phrase("failed", route.request, skill=entry.id, message=message))
+        raise _Interruption(_phrase("failed", route.request, skill=skill.id, message=message))
     return f"{note}\n\nThis was run: {command}\nIt gave: {output.text}"
 
 
@@ -156,8 +155,8 @@ def _remember(turn: Turn, request: str, answer: str, waiting: dict[str, Any] | N
     turn.messages += [ModelRequest.user_text_prompt(request), response]
 
 
-def _field_in_words(entry: Entry, name: str) -> str:
-    field = (entry.parameters or {})["properties"][name]
+def _field_in_words(skill: SkillInfo, name: str) -> str:
+    field = (skill.parameters or {})["properties"][name]
     note = one_line(field.get("description", "")).rstrip(".。") if isinstance(field, dict) else ""
     return name.replace("_", " ") + (f" ({note})" if note else "")
 

@@ -22,8 +22,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.models import create_async_httpx2_client
 
-from skillcue.functions.arguments import ArgumentError, parse_arguments
-from skillcue.functions.definitions import tool_names
+from skillcue.functions import ArgumentError, parse_arguments, tool_names
 from skillcue.support.text import well_formed
 
 MOST_CHARACTERS = 1_000_000  # About twice what the largest output limits allow.

@@ -31,7 +31,7 @@ class CallOptions(msgspec.Struct, frozen=True):
 OPTION_NAMES = CallOptions.__struct_fields__
 
 
-def call_options(values: dict[str, Any]) -> CallOptions:
+def read_call_options(values: dict[str, Any]) -> CallOptions:
     """The options among the values. A UsageError names one that is wrong."""
     try:
         options = msgspec.convert(

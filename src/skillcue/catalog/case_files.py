@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from skillcue.catalog import watch
 from skillcue.catalog.contents import CASE_FOLDERS, TRIGGER_TESTS, is_skipped
+from skillcue.support import watch
 
 CASE_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 TABLE_SUFFIXES = (".csv", ".tsv")

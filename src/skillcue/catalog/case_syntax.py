@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from skillcue.catalog import limits
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.json_file import parse_json
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ def parse_values(path: str, text: str) -> tuple[Any, list[Finding]]:
 def _json_line(path: str, line: str, number: int) -> Any:
     try:
         return parse_json(path, line)[0]
-    except Unreadable as error:
-        raise Unreadable(error.code, str(error), number) from error
+    except UnreadableFileError as error:
+        raise UnreadableFileError(error.code, str(error), number) from error
 
 
 def _parse_yaml(text: str) -> Any:
@@ -69,11 +69,13 @@ def _parse_yaml(text: str) -> Any:
         except yaml.YAMLError:
             return _Builder(_mended(text)).build()
     except RecursionError:
-        raise Unreadable("too-deep", f"it nests past the limit of {limits.NESTING} levels. Flatten it.") from None
+        raise UnreadableFileError(
+            "too-deep", f"it nests past the limit of {limits.NESTING} levels. Flatten it."
+        ) from None
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it holds a control character")
         message = f"it is not valid YAML: {problem}. Check the indents, and put quotes around text with `: ` in it."
-        raise Unreadable("invalid-yaml", message, mark.line + 1 if mark else 1) from error
+        raise UnreadableFileError("invalid-yaml", message, mark.line + 1 if mark else 1) from error
 
 
 def _mended(text: str) -> str:
@@ -98,7 +100,7 @@ class _Builder:
     def _value(self, node: "yaml.Node", depth: int) -> Any:
         self._values += 1
         if self._values > MOST_VALUES:
-            raise Unreadable("too-many-values", f"it expands past {MOST_VALUES:,} values. Remove its aliases.")
+            raise UnreadableFileError("too-many-values", f"it expands past {MOST_VALUES:,} values. Remove its aliases.")
         if depth > limits.NESTING:
             raise RecursionError
         if isinstance(node.value, str):
@@ -120,11 +122,13 @@ class _Builder:
         mapping.line = node.start_mark.line + 1
         for pair in node.value:
             if not isinstance(pair, tuple) or not isinstance(pair[0].value, str):
-                raise Unreadable("invalid-yaml", "a key is not plain text. Put quotes around it.", mapping.line)
+                raise UnreadableFileError(
+                    "invalid-yaml", "a key is not plain text. Put quotes around it.", mapping.line
+                )
             key, value = pair[0].value, self._value(pair[1], depth + 1)
             if key in mapping:
                 message = f"`{key}` is given twice. Keep one, or start a new case with a dash."
-                raise Unreadable("duplicate-key", message, pair[0].start_mark.line + 1)
+                raise UnreadableFileError("duplicate-key", message, pair[0].start_mark.line + 1)
             if key == "<<" and isinstance(value, dict):
                 merged = value
             else:

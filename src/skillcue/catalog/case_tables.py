@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from skillcue.catalog.case_files import TABLE_SUFFIXES
 from skillcue.catalog.case_formats import CASE_KEYS, REQUEST_KEYS, VERDICT_KEYS, usual_key
 from skillcue.catalog.case_syntax import Located
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.keys import match_key
 
 _TITLE_ROWS = 20
@@ -28,15 +28,17 @@ def parse_table(path: str, text: str) -> tuple[list[Located], list[Finding]]:
     delimiter = max(headers, key=lambda delimiter: len(headers[delimiter][1]))
     header_line, header = headers[delimiter]
     if not header:
-        raise Unreadable("not-cases", "it has no `request` column. Start it with a row such as: request,expect,forbid")
+        raise UnreadableFileError(
+            "not-cases", "it has no `request` column. Start it with a row such as: request,expect,forbid"
+        )
     columns = [usual_key(cell) for cell in header]
     if repeated := [column for column in columns if column and columns.count(column) > 1]:
-        raise Unreadable("duplicate-key", f"the column `{repeated[0]}` is given twice. Keep one.", header_line)
+        raise UnreadableFileError("duplicate-key", f"the column `{repeated[0]}` is given twice. Keep one.", header_line)
     unread = [column for column in columns if column and column not in CASE_KEYS]
     for column in unread:
         if meant := match_key(column, VERDICT_KEYS)[0]:  # Without it, every case could turn into its opposite.
             message = f"it was not read, since `{column}` is not a column of cases. Did you mean `{meant}`?"
-            raise Unreadable("unknown-key", message, header_line)
+            raise UnreadableFileError("unknown-key", message, header_line)
     rows, findings = [], []
     for line, cells in _rows(text, delimiter):
         if line <= header_line or not any(cells) or cells == header:
@@ -72,4 +74,6 @@ def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[i
             yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error as error:
-        raise Unreadable("unreadable-file", f"it is not valid CSV: {error}. Check its quotes.", line) from error
+        raise UnreadableFileError(
+            "unreadable-file", f"it is not valid CSV: {error}. Check its quotes.", line
+        ) from error

@@ -20,8 +20,8 @@ from skillcue.catalog.case_formats import (
 from skillcue.catalog.case_syntax import Located, parse_values, tidied
 from skillcue.catalog.case_tables import is_table, parse_table
 from skillcue.catalog.catalog import Catalog, UnknownSkillError
-from skillcue.catalog.entry import Entry
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.finding import Finding, UnreadableFileError
+from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of, read_cached, write_cached
 from skillcue.support.files import MEGABYTE, read_bytes
@@ -42,8 +42,8 @@ _UNSURE = "If it holds cases, put `cases` in its name or give each an `expect`. 
 
 def read_cases(catalog: Catalog) -> tuple[list[Case], list[Finding]]:
     """The cases of every skill and of the library, and a finding for each file or case that could not be used."""
-    owners: dict[str, Entry | None] = {
-        path: entry for entry in catalog for version in (entry, *entry.variants) for path in version.case_files
+    owners: dict[str, SkillInfo | None] = {
+        path: skill for skill in catalog for version in (skill, *skill.variants) for path in version.case_files
     }
     paths = list(dict.fromkeys([*owners, *catalog.case_files]))
     file, version = catalog.settings.cache / "cases" / digest_of(ascii(catalog.roots)), _version(catalog)
@@ -72,20 +72,22 @@ def _inputs(case: Case) -> set[str]:
 
 def _version(catalog: Catalog) -> str:
     """Changes with the case files and the skills' names, but not with a skill's text."""
-    versions = [version for entry in catalog for version in (entry, *entry.variants)]
+    versions = [version for skill in catalog for version in (skill, *skill.variants)]
     skills = [(one.id, one.name, one.path, one.case_files, one.cases_digest, one.manual_only) for one in versions]
     left_out = [(left.entry.id, left.reason) for left in catalog.left_out]
     return digest_of(ascii((skills, left_out, catalog.case_files, catalog.with_skills(()).fingerprint)))
 
 
-def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> tuple[list[Case], list[Finding]]:
+def read_case_file(path: str, catalog: Catalog, owner: SkillInfo | None = None) -> tuple[list[Case], list[Finding]]:
     """The cases in one file. A case that names no skill is about `owner`."""
     # evals/ also holds inputs and other tools' settings, so only a file that is surely meant as cases is an error.
     certain = is_certain(path) or path in catalog.settings.cases
     likely, text = certain or is_likely(path), ""
     try:
         if is_certain(path) and not path.lower().endswith((*READABLE_SUFFIXES, "cases")):
-            raise Unreadable("not-cases", "cases cannot be read from this kind of file. Save it as CSV or YAML.")
+            raise UnreadableFileError(
+                "not-cases", "cases cannot be read from this kind of file. Save it as CSV or YAML."
+            )
         text = tidied(unix_lines(decode(read_bytes(path, FILE_BYTES))))
         table = is_table(path, text)
         value, findings = parse_table(path, text) if table else parse_values(path, text)
@@ -95,7 +97,7 @@ def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> t
         _check_verdicts(path, items, subject, likely=likely, table=table)
     except UsageError as error:
         return [], [Finding(path, 1, "error" if likely else "note", "unreadable-file", f"{error}.")]
-    except Unreadable as error:
+    except UnreadableFileError as error:
         suspect = likely or bool(_REQUEST_KEY.search(text))
         return [], [_file_finding(path, error, certain=certain, suspect=suspect)]
     cases = []
@@ -113,7 +115,7 @@ def read_case_file(path: str, catalog: Catalog, owner: Entry | None = None) -> t
     return cases, findings
 
 
-def _file_finding(path: str, error: Unreadable, *, certain: bool, suspect: bool) -> Finding:
+def _file_finding(path: str, error: UnreadableFileError, *, certain: bool, suspect: bool) -> Finding:
     """An error if cases are surely lost, a warning if they may be, and otherwise a note."""
     if certain or (suspect and error.code not in ("not-cases", "file-name")):
         return error.finding(path)
@@ -141,17 +143,19 @@ def _case_list(value: Any, likely: bool) -> tuple[str, list[Any]]:
     if items and not any(map(_has_request, items)):
         if not (keys or isinstance(value, list)) or not any(map(is_plain_request, items)):
             message = "it holds no cases in a known format. Cases are a list of mappings, each with a `request`."
-            raise Unreadable("not-cases", message)
+            raise UnreadableFileError("not-cases", message)
         if not likely and "cases" not in keys:
             raise _doubt(f"it was not read as cases, since its name does not say that it holds any. {_UNSURE}")
     ours = any(isinstance(item, str) or (isinstance(item, dict) and "request" in item) for item in items)
     if ours and str(top.get("version", "")).isdecimal() and float(top["version"]) > FORMAT_VERSION:
-        raise Unreadable("newer-format", f"it is in format {top['version']}, from a later release. Upgrade skillcue.")
+        raise UnreadableFileError(
+            "newer-format", f"it is in format {top['version']}, from a later release. Upgrade skillcue."
+        )
     for key in [key for key in top if keys and key not in keys]:
         rest = top[key] if isinstance(top[key], list) else []
         if any(map(_has_request, rest)) or (ours and (key in VERDICT_KEYS or any(map(is_prose, rest)))):
             message = f"`{key}` beside `{keys[0]}` would not be read. Move what it holds into the cases."
-            raise Unreadable("unknown-key", message)
+            raise UnreadableFileError("unknown-key", message)
     return subject, items
 
 
@@ -162,22 +166,22 @@ def _check_verdicts(path: str, items: list[Any], subject: str, *, likely: bool, 
         return
     if not subject and likely:
         message = "its cases do not say which skill should load. Add `expect`, or move it into a skill's evals/."
-        raise Unreadable("unreadable-file", message)
+        raise UnreadableFileError("unreadable-file", message)
     if not subject or (table and not likely):
         raise _doubt(f"it was not read as cases, since it does not say which skill should load. {_UNSURE}")
     if is_negative(path) and (table or not any(map(_has_request, items))):
         raise _doubt("it was not read, since its name suggests that the skill must not load. Add `forbid` to each.")
 
 
-def _doubt(message: str) -> Unreadable:
+def _doubt(message: str) -> UnreadableFileError:
     """The file may hold cases or an input, and only its author can tell."""
-    return Unreadable("file-name", message)
+    return UnreadableFileError("file-name", message)
 
 
 def _list_at(top: dict[str, Any], key: str) -> list[Any]:
     items = top.get(key) or []
     if not isinstance(items, list):
-        raise Unreadable("not-cases", f"`{key}` must be a list. Start each case with a dash.")
+        raise UnreadableFileError("not-cases", f"`{key}` must be a list. Start each case with a dash.")
     return items
 
 
@@ -215,7 +219,7 @@ def _lines(items: list[Any], text: str) -> Iterator[int]:
             yield line
 
 
-def _resolved(case: Case, catalog: Catalog, owner: Entry | None, findings: list[Finding]) -> Case:
+def _resolved(case: Case, catalog: Catalog, owner: SkillInfo | None, findings: list[Finding]) -> Case:
     def ids(names: tuple[str, ...], key: str) -> tuple[str, ...]:
         found = []
         for name in names:
@@ -238,9 +242,9 @@ def _resolved(case: Case, catalog: Catalog, owner: Entry | None, findings: list[
     return dataclasses.replace(case, expect=expect, forbid=forbid, acceptable=ids(case.acceptable, "acceptable"))
 
 
-def _find(name: str, catalog: Catalog, near: Entry | None) -> Entry:
-    if entry := catalog.find(name, near):
-        return entry
+def _find(name: str, catalog: Catalog, near: SkillInfo | None) -> SkillInfo:
+    if skill := catalog.find(name, near):
+        return skill
     if any(left.reason == "disabled" and name in (left.entry.id, left.entry.name) for left in catalog.left_out):
         raise _SwitchedOff(f"`{name}` is disabled.")
     return catalog.get(name)

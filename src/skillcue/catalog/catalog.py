@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.gather import Gathered, LeftOut, gather
 from skillcue.catalog.languages import for_request
+from skillcue.catalog.skill import SkillInfo
 from skillcue.catalog.sub_skills import read_sub_skills
-from skillcue.catalog.unused_settings import unused_settings
+from skillcue.catalog.unused_settings import find_unused_settings
 from skillcue.errors import SkillError, UsageError
 from skillcue.settings import Settings, load_settings
 from skillcue.support.cache import digest_of
@@ -45,7 +45,7 @@ class Catalog:
 
     def _hold(self, gathered: Gathered) -> None:
         self._gathered = gathered
-        self.skills: tuple[Entry, ...] = tuple(gathered.skills.values())
+        self.skills: tuple[SkillInfo, ...] = tuple(gathered.skills.values())
         for derived in ("fingerprint", "diagnostics", "_by_name", "_by_folder"):
             self.__dict__.pop(derived, None)
 
@@ -53,14 +53,14 @@ class Catalog:
         """The same sources, as they are on disk now."""
         return Catalog(*self._sources, settings=self._given_settings, standard=self._standard)
 
-    def with_skills(self, skills: Iterable[Entry], findings: Iterable[Finding] = ()) -> "Catalog":
+    def with_skills(self, skills: Iterable[SkillInfo], findings: Iterable[Finding] = ()) -> "Catalog":
         """This catalog's settings and library-wide cases around other skills, for asking "what if?"."""
         old, other = self._gathered, copy.copy(self)
-        by_id = {entry.id: entry for entry in skills}
+        by_id = {skill.id: skill for skill in skills}
         other._hold(Gathered(by_id, old.left_out, [*old.findings, *findings], old.roots, old.only_builtin))
         return other
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[SkillInfo]:
         return iter(self.skills)
 
     def __len__(self) -> int:
@@ -92,7 +92,7 @@ class Catalog:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes whenever a skill is added, removed or edited, or any case file is."""
-        parts = [f"{entry.id}\0{entry.fingerprint}" for entry in self.skills]
+        parts = [f"{skill.id}\0{skill.fingerprint}" for skill in self.skills]
         parts += [root.cases_digest for root in self._gathered.roots if root.case_files]
         if self.settings.cases:
             from skillcue.catalog.reading import digest_files
@@ -104,26 +104,26 @@ class Catalog:
     def diagnostics(self) -> tuple[Finding, ...]:
         """Every skip, repair, shadowing, name clash, broken dependency and setting that does nothing."""
         findings = list(self._gathered.findings)
-        sound: dict[str, Entry] = {}
-        for entry in self.skills:
+        sound: dict[str, SkillInfo] = {}
+        for skill in self.skills:
             try:
-                if entry.depends:
-                    self._add_with_dependencies(entry, sound)
+                if skill.depends:
+                    self._add_with_dependencies(skill, sound)
             except DependencyError as error:
-                findings.append(Finding(entry.path or entry.id, entry.depends_line, "error", "dependency", str(error)))
-        return (*findings, *(finding for _, finding in unused_settings(self)))
+                findings.append(Finding(skill.path or skill.id, skill.depends_line, "error", "dependency", str(error)))
+        return (*findings, *(finding for _, finding in find_unused_settings(self)))
 
-    def named(self, name: str) -> list[Entry]:
+    def named(self, name: str) -> list[SkillInfo]:
         """The skills with this name, whatever its letter case. There are several only after a name clash."""
         return self._by_name.get(name.casefold(), [])
 
-    def find(self, id: str, near: Entry | None = None) -> Entry | None:
+    def find(self, id: str, near: SkillInfo | None = None) -> SkillInfo | None:
         """The skill or sub-skill with this id, or the only one with this name or in a folder of this name.
 
         Where a name is shared, `near` picks the skill that lies closest to that one on disk.
         """
-        if entry := self._gathered.skills.get(id):
-            return entry
+        if skill := self._gathered.skills.get(id):
+            return skill
         matches = self.named(id)
         if len(matches) > 1 and near and near.path:
             return max(matches, key=lambda match: os.path.commonpath([match.path, near.path]).count(os.sep))
@@ -131,10 +131,10 @@ class Catalog:
             matches = self._by_folder.get(id, [])
         return matches[0] if len(matches) == 1 else self._find_sub_skill(id)
 
-    def get(self, id: str) -> Entry:
+    def get(self, id: str) -> SkillInfo:
         """Like `find`, but an UnknownSkillError says why there is none."""
-        if entry := self.find(id):
-            return entry
+        if skill := self.find(id):
+            return skill
         if matches := self.named(id):
             ids = ", ".join(match.id for match in matches)
             raise UnknownSkillError(f"{len(matches)} skills are named `{id}`. Use one of these ids: {ids}")
@@ -150,30 +150,30 @@ class Catalog:
         errors = (finding for finding in self._gathered.findings if finding.severity == "error")
         return next((error for error in errors if name in error.path.split(os.sep)[-2:]), None)
 
-    def translated(self, entry: Entry, request: str) -> Entry:
+    def translated(self, skill: SkillInfo, request: str) -> SkillInfo:
         """The skill in the language that the settings call for, or else the request."""
-        return for_request(entry, request) if request and not self.settings.language else entry
+        return for_request(skill, request) if request and not self.settings.language else skill
 
-    def sub_skills(self, entry: Entry) -> list[Entry]:
+    def sub_skills(self, skill: SkillInfo) -> list[SkillInfo]:
         """The skills inside a skill, read from disk."""
-        return read_sub_skills(entry)[0]
+        return read_sub_skills(skill)[0]
 
-    def load_order(self, id: str | Entry) -> list[Entry]:
+    def load_order(self, id: str | SkillInfo) -> list[SkillInfo]:
         """The skill after everything that it depends on, each once. A DependencyError shows the broken chain."""
-        order: dict[str, Entry] = {}
+        order: dict[str, SkillInfo] = {}
         self._add_with_dependencies(self.get(id) if isinstance(id, str) else id, order)
         return list(order.values())
 
-    def _add_with_dependencies(self, start: Entry, order: dict[str, Entry]) -> None:
+    def _add_with_dependencies(self, start: SkillInfo, order: dict[str, SkillInfo]) -> None:
         chain = {start.id: (start, iter(start.depends))}  # Not recursion: a long chain must not exhaust the stack.
         while chain:
-            entry, waiting = next(reversed(chain.values()))
+            skill, waiting = next(reversed(chain.values()))
             name = next(waiting, None)
             if name is None:
-                order[entry.id] = chain.pop(entry.id)[0]
+                order[skill.id] = chain.pop(skill.id)[0]
                 continue
-            needed = (entry.parent and self.find(f"{entry.parent}/{name}")) or self.find(name, near=entry)
-            needed = needed or self.find(f"{entry.id}/{name}")
+            needed = (skill.parent and self.find(f"{skill.parent}/{name}")) or self.find(name, near=skill)
+            needed = needed or self.find(f"{skill.id}/{name}")
             if needed is None:
                 path = " → ".join([*chain, name])
                 raise DependencyError(f"{path}: `{name}` is not in the catalog.{self.suggestion(name) or ' Add it.'}")
@@ -184,20 +184,20 @@ class Catalog:
                 chain[needed.id] = (needed, iter(needed.depends))
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[Entry]]:
-        return self._grouped(lambda entry: entry.name.casefold())
+    def _by_name(self) -> dict[str, list[SkillInfo]]:
+        return self._grouped(lambda skill: skill.name.casefold())
 
     @functools.cached_property
-    def _by_folder(self) -> dict[str, list[Entry]]:
-        return self._grouped(lambda entry: os.path.basename(os.path.dirname(entry.path)) or entry.id)
+    def _by_folder(self) -> dict[str, list[SkillInfo]]:
+        return self._grouped(lambda skill: os.path.basename(os.path.dirname(skill.path)) or skill.id)
 
-    def _grouped(self, key: Callable[[Entry], str]) -> dict[str, list[Entry]]:
+    def _grouped(self, key: Callable[[SkillInfo], str]) -> dict[str, list[SkillInfo]]:
         groups = defaultdict(list)
-        for entry in self.skills:
-            groups[key(entry)].append(entry)
+        for skill in self.skills:
+            groups[key(skill)].append(skill)
         return groups
 
-    def _find_sub_skill(self, id: str) -> Entry | None:
+    def _find_sub_skill(self, id: str) -> SkillInfo | None:
         outer = id
         while outer := outer.rpartition("/")[0]:
             if (parent := self._gathered.skills.get(outer)) and parent.folder:
@@ -209,8 +209,8 @@ class Catalog:
         """A sentence that offers the ids which a name may be meant for, if there are any."""
         import difflib
 
-        offered = [entry.id for entry in self.skills if not entry.manual_only]
-        close = [entry.id for entry in self._by_folder.get(name, ()) if not entry.manual_only]
+        offered = [skill.id for skill in self.skills if not skill.manual_only]
+        close = [skill.id for skill in self._by_folder.get(name, ()) if not skill.manual_only]
         close = close or difflib.get_close_matches(name.lower(), offered, n=3)
         return f" Did you mean {' or '.join(f'`{id}`' for id in close)}?" if close else ""
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skillcue.catalog import watch
+from skillcue.support import watch
 from skillcue.support.files import is_temporary
 
 SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import yaml
 
 from skillcue.catalog import frontmatter
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.finding import UnreadableFileError
 from skillcue.catalog.frontmatter import KEY
 from skillcue.catalog.manifest import read_manifest
 from skillcue.catalog.skill_file import read_skill
@@ -179,7 +179,7 @@ def _reads_as(attempt: str, original: str, path: str, description: str) -> bool:
 def _description(text: str, path: str) -> str:
     try:
         read = read_manifest(path, text) if _is_manifest(path) else read_skill(path, text)
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise UsageError(str(error)) from error
     if read is None:
         raise UsageError(_CHANGED)

@@ -14,7 +14,7 @@ class Finding:
     message: str
 
 
-class Unreadable(Exception):
+class UnreadableFileError(Exception):
     """A skill's file is refused. Readers raise this, and the catalog turns it into an error finding."""
 
     def __init__(self, code: str, message: str, line: int = 1) -> None:

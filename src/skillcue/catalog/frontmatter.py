@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from skillcue.catalog import limits
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.finding import UnreadableFileError
 from skillcue.support.text import printable
 
 PROSE_KEYS = ("description", "when_to_use")
@@ -84,7 +84,7 @@ def split(text: str) -> Parts:
     if not closing:
         within = f" within the limit of {limits.FRONTMATTER_CHARACTERS:,} characters" if len(text) > end else ""
         message = f"the frontmatter is never closed{within}. End it with a line that holds only ---"
-        raise Unreadable("frontmatter-unclosed", message, head_line - 1)
+        raise UnreadableFileError("frontmatter-unclosed", message, head_line - 1)
     body = text[closing.end() :].lstrip("\n")
     body_line = text.count("\n", 0, len(text) - len(body)) + 1
     if fence := re.search("`{3,}", opening["lead"]):
@@ -173,7 +173,7 @@ class _Reader:
         self._values += 1
         if self._values > limits.VALUES:
             message = f"the frontmatter expands to more than {limits.VALUES:,} values. Remove its aliases."
-            raise Unreadable("too-many-values", message, line)
+            raise UnreadableFileError("too-many-values", message, line)
         if depth > limits.NESTING:
             raise _too_deep(line)
         if isinstance(node, yaml.SequenceNode):
@@ -204,8 +204,10 @@ def compose(source: str, line: int) -> yaml.Node | None:
     return node
 
 
-def _too_deep(line: int) -> Unreadable:
-    return Unreadable("too-deep", f"the frontmatter nests past the limit of {limits.NESTING} levels. Flatten it.", line)
+def _too_deep(line: int) -> UnreadableFileError:
+    return UnreadableFileError(
+        "too-deep", f"the frontmatter nests past the limit of {limits.NESTING} levels. Flatten it.", line
+    )
 
 
 def _hides_key(node: yaml.MappingNode) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from skillcue.catalog.enabled import read_enabled
-from skillcue.catalog.entry import Declared, Entry
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.identity import is_listed
 from skillcue.catalog.languages import in_language
 from skillcue.catalog.root import Root, read_root
+from skillcue.catalog.skill import DeclaredSkill, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.settings import BUILTIN_FOLDER, Settings
 
@@ -22,14 +22,14 @@ OFF_BY_DEFAULT = frozenset({"get_current_weather"})
 class LeftOut:
     """A skill that was read, but is not in the catalog."""
 
-    entry: Entry
+    entry: SkillInfo
     reason: Literal["shadowed", "disabled"]
     detail: str
 
 
 @dataclass
 class Gathered:
-    skills: dict[str, Entry] = field(default_factory=dict)
+    skills: dict[str, SkillInfo] = field(default_factory=dict)
     left_out: list[LeftOut] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     roots: list[Root] = field(default_factory=list)
@@ -43,7 +43,7 @@ def gather(sources: Iterable[Any], settings: Settings, *, standard: bool) -> Gat
     if standard:
         gatherer.add_standard_places(fall_back=not sources)
     for source in sources:
-        if isinstance(source, Entry):
+        if isinstance(source, SkillInfo):
             gatherer.add([source])
         elif os.path.isfile(source) and os.path.basename(source).lower() in ("skill.md", "manifest.json"):
             gatherer.add_folder(os.path.dirname(os.path.abspath(source)))
@@ -54,22 +54,22 @@ def gather(sources: Iterable[Any], settings: Settings, *, standard: bool) -> Gat
     return gatherer.gathered
 
 
-def _flatten(sources: Iterable[Any]) -> Iterator[Entry | str]:
+def _flatten(sources: Iterable[Any]) -> Iterator[SkillInfo | str]:
     for source in sources:
-        if isinstance(source, Entry):
+        if isinstance(source, SkillInfo):
             yield source
         elif isinstance(source, str | os.PathLike):
             yield os.path.expanduser(source)
-        elif isinstance(source, Declared):
-            yield source.skill_entry()
+        elif isinstance(source, DeclaredSkill):
+            yield source.skill_info()
         elif isinstance(source, Iterable) and not isinstance(source, dict | bytes):
             yield from _flatten(source)
         else:
             raise UsageError(f"{source!r} is neither a folder nor a skill. Put @skill on a function to make it one.")
 
 
-def _links_into(entry: Entry, places: tuple[str, ...]) -> bool:
-    folder = os.path.dirname(entry.path)
+def _links_into(skill: SkillInfo, places: tuple[str, ...]) -> bool:
+    folder = os.path.dirname(skill.path)
     return os.path.islink(folder) and os.path.realpath(folder).startswith(places)
 
 
@@ -77,7 +77,7 @@ class _Gatherer:
     def __init__(self, settings: Settings) -> None:
         self.gathered = Gathered()
         self._settings = settings
-        self._names: dict[str, Entry] = {}
+        self._names: dict[str, SkillInfo] = {}
         self._folders: set[str] = set()
 
     def add_standard_places(self, *, fall_back: bool) -> None:
@@ -104,38 +104,38 @@ class _Gatherer:
     def add_folder(self, folder: str | os.PathLike[str]) -> None:
         self.add(self._read(folder))
 
-    def add(self, entries: list[Entry]) -> None:
+    def add(self, skills: list[SkillInfo]) -> None:
         settings, found = self._settings, self.gathered
         taken = []
-        for entry in entries:
-            if is_listed(entry, settings.disabled):
-                self._leave_out(entry, "disabled", "note", "the settings list it under `disabled`. Remove it there.")
-            elif winner := self._names.get(entry.name) or found.skills.get(entry.id):
+        for skill in skills:
+            if is_listed(skill, settings.disabled):
+                self._leave_out(skill, "disabled", "note", "the settings list it under `disabled`. Remove it there.")
+            elif winner := self._names.get(skill.name) or found.skills.get(skill.id):
                 where = winner.path or "the program"
-                if winner.digest == entry.digest:
+                if winner.digest == skill.digest:
                     self._leave_out(
-                        entry, "shadowed", "note", f"the same skill in {where} serves. Nothing needs doing."
+                        skill, "shadowed", "note", f"the same skill in {where} serves. Nothing needs doing."
                     )
                 else:
-                    detail = f"`{entry.name}` in {where} comes first and serves instead. Rename or remove one of them."
-                    self._leave_out(entry, "shadowed", "warning", detail)
+                    detail = f"`{skill.name}` in {where} comes first and serves instead. Rename or remove one of them."
+                    self._leave_out(skill, "shadowed", "warning", detail)
             else:
-                if is_listed(entry, settings.pinned):
-                    entry = entry.changed(pinned=True)
-                taken.append(in_language(entry, settings.language) if settings.language else entry)
-        found.skills |= {entry.id: entry for entry in taken}
-        self._names |= {entry.name: entry for entry in taken}
+                if is_listed(skill, settings.pinned):
+                    skill = skill.changed(pinned=True)
+                taken.append(in_language(skill, settings.language) if settings.language else skill)
+        found.skills |= {skill.id: skill for skill in taken}
+        self._names |= {skill.name: skill for skill in taken}
 
     def _add_from_pool(self, name: str, folder: os.PathLike[str], content_hash: str, enabled: bool) -> None:
-        entries = self._read(folder, quietly=not enabled)
-        if enabled and not entries:
+        skills = self._read(folder, quietly=not enabled)
+        if enabled and not skills:
             message = f"the pool's copy of `{name}` is missing. Run: skillcue sync"
             self.gathered.findings.append(Finding(os.fspath(folder), 1, "error", "pool-missing", message))
-        for entry in entries:
-            locked = entry.changed(locked_hash=content_hash, locked_folder=os.fspath(folder))
+        for skill in skills:
+            locked = skill.changed(locked_hash=content_hash, locked_folder=os.fspath(folder))
             self.add([locked]) if enabled else self._switch_off(locked)
 
-    def _read(self, folder: str | os.PathLike[str], *, quietly: bool = False) -> list[Entry]:
+    def _read(self, folder: str | os.PathLike[str], *, quietly: bool = False) -> list[SkillInfo]:
         path, real = os.path.abspath(folder), os.path.realpath(folder)
         if real in self._folders:
             return []
@@ -146,11 +146,11 @@ class _Gatherer:
             self.gathered.roots.append(root)
         if not quietly and not builtin:
             self.gathered.findings += root.findings
-        return [entry.changed(builtin=True) for entry in root.skills] if builtin else root.skills
+        return [skill.changed(builtin=True) for skill in root.skills] if builtin else root.skills
 
-    def _switch_off(self, entry: Entry) -> None:
-        self.gathered.left_out.append(LeftOut(entry, "disabled", f"it is off here. Run: skillcue enable {entry.name}"))
+    def _switch_off(self, skill: SkillInfo) -> None:
+        self.gathered.left_out.append(LeftOut(skill, "disabled", f"it is off here. Run: skillcue enable {skill.name}"))
 
-    def _leave_out(self, entry: Entry, reason: Literal["shadowed", "disabled"], severity: str, detail: str) -> None:
-        self.gathered.left_out.append(LeftOut(entry, reason, detail))
-        self.gathered.findings.append(Finding(entry.path or entry.id, 1, severity, reason, detail))
+    def _leave_out(self, skill: SkillInfo, reason: Literal["shadowed", "disabled"], severity: str, detail: str) -> None:
+        self.gathered.left_out.append(LeftOut(skill, reason, detail))
+        self.gathered.findings.append(Finding(skill.path or skill.id, 1, severity, reason, detail))

@@ -6,58 +6,58 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from skillcue.catalog.contents import content_hash
-from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.languages import split_tag
+from skillcue.catalog.skill import SkillInfo
 
 
-def identify(root: str, entries: Iterable[Entry], watched: dict[str, int]) -> tuple[list[Entry], list[Finding]]:
+def identify(root: str, entries: Iterable[SkillInfo], watched: dict[str, int]) -> tuple[list[SkillInfo], list[Finding]]:
     """Count copies once, join translations, and qualify the ids of different skills that share a name."""
-    by_name: defaultdict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        by_name[entry.name].append(entry)
-    skills: list[Entry] = []
+    by_name: defaultdict[str, list[SkillInfo]] = defaultdict(list)
+    for skill in entries:
+        by_name[skill.name].append(skill)
+    skills: list[SkillInfo] = []
     findings: list[Finding] = []
     for name, group in by_name.items():
         if len(group) > 1:
             group = _join_translations(_drop_copies(group, findings, watched), findings)
         if len(group) > 1:
-            group = [_qualified(entry, root) for entry in group]
-            for entry in group:
-                message = f"{len(group)} different skills are named `{name}`, so this one's id is `{entry.id}`."
-                findings.append(Finding(entry.path, 1, "warning", "name-clash", f"{message} Rename it to end that."))
+            group = [_qualified(skill, root) for skill in group]
+            for skill in group:
+                message = f"{len(group)} different skills are named `{name}`, so this one's id is `{skill.id}`."
+                findings.append(Finding(skill.path, 1, "warning", "name-clash", f"{message} Rename it to end that."))
         skills += group
-    return sorted(skills, key=lambda entry: entry.id), findings
+    return sorted(skills, key=lambda skill: skill.id), findings
 
 
-def is_listed(entry: Entry, names: Iterable[str]) -> bool:
+def is_listed(skill: SkillInfo, names: Iterable[str]) -> bool:
     """Whether a setting's list holds the skill's id, or its name in any letter case."""
-    return any(name == entry.id or name.casefold() == entry.name.casefold() for name in names)
+    return any(name == skill.id or name.casefold() == skill.name.casefold() for name in names)
 
 
-def _drop_copies(group: list[Entry], findings: list[Finding], watched: dict[str, int]) -> list[Entry]:
-    by_digest: defaultdict[str, list[Entry]] = defaultdict(list)
-    for entry in sorted(group, key=lambda entry: entry.path.count(os.sep + ".")):  # A hidden folder is the copy.
-        by_digest[entry.digest].append(entry)
-    kept: dict[str, Entry] = {}
+def _drop_copies(group: list[SkillInfo], findings: list[Finding], watched: dict[str, int]) -> list[SkillInfo]:
+    by_digest: defaultdict[str, list[SkillInfo]] = defaultdict(list)
+    for skill in sorted(group, key=lambda skill: skill.path.count(os.sep + ".")):  # A hidden folder is the copy.
+        by_digest[skill.digest].append(skill)
+    kept: dict[str, SkillInfo] = {}
     for digest, twins in by_digest.items():
-        for entry in twins:
-            content = content_hash(os.path.dirname(entry.path), watched) if len(twins) > 1 else digest
-            if (first := kept.setdefault(content, entry)) is not entry:
+        for skill in twins:
+            content = content_hash(os.path.dirname(skill.path), watched) if len(twins) > 1 else digest
+            if (first := kept.setdefault(content, skill)) is not skill:
                 message = f"it is a copy of {first.path}, and counts once. Nothing needs doing."
-                findings.append(Finding(entry.path, 1, "note", "copy", message))
+                findings.append(Finding(skill.path, 1, "note", "copy", message))
     return list(kept.values())
 
 
-def _join_translations(group: list[Entry], findings: list[Finding]) -> list[Entry]:
-    families: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
-    for entry in group:
-        parent, folder_name = os.path.split(os.path.dirname(entry.path))
-        stem, tag = (folder_name, "") if folder_name == entry.name else split_tag(folder_name)
-        families[parent, stem].append(dataclasses.replace(entry, language=tag))
+def _join_translations(group: list[SkillInfo], findings: list[Finding]) -> list[SkillInfo]:
+    families: defaultdict[tuple[str, str], list[SkillInfo]] = defaultdict(list)
+    for skill in group:
+        parent, folder_name = os.path.split(os.path.dirname(skill.path))
+        stem, tag = (folder_name, "") if folder_name == skill.name else split_tag(folder_name)
+        families[parent, stem].append(dataclasses.replace(skill, language=tag))
     joined = []
     for family in families.values():
-        first, *others = sorted(family, key=lambda entry: (entry.language[:2] not in ("", "en"), entry.language))
+        first, *others = sorted(family, key=lambda skill: (skill.language[:2] not in ("", "en"), skill.language))
         for other in others:
             message = f"it is the `{other.language}` variant of {first.path}. Nothing needs doing."
             findings.append(Finding(other.path, 1, "note", "variant", message))
@@ -65,6 +65,6 @@ def _join_translations(group: list[Entry], findings: list[Finding]) -> list[Entr
     return joined
 
 
-def _qualified(entry: Entry, root: str) -> Entry:
-    relative = os.path.relpath(os.path.dirname(entry.path), root).replace(os.sep, "/")
-    return entry.changed(id=relative if "/" in relative else f"./{relative}")
+def _qualified(skill: SkillInfo, root: str) -> SkillInfo:
+    relative = os.path.relpath(os.path.dirname(skill.path), root).replace(os.sep, "/")
+    return skill.changed(id=relative if "/" in relative else f"./{relative}")

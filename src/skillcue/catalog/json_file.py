@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from skillcue.catalog import limits
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.finding import Finding, UnreadableFileError
 
 
 def parse_json(path: str, text: str) -> tuple[Any, list[Finding]]:
@@ -18,16 +18,20 @@ def parse_json(path: str, text: str) -> tuple[Any, list[Finding]]:
             value = pyjson5.decode(text, maxdepth=limits.NESTING)
         except pyjson5.Json5Exception:
             message = f"it is not valid JSON: {error.msg}, at column {error.colno}. Mend it there."
-            raise Unreadable("invalid-json", message, error.lineno) from error
+            raise UnreadableFileError("invalid-json", message, error.lineno) from error
         message = "it has a comment, a trailing comma or loose quotes, which other tools will refuse. Remove them."
         return value, [Finding(path, error.lineno, "warning", "loose-json", message)]
     except (RecursionError, ValueError) as error:
-        raise Unreadable("too-deep", "it nests too deeply, or holds a number too long to read. Simplify it.") from error
+        raise UnreadableFileError(
+            "too-deep", "it nests too deeply, or holds a number too long to read. Simplify it."
+        ) from error
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if mapping.setdefault(key, value) is not value and mapping[key] != value:
-            raise Unreadable("duplicate-key", f"`{key}` is given twice in one object, with different values. Keep one.")
+            raise UnreadableFileError(
+                "duplicate-key", f"`{key}` is given twice in one object, with different values. Keep one."
+            )
     return mapping

@@ -39,7 +39,7 @@ def flag_of(value: Any) -> bool | None:
     return _FLAGS.get(unicodedata.normalize("NFKC", str(value)).strip(QUOTES + " ").lower())
 
 
-def words(*values: Any) -> tuple[str, ...]:
+def split_names(*values: Any) -> tuple[str, ...]:
     """The distinct words of lists, or of text that is separated by spaces or commas."""
     found: list[str] = []
     for value in values:
@@ -108,7 +108,7 @@ class KeyReader:
         for one in given:
             if not all(isinstance(item, str) for item in (one.value if isinstance(one.value, list) else [one.value])):
                 self.pass_over(one, "a list of names")
-        return words(*(one.value for one in given))
+        return split_names(*(one.value for one in given))
 
     def flag(self, key: str, given: list[Given], text: str = "") -> bool:
         """A flag's value. A restriction also holds if it is found in a line of `text` that was not read as a key."""

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from skillcue.catalog.entry import Entry
+from skillcue.catalog.skill import SkillInfo
 
 _TAGS = frozenset(
     "af am ar az be bg bn bo bs ca cs cy da de el en eo es et eu fa fi fil fr ga gl gu ha he hi hr hu hy id ig is it "  # noqa: SIM905
@@ -38,33 +38,33 @@ def is_language(tag: str) -> bool:
     return _usual_tag(tag).partition("-")[0] in _TAGS
 
 
-def translation_in(entry: Entry, language: str) -> Entry | None:
+def translation_in(skill: SkillInfo, language: str) -> SkillInfo | None:
     """The version of a skill with this language tag, or else with the same language for another region."""
     wanted = _usual_tag(language)
-    choices = (entry, *entry.variants)
+    choices = (skill, *skill.variants)
     exact = [choice for choice in choices if choice.language == wanted]
     near = [choice for choice in choices if _base(choice) == wanted.partition("-")[0]]
     return next(iter(exact or near), None)
 
 
-def in_language(entry: Entry, language: str) -> Entry:
+def in_language(skill: SkillInfo, language: str) -> SkillInfo:
     """The skill in the given language if it has that translation, and otherwise as it is."""
-    return _led_by(translation_in(entry, language) or entry, entry)
+    return _led_by(translation_in(skill, language) or skill, skill)
 
 
-def for_request(entry: Entry, request: str) -> Entry:
+def for_request(skill: SkillInfo, request: str) -> SkillInfo:
     """The translation in the request's script. Among several, the one that shares the most words with it."""
-    if not entry.variants:
-        return entry
-    choices = [entry, *entry.variants]
+    if not skill.variants:
+        return skill
+    choices = [skill, *skill.variants]
     tags = next((tags for script, tags in _SCRIPTS if re.search(script, request)), ())
     other_scripts = {tag for _, tags in _SCRIPTS for tag in tags}
     fitting = [choice for tag in tags for choice in choices if _base(choice) == tag]
-    fitting = fitting or [choice for choice in choices if _base(choice) not in other_scripts] or [entry]
+    fitting = fitting or [choice for choice in choices if _base(choice) not in other_scripts] or [skill]
     if len(fitting) > 1:
         asked = _words(request)
         fitting.sort(key=lambda choice: -len(asked & _words(f"{choice.trigger} {choice.read_body()}")))
-    return _led_by(fitting[0], entry)
+    return _led_by(fitting[0], skill)
 
 
 def _usual_tag(tag: str) -> str:
@@ -72,16 +72,16 @@ def _usual_tag(tag: str) -> str:
     return _COUNTRIES.get(tag, tag)
 
 
-def _base(entry: Entry) -> str:
-    return entry.language.partition("-")[0]
+def _base(skill: SkillInfo) -> str:
+    return skill.language.partition("-")[0]
 
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+", text.lower()))
 
 
-def _led_by(choice: Entry, entry: Entry) -> Entry:
-    if choice is entry:
-        return entry
-    others = (dataclasses.replace(entry, variants=()), *(other for other in entry.variants if other is not choice))
+def _led_by(choice: SkillInfo, skill: SkillInfo) -> SkillInfo:
+    if choice is skill:
+        return skill
+    others = (dataclasses.replace(skill, variants=()), *(other for other in skill.variants if other is not choice))
     return dataclasses.replace(choice, variants=others)

@@ -4,8 +4,8 @@ import dataclasses
 import os
 
 from skillcue.catalog.catalog import Catalog
-from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
+from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import SkillcueError
 
 
@@ -20,14 +20,14 @@ class LiveCatalog:
         old, fresh = self.current, self.current.reread()
         errors = {finding.path: finding for finding in fresh.diagnostics if finding.code != "dependency"}
         errors = {path: finding for path, finding in errors.items() if finding.severity == "error"}
-        known = {_version(entry): entry for entry in old}
-        skills = {entry.id: known.get(_version(entry)) or _held(entry) for entry in fresh}
+        known = {_version(skill): skill for skill in old}
+        skills = {skill.id: known.get(_version(skill)) or _held(skill) for skill in fresh}
         notes = []
-        for entry in old:
-            for version in (entry, *entry.variants):
+        for skill in old:
+            for version in (skill, *skill.variants):
                 if (error := errors.get(version.path)) and os.path.lexists(version.path):
-                    skills[entry.id] = entry
-                    message = f"the last good version of `{entry.id}` serves until this file is fixed."
+                    skills[skill.id] = skill
+                    message = f"the last good version of `{skill.id}` serves until this file is fixed."
                     notes.append(Finding(error.path, error.line, "warning", "last-good-version", message))
         new = fresh.with_skills(skills.values(), notes)
         if (new.skills, new.fingerprint, new.diagnostics) == (old.skills, old.fingerprint, old.diagnostics):
@@ -46,18 +46,18 @@ def matches_disk(catalog: Catalog) -> bool:
         fresh = catalog.reread()
     except SkillcueError:
         return False
-    on_disk = {entry.path: entry.fingerprint for entry in fresh}
-    if any(entry.path and entry.fingerprint != on_disk.get(entry.path) for entry in catalog):
+    on_disk = {skill.path: skill.fingerprint for skill in fresh}
+    if any(skill.path and skill.fingerprint != on_disk.get(skill.path) for skill in catalog):
         return False
     return catalog.with_skills(()).fingerprint == fresh.with_skills(()).fingerprint
 
 
-def _version(entry: Entry) -> tuple[object, ...]:
-    return entry.id, entry.path, entry.fingerprint, entry.case_files, entry.locked_hash, entry.has_folders
+def _version(skill: SkillInfo) -> tuple[object, ...]:
+    return skill.id, skill.path, skill.fingerprint, skill.case_files, skill.locked_hash, skill.has_folders
 
 
-def _held(entry: Entry) -> Entry:
+def _held(skill: SkillInfo) -> SkillInfo:
     try:
-        return dataclasses.replace(entry, held_body=entry.read_body(), variants=tuple(map(_held, entry.variants)))
+        return dataclasses.replace(skill, held_body=skill.read_body(), variants=tuple(map(_held, skill.variants)))
     except SkillcueError:  # It broke just now. The next refresh reports that.
-        return entry
+        return skill

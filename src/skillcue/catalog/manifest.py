@@ -4,12 +4,12 @@ import os
 import re
 from typing import Any
 
-from skillcue.catalog.call_options import OPTION_NAMES, call_options
-from skillcue.catalog.entry import Entry
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.call_options import OPTION_NAMES, read_call_options
+from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.json_file import parse_json
 from skillcue.catalog.keys import Given, KeyReader, flag_of, match_key
-from skillcue.catalog.schemas import mend_parameters, mend_returns
+from skillcue.catalog.schemas import repair_parameters, repair_returns
+from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of
 from skillcue.support.text import one_line, printable
@@ -20,7 +20,7 @@ _OTHER_KEYS = re.compile(r"name|description|parameters|type|strict|title|version
 _ABOUT_APPROVAL = re.compile("approv|confirm", re.IGNORECASE)
 
 
-def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
+def read_manifest(path: str, text: str) -> tuple[SkillInfo, list[Finding]] | None:
     """Read a manifest's text. None means that it has no `parameters`, and so is just a file."""
     if "parameters" not in text:
         return None
@@ -43,17 +43,17 @@ def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
         findings.append(Finding(path, line_of("name"), "warning", "name-missing", message))
     if not isinstance(description, str) or not description.strip():
         message = 'there is no description to route on. Add "description": "Load when …"'
-        raise Unreadable("description-missing", message, line_of("description"))
+        raise UnreadableFileError("description-missing", message, line_of("description"))
 
     reader = KeyReader(path, line_of)
     given = reader.group(manifest, _KEYS)
     given["needs_approval"] += _name_unknown_keys(reader, manifest)
     schemas: dict[str, Any] = {"parameters": manifest["parameters"], "returns": reader.one(given["returns"])}
-    for key, mend in (("parameters", mend_parameters), ("returns", mend_returns)):
+    for key, mend in (("parameters", repair_parameters), ("returns", repair_returns)):
         try:
             schemas[key], repairs = mend(schemas[key])
-        except Unreadable as error:
-            raise Unreadable(error.code, str(error), line_of(key)) from error
+        except UnreadableFileError as error:
+            raise UnreadableFileError(error.code, str(error), line_of(key)) from error
         findings += [Finding(path, line_of(key), "warning", code, message) for code, message in repairs]
 
     options = {
@@ -62,11 +62,11 @@ def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
         if given[key]
     }
     try:
-        call_options(options)
+        read_call_options(options)
     except UsageError as error:
-        raise Unreadable("option-invalid", str(error), line_of(str(error).split("`")[1])) from error
+        raise UnreadableFileError("option-invalid", str(error), line_of(str(error).split("`")[1])) from error
 
-    entry = Entry(
+    skill = SkillInfo(
         id=one_line(name),
         name=one_line(name),
         description=printable(description).replace("\xa0", " ").strip(),
@@ -83,7 +83,7 @@ def read_manifest(path: str, text: str) -> tuple[Entry, list[Finding]] | None:
         options=options,
         **schemas,
     )
-    return entry, [*findings, *reader.findings]
+    return skill, [*findings, *reader.findings]
 
 
 def _name_unknown_keys(reader: KeyReader, manifest: dict[str, Any]) -> list[Given]:

@@ -6,14 +6,15 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from skillcue.catalog import limits, watch
+from skillcue.catalog import limits
 from skillcue.catalog.case_files import case_files_of
 from skillcue.catalog.contents import CASE_FOLDERS
-from skillcue.catalog.entry import Entry
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.manifest import read_manifest
+from skillcue.catalog.skill import SkillInfo
 from skillcue.catalog.skill_file import POLICY_FILE, read_skill
 from skillcue.errors import UsageError
+from skillcue.support import watch
 from skillcue.support.cache import digest_of
 from skillcue.support.files import read_bytes
 from skillcue.support.text import encoding_of, unix_lines
@@ -25,7 +26,7 @@ _NOT_IN_TEXT = re.compile("[\0-\x08\x0e-\x19\ufffd]")
 class Reading:
     """What one folder held. With no entry, it was refused if there are findings, and otherwise is no skill."""
 
-    entry: Entry | None
+    entry: SkillInfo | None
     findings: tuple[Finding, ...]
     watched: dict[str, int]
 
@@ -50,15 +51,15 @@ def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
             read = _read_manifest(path, text, names)
         else:
             read = read_skill(path, text, _policy(folder, names, watched))
-    except Unreadable as error:
+    except UnreadableFileError as error:
         # Many tools keep a manifest.json. One that cannot even be opened is ours only with a skill.py beside it.
         foreign = is_manifest and text is None and "skill.py" not in names
         return Reading(None, () if foreign else (error.finding(path),), watched)
     if read is None:
         return Reading(None, (), watched)
-    entry, findings = read
+    skill, findings = read
     if main not in ("SKILL.md", "manifest.json"):
-        usual = "SKILL.md" if entry.kind == "folder" else "manifest.json"
+        usual = "SKILL.md" if skill.kind == "folder" else "manifest.json"
         message = f"it was read, but other hosts look only for {usual}. Rename it."
         findings.append(Finding(path, 1, "warning", "file-name-case", message))
     if not is_manifest and "manifest.json" in names and "skill.py" in names:
@@ -68,10 +69,10 @@ def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
         message = f"it is not Unicode, so its encoding had to be guessed, as {encoding}. Save it as UTF-8."
         findings.append(Finding(path, 1, "warning", "encoding-guessed", message))
     if any(name not in (main, *CASE_FOLDERS) and os.path.isdir(os.path.join(folder, name)) for name in names):
-        entry = dataclasses.replace(entry, has_folders=True)
+        skill = dataclasses.replace(skill, has_folders=True)
     if cases := tuple(case_files_of(folder, names, watched)):
-        entry = dataclasses.replace(entry, case_files=cases, cases_digest=digest_files(cases, watched))
-    return Reading(entry, tuple(findings), watched)
+        skill = dataclasses.replace(skill, case_files=cases, cases_digest=digest_files(cases, watched))
+    return Reading(skill, tuple(findings), watched)
 
 
 def digest_files(paths: Collection[str], watched: dict[str, int]) -> str:
@@ -97,14 +98,16 @@ def _text(path: str, watched: dict[str, int]) -> tuple[str, str]:
             raise UsageError("it holds NUL bytes, so it is damaged or is not text")
         return unix_lines(text), encoding
     except UsageError as error:
-        raise Unreadable("unreadable-file", f"{error}. Put a text file of a usual size in its place.") from error
+        raise UnreadableFileError(
+            "unreadable-file", f"{error}. Put a text file of a usual size in its place."
+        ) from error
 
 
-def _read_manifest(path: str, text: str, names: Collection[str]) -> tuple[Entry, list[Finding]] | None:
+def _read_manifest(path: str, text: str, names: Collection[str]) -> tuple[SkillInfo, list[Finding]] | None:
     read = read_manifest(path, text)
     if read is None and "skill.py" in names:
         message = 'it has no `parameters`, so skill.py is not offered. Add "parameters": {"type": "object"}'
-        raise Unreadable("parameters-missing", message)
+        raise UnreadableFileError("parameters-missing", message)
     return read
 
 
@@ -114,5 +117,7 @@ def _policy(folder: str, names: Collection[str], watched: dict[str, int]) -> str
         return ""
     try:
         return _text(path, watched)[0]
-    except Unreadable as error:
-        raise Unreadable(error.code, f"agents/openai.yaml may say that this skill is manual, but {error}") from error
+    except UnreadableFileError as error:
+        raise UnreadableFileError(
+            error.code, f"agents/openai.yaml may say that this skill is manual, but {error}"
+        ) from error

@@ -4,7 +4,7 @@ import os
 import shutil
 
 from skillcue.catalog.contents import content_hash
-from skillcue.catalog.entry import Entry
+from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import SkillError
 from skillcue.settings import Settings
 
@@ -23,15 +23,15 @@ def user_variables(settings: Settings) -> dict[str, str]:
     return {name: value for name, value in (saved | os.environ).items() if value}
 
 
-def unmet_requirements(entry: Entry, settings: Settings) -> list[str]:
+def unmet_requirements(skill: SkillInfo, settings: Settings) -> list[str]:
     """Each missing thing, in words such as "the program `curl`"."""
-    missing = [f"the program `{name}`" for name in entry.needs_programs if not shutil.which(name)]
-    variables = user_variables(settings) if entry.needs_env else {}
-    return missing + [f"the variable {name}" for name in entry.needs_env if name not in variables]
+    missing = [f"the program `{name}`" for name in skill.needs_programs if not shutil.which(name)]
+    variables = user_variables(settings) if skill.needs_env else {}
+    return missing + [f"the variable {name}" for name in skill.needs_env if name not in variables]
 
 
-def check_lock(entry: Entry) -> None:
+def check_lock(skill: SkillInfo) -> None:
     """Refuse a pool skill whose files are no longer those that the user enabled."""
-    if entry.locked_hash and content_hash(entry.locked_folder) != entry.locked_hash:
-        cause = f"{entry.locked_folder}: the files of `{entry.id}` have changed since it was enabled."
+    if skill.locked_hash and content_hash(skill.locked_folder) != skill.locked_hash:
+        cause = f"{skill.locked_folder}: the files of `{skill.id}` have changed since it was enabled."
         raise SkillError(f"{cause} See what to do about it with: skillcue sync")

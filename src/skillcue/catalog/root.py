@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillcue.catalog import watch
-from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
+from skillcue.catalog.skill import SkillInfo
+from skillcue.support import watch
 from skillcue.support.cache import digest_of, read_cached, write_cached
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ class Root:
     """The skills under one folder, and the state of every path that they were read from."""
 
     path: str
-    skills: list[Entry]
+    skills: list[SkillInfo]
     findings: list[Finding]
     case_files: list[str]
     cases_digest: str
@@ -35,10 +35,10 @@ def read_root(path: str, cache: Path) -> Root:
 
     # Only a changed root pays for importing the parsers.
     from skillcue.catalog.reading import Reading
-    from skillcue.catalog.walk import walk
+    from skillcue.catalog.walk import find_skills
 
     readings_file = file.with_suffix(".readings")
-    found = walk(path, read_cached(readings_file, dict[str, Reading]) or {})
+    found = find_skills(path, read_cached(readings_file, dict[str, Reading]) or {})
     root = _assemble(path, found)
     write_cached(readings_file, found.readings)
     write_cached(file, root)

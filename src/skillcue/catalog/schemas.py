@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from skillcue.catalog import limits
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.finding import UnreadableFileError
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -71,7 +71,7 @@ def resolve(reference: str, root: Any) -> Any:
     return root if reference == "#" or reference.startswith("#/") else None
 
 
-def mend_parameters(schema: Any) -> tuple[Schema, Repairs]:
+def repair_parameters(schema: Any) -> tuple[Schema, Repairs]:
     """The schema of an object of arguments. Unreadable says what is wrong with one that cannot be mended."""
     repairs: Repairs = []
     schema = _copy(schema, "parameters")
@@ -79,7 +79,7 @@ def mend_parameters(schema: Any) -> tuple[Schema, Repairs]:
         schema = _from_list(schema or [])
         repairs.append(("parameters-list", f"`parameters` was read as a list of fields. Write it as {_SHAPE}"))
     elif not isinstance(schema, dict):
-        raise Unreadable("parameters-invalid", f"`parameters` must be a JSON Schema. Write it as {_SHAPE}")
+        raise UnreadableFileError("parameters-invalid", f"`parameters` must be a JSON Schema. Write it as {_SHAPE}")
     elif _is_flat(schema):
         schema, cause = _from_flat(schema), "`parameters` lists its fields without `type` and `properties`"
         fix = f'{{"type": "object", "properties": {{"{next(iter(schema["properties"]))}": …}}, "required": […]}}'
@@ -88,13 +88,13 @@ def mend_parameters(schema: Any) -> tuple[Schema, Repairs]:
     _mend_and_check(schema, "parameters", repairs)
     if schema["type"] != "object":
         message = f"`parameters` has the type {json.dumps(schema['type'])}, but arguments have names. Write {_SHAPE}"
-        raise Unreadable("parameters-invalid", message)
+        raise UnreadableFileError("parameters-invalid", message)
     if "$ref" not in schema:
         schema.setdefault("properties", {})
     return schema, repairs
 
 
-def mend_returns(schema: Any) -> tuple[Schema | None, Repairs]:
+def repair_returns(schema: Any) -> tuple[Schema | None, Repairs]:
     """The schema of a result. Prose in its place checks nothing."""
     repairs: Repairs = []
     schema = _copy(schema, "returns")
@@ -115,7 +115,9 @@ def _copy(schema: Any, key: str) -> Any:
     try:
         return json.loads(json.dumps(schema, allow_nan=False, ensure_ascii=False).encode())
     except (TypeError, ValueError, RecursionError) as error:
-        raise Unreadable(f"{key}-invalid", f"`{key}` is not plain JSON ({error}). Remove that value.") from error
+        raise UnreadableFileError(
+            f"{key}-invalid", f"`{key}` is not plain JSON ({error}). Remove that value."
+        ) from error
 
 
 def _is_flat(schema: Schema) -> bool:
@@ -148,7 +150,7 @@ def _from_list(fields: list[Any]) -> Schema:
         name = field.pop("name", None) if isinstance(field, dict) else None
         if not isinstance(name, str) or name in properties:
             message = f"`parameters` is a list whose items lack a `name` of their own. Write it as {_SHAPE}"
-            raise Unreadable("parameters-invalid", message)
+            raise UnreadableFileError("parameters-invalid", message)
         properties[name] = field
     return {"properties": properties}
 
@@ -164,9 +166,9 @@ def _mend_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
         if error.kind.name in ("$ref", "referencing"):
             advice = 'Nothing is fetched: put the schema under `$defs`, and refer to it as "#/$defs/NAME".'
         message = f"`{field_name([key, *error.instance_path])}` is not valid: {error.message[:300]}. {advice}"
-        raise Unreadable(f"{key}-invalid", message) from error
+        raise UnreadableFileError(f"{key}-invalid", message) from error
     except ValueError as error:
-        raise Unreadable(f"{key}-invalid", f"`{key}` is not valid: {error}. Simplify it.") from error
+        raise UnreadableFileError(f"{key}-invalid", f"`{key}` is not valid: {error}. Simplify it.") from error
     repairs += _unfitting_defaults(schema, (key,))
 
 
@@ -181,7 +183,7 @@ def _unfitting_defaults(schema: Schema, path: tuple[str | int, ...]) -> Iterator
 
 def _mend(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
     if len(path) > limits.NESTING:
-        raise Unreadable("too-deep", f"`{path[0]}` nests more than {limits.NESTING} deep. Simplify it.")
+        raise UnreadableFileError("too-deep", f"`{path[0]}` nests more than {limits.NESTING} deep. Simplify it.")
     if "type" in schema:
         _mend_type(schema, path, repairs)
     if isinstance(schema.get("properties"), dict):
@@ -209,7 +211,7 @@ def _mend_type(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) ->
     if not all(name in _TYPES for name in names):
         cause = f"`{field_name(path)}` has the type {json.dumps(written, ensure_ascii=False)}"
         message = f"{cause}. Use one of: {', '.join(_SPELLINGS)}."
-        raise Unreadable(f"{path[0]}-invalid", message)
+        raise UnreadableFileError(f"{path[0]}-invalid", message)
     schema["type"] = [_TYPES[name] for name in names] if isinstance(written, list) else _TYPES[names[0]]
     if schema["type"] != written:
         cause = f"`{field_name(path)}` has the type {json.dumps(written)}"

@@ -6,9 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 from skillcue.catalog import frontmatter, limits
-from skillcue.catalog.entry import Entry
-from skillcue.catalog.finding import Finding, Unreadable
+from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.keys import QUOTES, Given, KeyReader
+from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import SkillError
 from skillcue.support.cache import digest_of
 from skillcue.support.files import read_text
@@ -26,7 +26,7 @@ _EXTENSIONS = (
 _ACCESS = ("hosts", "env")
 
 
-def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Finding]]:
+def read_skill(path: str, text: str, policy: str = "") -> tuple[SkillInfo, list[Finding]]:
     """Read a SKILL.md's text. `policy` is the text of the `agents/openai.yaml` beside it."""
     document = frontmatter.parse(text)
     reader = KeyReader(path, lambda key: document.lines.get(key) or document.lines.get("metadata", 1))
@@ -52,7 +52,7 @@ def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Find
         description = _first_paragraph(document.body)
         advice = "Add `description: Load when …` between --- lines at the top."
         if not description:
-            raise Unreadable("description-missing", f"there is no description to route on. {advice}")
+            raise UnreadableFileError("description-missing", f"there is no description to route on. {advice}")
         warn("description", "description-missing", f"there is no description, so the first paragraph serves. {advice}")
     elif len(description) > MAX_DESCRIPTION:
         cause = f"the description has {len(description):,} characters, and other hosts stop at {MAX_DESCRIPTION:,}."
@@ -61,15 +61,15 @@ def read_skill(path: str, text: str, policy: str = "") -> tuple[Entry, list[Find
     extensions = _extensions(reader, fields, head="\n".join(text.split("\n", document.body_line - 1)[:-1]))
     implicit, policy_findings = _allows_implicit(os.path.join(os.path.dirname(path), POLICY_FILE), policy)
     extensions["manual_only"] |= not implicit
-    entry = Entry(name, name, description, "folder", digest_of(text + policy), path, **extensions)
-    return entry, [*reader.findings, *policy_findings]
+    skill = SkillInfo(name, name, description, "folder", digest_of(text + policy), path, **extensions)
+    return skill, [*reader.findings, *policy_findings]
 
 
 def read_body(path: str) -> str:
     """The body of the SKILL.md at the path, as it is now."""
     try:
         return frontmatter.split(read_text(path, limits.FILE_BYTES)).body
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise SkillError(f"{path}:{error.line}: {error}") from error
 
 

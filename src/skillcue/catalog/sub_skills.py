@@ -4,15 +4,15 @@ import os
 from collections import Counter
 
 from skillcue.catalog.contents import shown_files
-from skillcue.catalog.entry import Entry
 from skillcue.catalog.finding import Finding
+from skillcue.catalog.skill import SkillInfo
 
 
-def read_sub_skills(parent: Entry) -> tuple[list[Entry], list[Finding]]:
+def read_sub_skills(parent: SkillInfo) -> tuple[list[SkillInfo], list[Finding]]:
     """The sub-skills at every depth. An id is `parent/name`, or `parent/path` where a name repeats."""
     if not parent.has_folders or parent.folder is None:
         return [], []
-    found: dict[str, Entry] = {}
+    found: dict[str, SkillInfo] = {}
     findings: list[Finding] = []
     for relative in shown_files(parent.folder):
         inner, _, main = relative.rpartition("/")
@@ -24,11 +24,11 @@ def read_sub_skills(parent: Entry) -> tuple[list[Entry], list[Finding]]:
             findings += reading.findings
             if reading.entry:
                 found[inner] = reading.entry
-    names = Counter(entry.name for entry in found.values())
+    names = Counter(skill.name for skill in found.values())
     inherited = {key: getattr(parent, key) for key in ("builtin", "locked_folder", "locked_hash")}
     inherited |= {"parent": parent.id, "parent_folder": str(parent.folder)}
     skills = [
-        entry.changed(id=f"{parent.id}/{entry.name if names[entry.name] == 1 else inner}", **inherited)
-        for inner, entry in found.items()
+        skill.changed(id=f"{parent.id}/{skill.name if names[skill.name] == 1 else inner}", **inherited)
+        for inner, skill in found.items()
     ]
     return skills, findings

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from skillcue.catalog.catalog import Catalog
 
 
-def unused_settings(catalog: "Catalog") -> Iterator[tuple[str, Finding]]:
+def find_unused_settings(catalog: "Catalog") -> Iterator[tuple[str, Finding]]:
     """Each finding, after the key of its setting."""
     settings = catalog.settings
     home_file = os.fspath(settings.home / SETTINGS_FILE)
@@ -39,8 +39,8 @@ def _named_skills(catalog: "Catalog") -> list[tuple[str, str]]:
 
 
 def _why_unused(catalog: "Catalog", key: str, name: str) -> str:
-    if entries := [catalog.get(name)] if name in catalog else catalog.named(name):
-        manual = key == "pinned" and all(entry.manual_only for entry in entries)
+    if skills := [catalog.get(name)] if name in catalog else catalog.named(name):
+        manual = key == "pinned" and all(skill.manual_only for skill in skills)
         return "that skill is manual, and is never offered to the model. Unpin it." if manual else ""
     if any(is_listed(left.entry, [name]) for left in catalog.left_out):
         return "it is disabled. Unpin it, or enable it." if key == "pinned" else ""
@@ -52,9 +52,9 @@ def _why_unused(catalog: "Catalog", key: str, name: str) -> str:
 def _why_untranslated(catalog: "Catalog", language: str) -> str:
     if not is_language(language):
         return f"`{language}` is not a language tag, so it picks no translation. Write one such as en, zh or pt-BR."
-    translated = [entry for entry in catalog if entry.variants]
-    tags = {version.language for entry in translated for version in (entry, *entry.variants)}
+    translated = [skill for skill in catalog if skill.variants]
+    tags = {version.language for skill in translated for version in (skill, *skill.variants)}
     is_default = "" in tags and language.lower().startswith("en")
-    if translated and not is_default and not any(translation_in(entry, language) for entry in translated):
+    if translated and not is_default and not any(translation_in(skill, language) for skill in translated):
         return f"no skill has a translation in `{language}`. Choose from: {', '.join(sorted(filter(None, tags)))}."
     return ""

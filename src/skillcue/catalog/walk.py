@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from skillcue.catalog import limits, watch
+from skillcue.catalog import limits
 from skillcue.catalog.case_files import STRAY_NAMES, case_files_in, is_likely
 from skillcue.catalog.contents import CASE_FOLDERS, ENVIRONMENT_MARKERS, TRIGGER_TESTS, is_skipped
 from skillcue.catalog.finding import Finding
 from skillcue.catalog.reading import Reading, main_file, read_folder
 from skillcue.errors import UsageError
+from skillcue.support import watch
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Walk:
     watched: dict[str, int] = field(default_factory=dict)
 
 
-def walk(root: str, earlier: Mapping[str, Reading]) -> Walk:
+def find_skills(root: str, earlier: Mapping[str, Reading]) -> Walk:
     """Walk a root, reading only the folders that changed since their `earlier` reading."""
     found = Walk()
     seen: dict[tuple[int, int], str] = {}

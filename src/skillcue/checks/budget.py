@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from skillcue.catalog import Catalog, DependencyError, Entry, limits, watch
-from skillcue.catalog.contents import all_files, is_private
+from skillcue.catalog import Catalog, DependencyError, SkillInfo, all_files, is_private, limits
 from skillcue.checks.memory import Memory, Watched
 from skillcue.errors import UsageError
-from skillcue.evals.hosts import CONTEXT_TOKENS, HOSTS, Listing, list_as
+from skillcue.hosts import CONTEXT_TOKENS, HOSTS, Listing, list_as
+from skillcue.support import watch
 from skillcue.support.files import read_text
 from skillcue.support.text import estimate_tokens
-from skillcue.toolkit.index import index_tokens
+from skillcue.toolkit import index_tokens
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,21 @@ class _Size:
     files: int = 0
 
 
-def costs(catalog: Catalog, skills: Iterable[Entry] | None = None) -> list[Cost]:
+def costs(catalog: Catalog, skills: Iterable[SkillInfo] | None = None) -> list[Cost]:
     """The cost of some skills, by default all."""
     with Memory("budget", catalog) as memory:
         sizes = _Sizes(memory)
-        return [_cost(catalog, entry, sizes) for entry in (catalog if skills is None else skills)]
+        return [_cost(catalog, skill, sizes) for skill in (catalog if skills is None else skills)]
 
 
 def budget(catalog: Catalog, context_tokens: int = CONTEXT_TOKENS) -> Budget:
     """The cost of a library, and what other hosts would cut from it with a context of this size."""
-    from skillcue.toolkit.prefix import prefix_of
+    from skillcue.toolkit import prefix_of
 
     with Memory("budget", catalog) as memory:
         sizes = _Sizes(memory)
-        skills = [_cost(catalog, entry, sizes) for entry in catalog]
-    listable = [entry for entry in catalog if entry.kind == "folder"]  # Other hosts know no function skills.
+        skills = [_cost(catalog, skill, sizes) for skill in catalog]
+    listable = [skill for skill in catalog if skill.kind == "folder"]  # Other hosts know no function skills.
     return Budget(
         skills=skills,
         index=sum(cost.index for cost in skills),
@@ -79,7 +79,7 @@ def budget(catalog: Catalog, context_tokens: int = CONTEXT_TOKENS) -> Budget:
         listed_whole=prefix_of(catalog).whole,
         load=sum(cost.body for cost in skills),
         load_budget=catalog.settings.load_tokens,
-        runtime=sum(sizes.of(entry).runtime for entry in catalog),
+        runtime=sum(sizes.of(skill).runtime for skill in catalog),
         hosts=[list_as(host, listable, context_tokens) for host in HOSTS.values() if host.budget()],
     )
 
@@ -89,16 +89,16 @@ class _Sizes:
         self._memory = memory
         self._known: dict[str, _Size] = {}
 
-    def of(self, entry: Entry) -> _Size:
-        if entry.kind == "function" or not entry.path:
-            return _Size(estimate_tokens(entry.read_body().strip()))
-        if entry.id not in self._known:
-            size = self._memory.recall(entry.path, entry.digest, _Size, lambda watched: _measure(entry, watched))
-            self._known[entry.id] = size
-        return self._known[entry.id]
+    def of(self, skill: SkillInfo) -> _Size:
+        if skill.kind == "function" or not skill.path:
+            return _Size(estimate_tokens(skill.read_body().strip()))
+        if skill.id not in self._known:
+            size = self._memory.recall(skill.path, skill.digest, _Size, lambda watched: _measure(skill, watched))
+            self._known[skill.id] = size
+        return self._known[skill.id]
 
 
-def _cost(catalog: Catalog, entry: Entry, sizes: _Sizes) -> Cost:
+def _cost(catalog: Catalog, entry: SkillInfo, sizes: _Sizes) -> Cost:
     try:
         order, problem = catalog.load_order(entry), ""
     except DependencyError as error:
@@ -117,12 +117,12 @@ def _cost(catalog: Catalog, entry: Entry, sizes: _Sizes) -> Cost:
     )
 
 
-def _measure(entry: Entry, watched: Watched) -> _Size:
-    folder = os.path.dirname(entry.path)
+def _measure(skill: SkillInfo, watched: Watched) -> _Size:
+    folder = os.path.dirname(skill.path)
     paths = [os.path.join(folder, name) for name in all_files(folder, watched) if not is_private(name)]
-    others, tokens = [path for path in paths if path != entry.path and not os.path.islink(path)], 0
+    others, tokens = [path for path in paths if path != skill.path and not os.path.islink(path)], 0
     for path in others:
         watch.note(path, watched)
         with contextlib.suppress(UsageError):  # A binary or huge file is for scripts, not for the context.
             tokens += estimate_tokens(read_text(path, limits.FILE_BYTES))
-    return _Size(estimate_tokens(entry.read_body().strip()), tokens, len(others))
+    return _Size(estimate_tokens(skill.read_body().strip()), tokens, len(others))

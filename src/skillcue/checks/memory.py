@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from skillcue.catalog import Catalog, watch
+from skillcue.catalog import Catalog
+from skillcue.support import watch
 from skillcue.support.cache import digest_of, read_cached, write_cached
 
 T = TypeVar("T")

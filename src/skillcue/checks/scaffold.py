@@ -10,14 +10,11 @@ from pathlib import Path
 
 import yaml
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.cases import CASES_FILE, read_cases
-from skillcue.catalog.skill_file import MAX_DESCRIPTION, VALID_NAME
+from skillcue.catalog import CASES_FILE, MAX_DESCRIPTION, VALID_NAME, Catalog, read_cases
 from skillcue.checks.lint.rules import TO_DO
 from skillcue.errors import UnavailableError, UsageError
-from skillcue.evals.probes import probes_of
-from skillcue.routing import Router
-from skillcue.routing.words import terms
+from skillcue.evals import probes_of
+from skillcue.routing import Router, terms
 from skillcue.support.files import writing_folder
 from skillcue.support.text import one_line
 

@@ -4,8 +4,7 @@ import argparse
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.unused_settings import unused_settings
+from skillcue.catalog import Catalog, find_unused_settings
 from skillcue.cli.output import note, progress, short_path
 from skillcue.settings import Settings, load_settings
 
@@ -54,7 +53,7 @@ def catalog_of(args: argparse.Namespace, settings: Settings | None = None, *, wa
 
 def _note_passed_over(catalog: Catalog) -> None:
     """Name the settings, and the keys in skills' files, that do not do what was typed."""
-    of_settings = list(unused_settings(catalog))
+    of_settings = list(find_unused_settings(catalog))
     for key, finding in of_settings:
         # The router names its own rules and priorities, since it also has those that were given in code.
         if finding.severity == "warning" and key not in ("rules", "priorities"):

@@ -10,14 +10,11 @@ from skillcue.catalog import Catalog
 from skillcue.cli.model_options import positive
 from skillcue.cli.output import confirm, console, count, note, note_unused, print_json, say, table
 from skillcue.errors import UnavailableError, UsageError
-from skillcue.evals.hosts import HOSTS
+from skillcue.hosts import HOSTS
 from skillcue.support.files import write_atomically
 
 if TYPE_CHECKING:
-    from skillcue.evals.diff import Diff
-    from skillcue.evals.estimate import Estimate
-    from skillcue.evals.results import Evaluation
-    from skillcue.evals.subject import Options, Subject
+    from skillcue.evals import Diff, Estimate, EvalOptions, Evaluation, Subject
 
 _MOST_ROWS = 12
 _ASK_ABOVE_DOLLARS = 5
@@ -52,8 +49,7 @@ def add_eval_arguments(parser: argparse.ArgumentParser) -> None:
 
 def subjects_of(args: argparse.Namespace, catalog: Catalog) -> "list[Subject]":
     """Who is to be tested. None means the router: a model in the settings is not spent on unless it is named here."""
-    from skillcue.evals.reports import check_report_name
-    from skillcue.evals.subject import Subject
+    from skillcue.evals import Subject, check_report_name
 
     for path in args.report:
         check_report_name(path)
@@ -77,11 +73,11 @@ def subjects_of(args: argparse.Namespace, catalog: Catalog) -> "list[Subject]":
     return [*subjects, own] if args.agent else subjects
 
 
-def options_of(args: argparse.Namespace) -> "Options":
-    from skillcue.evals.subject import Options
+def options_of(args: argparse.Namespace) -> "EvalOptions":
+    from skillcue.evals import EvalOptions
 
     keys = ("repeats", "judge", "loading_only", "timeout", "concurrency", "max_calls", "max_cost", "fresh", "cluster")
-    return Options(calls_per_minute=args.rate, **{key: getattr(args, key) for key in keys})
+    return EvalOptions(calls_per_minute=args.rate, **{key: getattr(args, key) for key in keys})
 
 
 def agreed(estimate: "Estimate", args: argparse.Namespace) -> bool:
@@ -103,7 +99,7 @@ def agreed(estimate: "Estimate", args: argparse.Namespace) -> bool:
 
 def show(result: "Evaluation | Diff", catalog: Catalog, args: argparse.Namespace) -> int:
     """Print a result, write its reports, and return the exit status."""
-    from skillcue.evals.reports import render_report, result_json
+    from skillcue.evals import render_report, result_json
 
     if args.json:
         print_json(result_json(result))
@@ -120,9 +116,9 @@ def show(result: "Evaluation | Diff", catalog: Catalog, args: argparse.Namespace
 
 
 def print_result(result: "Evaluation | Diff", *, everything: bool = False) -> None:
-    from skillcue.evals.reports.outline import outline
+    from skillcue.evals import outline_of
 
-    report = outline(result)
+    report = outline_of(result)
     for part in report.tables:
         rows = part.rows if everything or part.title == "Regressions" else part.rows[:_MOST_ROWS]
         say((part.title, "bold underline"))

@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.cli.context import router_of
 from skillcue.cli.output import confirm, note_unused
 from skillcue.errors import UsageError
@@ -44,5 +44,5 @@ def agent_of(args: argparse.Namespace, catalog: Catalog) -> "Agent":
     return Agent(catalog, router=router_of(catalog), guided=args.guided, approve=approve_at_terminal)
 
 
-def approve_at_terminal(entry: Entry, arguments: dict[str, Any]) -> bool:
-    return confirm(f"Call {entry.id} with {json.dumps(arguments, ensure_ascii=False)}?")
+def approve_at_terminal(skill: SkillInfo, arguments: dict[str, Any]) -> bool:
+    return confirm(f"Call {skill.id} with {json.dumps(arguments, ensure_ascii=False)}?")

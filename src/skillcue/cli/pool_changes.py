@@ -13,9 +13,7 @@ from skillcue.checks.scan import Capabilities
 from skillcue.cli.context import router_of
 from skillcue.cli.output import confirm, count, note, print_findings, print_json, say
 from skillcue.errors import SkillcueError, UsageError
-from skillcue.pool import Plan, Review, apply, review
-from skillcue.pool.review import FileChange, Newcomer
-from skillcue.pool.takes import Take
+from skillcue.pool import FileChange, IncomingSkill, MovedRequest, Plan, Review, apply, review_plan
 from skillcue.settings import Settings
 from skillcue.support.text import one_line, shorten
 
@@ -35,7 +33,7 @@ def add_review_arguments(parser: argparse.ArgumentParser) -> None:
 def carry_out(args: argparse.Namespace, settings: Settings, plan: Plan) -> int:
     """Review a plan and apply it. A plan that brings in nothing new needs no consent."""
     catalog = Catalog(settings=settings)
-    reviewed = review(catalog, plan, router_of, getattr(args, "accept", ()))
+    reviewed = review_plan(catalog, plan, router_of, getattr(args, "accept", ()))
     if not args.json:
         _print_review(reviewed, most=None if getattr(args, "full", False) else _MOST_LINES)
     blocked, dry = any(newcomer.blocked for newcomer in reviewed.newcomers), getattr(args, "dry_run", False)
@@ -91,7 +89,7 @@ def _print_review(reviewed: Review, most: int | None) -> None:
         say(("Warning: ", "yellow"), warning)
 
 
-def _print_newcomer(newcomer: Newcomer, most: int | None) -> None:
+def _print_newcomer(newcomer: IncomingSkill, most: int | None) -> None:
     pin, report = newcomer.pin, newcomer.report
     version = [
         str(pin.source),
@@ -131,7 +129,7 @@ def _more(hidden: int) -> None:
         say((f"    and {hidden:,} more; see them with --full", "dim"))
 
 
-def _described_take(take: Take) -> str:
+def _described_take(take: MovedRequest) -> str:
     remark = " (a probe from its text)" if take.probe else " (as a case intends)" * take.intended
     return f'"{shorten(one_line(take.request), 24)}" from {take.victim}{remark}'
 

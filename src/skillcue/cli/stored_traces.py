@@ -5,8 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.json_file import parse_json
+from skillcue.catalog import UnreadableFileError, parse_json
 from skillcue.errors import UsageError
 from skillcue.settings import Settings
 from skillcue.support.files import read_text
@@ -62,7 +61,7 @@ def naming_other_project(store: "Store", id: str) -> Iterator[None]:
 def _from_file(path: str) -> Trace:
     try:
         value = parse_json(path, read_text(path))[0]
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise UsageError(f"{path}:{error.line}: {error}") from error
     value = value.get("trace", value) if isinstance(value, dict) else None
     if not isinstance(value, dict) or "steps" not in value:

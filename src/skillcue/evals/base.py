@@ -4,7 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.evals.revision import Revision
 from skillcue.settings import SETTINGS_FILE, Settings, load_settings
 
@@ -33,9 +33,9 @@ def base_catalog(catalog: Catalog, base: str) -> Catalog:
     )
 
 
-def _from_elsewhere(catalog: Catalog, own: list[str]) -> list[Entry]:
+def _from_elsewhere(catalog: Catalog, own: list[str]) -> list[SkillInfo]:
     inside = tuple(os.path.join(root, "") for root in own)
-    return [entry for entry in catalog if not entry.path.startswith(inside) and not catalog.only_builtin]
+    return [skill for skill in catalog if not skill.path.startswith(inside) and not catalog.only_builtin]
 
 
 def _settings_then(settings: Settings, project_then: Path) -> Settings:

@@ -8,13 +8,13 @@ from collections.abc import AsyncIterator
 from skillcue.evals.estimate import Estimate
 from skillcue.evals.meter import Allowance
 from skillcue.evals.results import Attempt
-from skillcue.evals.subject import Options
+from skillcue.evals.subject import EvalOptions
 
 _HEADROOM = 8  # An attempt is allowed at least so many times its estimate, while the cap has that much left.
 
 
 class Cap:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: EvalOptions) -> None:
         self._options = options
         self._calls = math.inf if options.max_calls is None else options.max_calls
         self._cost = math.inf if options.max_cost is None else options.max_cost

@@ -14,7 +14,7 @@ from skillcue.errors import UnavailableError, missing_extra
 from skillcue.evals.meter import Allowance
 from skillcue.evals.parcel import Parcel, pack, unpack
 from skillcue.evals.results import Attempt, unmeasured
-from skillcue.evals.subject import Job, Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Job, Side, Subject
 from skillcue.evals.trials import Trials
 from skillcue.support.text import one_line
 from skillcue.support.threads import run_sync
@@ -25,7 +25,7 @@ _unpacked: dict[str, Trials] = {}
 
 
 @contextlib.contextmanager
-def connect(sides: Sequence[Side], subjects: Sequence[Subject], options: Options) -> Iterator["Cluster"]:
+def connect(sides: Sequence[Side], subjects: Sequence[Subject], options: EvalOptions) -> Iterator["Cluster"]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         import ray

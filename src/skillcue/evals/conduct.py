@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case, Catalog
 from skillcue.errors import UsageError
 from skillcue.support.files import read_text
 from skillcue.toolkit import CallStep, LoadStep, OfferStep, ReadStep, SearchStep, ShellStep, Step, Trace
@@ -82,7 +81,7 @@ def conduct_of(
     steps = [step for trace in traces for step in trace.steps_of(LoadStep)]
     # A wanted skill is in context just the same if it came with an earlier turn or as a dependency.
     loaded += [str(step.skill) for step in steps if step.skill in wanted and (anyone or step.by == "model")]
-    parents = [entry.parent for entry in map(catalog.find, loaded) if entry and entry.parent]
+    parents = [skill.parent for skill in map(catalog.find, loaded) if skill and skill.parent]
     given = [id for trace in traces for by in ("router", "rule", "user") for id in trace.used(by)]
     calls = [(step.skill, step.arguments) for step in last.steps_of(CallStep) if step.skill]
     chosen = tuple(dict.fromkeys([*loaded, *parents]))

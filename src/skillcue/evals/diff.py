@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from skillcue.catalog import Catalog, Entry, Finding
-from skillcue.catalog.cases import Case, read_cases
+from skillcue.catalog import Case, Catalog, Finding, SkillInfo, read_cases
 from skillcue.evals.folds import assign_folds
-from skillcue.evals.held_out import HeldOut
+from skillcue.evals.held_out import HeldOutRouter
 from skillcue.evals.probes import not_excluded, probes_of
 from skillcue.evals.results import ROUTER, Attempt
 from skillcue.evals.router_eval import WORDS_ONLY, grade_route
 from skillcue.evals.stats import Rate
 from skillcue.routing import Router
-from skillcue.toolkit.index import index_tokens
+from skillcue.toolkit import index_tokens
 
 _OVERLAPPING_COSINE = 0.8
 Read = tuple[list[Case], list[Finding]]
@@ -139,8 +138,8 @@ def diff_routing(base: Router, new: Router, *, base_read: Read | None = None, ke
     """
     comparison = compare(base.catalog, new.catalog, probe=True, base_read=base_read)
     graded = comparison.graded
-    then = HeldOut(base, comparison.base_cases, comparison.folds, keep=keep)
-    since = HeldOut(new, comparison.new_cases, comparison.folds, keep=keep)
+    then = HeldOutRouter(base, comparison.base_cases, comparison.folds, keep=keep)
+    since = HeldOutRouter(new, comparison.new_cases, comparison.folds, keep=keep)
     earlier, later = then.routes(graded), since.routes(graded)
     sides = [
         [grade_route(router.catalog, *pair) for pair in zip(graded, routes, strict=True)]
@@ -169,9 +168,9 @@ def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: Read | None 
     deleted = {_meaning(case): case for case in base_cases if _meaning(case) not in present}
     cases = [*present.values(), *deleted.values()]
     covered = {id for case in cases for id in case.expect}
-    bare = [entry for entry in base if probe and entry.id not in covered and entry.id in new and not entry.manual_only]
+    bare = [skill for skill in base if probe and skill.id not in covered and skill.id in new and not skill.manual_only]
     # Probes come from the old text, so a skill that now excludes one has given it up on purpose.
-    probes = [case for entry in bare for case in not_excluded(probes_of(entry), new.get(entry.id))]
+    probes = [case for skill in bare for case in not_excluded(probes_of(skill), new.get(skill.id))]
     folds = assign_folds([*base_cases, *new_cases])
     findings = _new_errors([*base.diagnostics, *base_findings], [*new.diagnostics, *new_findings])
     notes = () if cases or probes else ("Nothing was measured, since there are no cases. Add one with: skillcue learn",)
@@ -183,7 +182,7 @@ def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: Read | None 
 def reworded(catalog: Catalog, id: str, description: str) -> Catalog:
     """The catalog with another description for one skill."""
     id = catalog.get(id).id
-    return catalog.with_skills(entry.described_as(description) if entry.id == id else entry for entry in catalog)
+    return catalog.with_skills(skill.described_as(description) if skill.id == id else skill for skill in catalog)
 
 
 def shortlist_rate(attempts: Sequence[Attempt]) -> Rate:
@@ -197,14 +196,14 @@ def _meaning(case: Case) -> tuple[object, ...]:
 
 
 def _edits(base: Catalog, new: Catalog, cases: Sequence[Case]) -> Edits:
-    def wording(entry: Entry) -> set[str]:
-        return {version.trigger for version in (entry, *entry.variants)}
+    def wording(skill: SkillInfo) -> set[str]:
+        return {version.trigger for version in (skill, *skill.variants)}
 
-    added = [entry.id for entry in new if entry.id not in base]
-    redescribed = [entry.id for entry in new if entry.id in base and wording(entry) != wording(base.get(entry.id))]
+    added = [skill.id for skill in new if skill.id not in base]
+    redescribed = [skill.id for skill in new if skill.id in base and wording(skill) != wording(base.get(skill.id))]
     covered = {id for case in cases for id in case.expect}
-    before, now = (sum(index_tokens(entry) for entry in side if not entry.manual_only) for side in (base, new))
-    removed = tuple(entry.id for entry in base if entry.id not in new)
+    before, now = (sum(index_tokens(skill) for skill in side if not skill.manual_only) for side in (base, new))
+    removed = tuple(skill.id for skill in base if skill.id not in new)
     untested = tuple(id for id in (*added, *redescribed) if id not in covered)
     return Edits(tuple(added), removed, tuple(redescribed), untested, (before, now))
 

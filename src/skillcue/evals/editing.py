@@ -4,9 +4,7 @@ import contextlib
 import re
 from typing import Any
 
-from skillcue.catalog import frontmatter
-from skillcue.catalog.case_syntax import parse_values
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog import UnreadableFileError, frontmatter, parse_values
 from skillcue.errors import UsageError
 
 _GOTCHAS = re.compile(r"(?i)^#{1,6} +\W*(?:gotchas?|(?:common )?pitfalls|注意事项|常见陷阱)\W*$")
@@ -47,7 +45,7 @@ def with_gotcha(text: str, gotcha: str) -> str:
 
     try:
         parts = frontmatter.split(text)
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise UsageError(str(error)) from error
     lines = text.removesuffix("\n").split("\n")
     tokens = MarkdownIt().parse(parts.body)
@@ -69,7 +67,7 @@ def with_gotcha(text: str, gotcha: str) -> str:
 def _cases_in(text: str) -> list[Any]:
     try:
         value = parse_values("cases.yaml", text)[0]
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise UsageError(str(error)) from error
     cases = (value.get("cases") if isinstance(value, dict) and "request" not in value else value) or []
     return cases if isinstance(cases, list) else [cases]

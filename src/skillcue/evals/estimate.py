@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from pydantic_ai import ModelResponse, RequestUsage
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case, Catalog
 from skillcue.evals.meter import price_of
 from skillcue.evals.subject import Subject
 from skillcue.support.text import estimate_tokens
-from skillcue.toolkit.prefix import Prefix
+from skillcue.toolkit import Prefix
 
 # Guesses, in tokens, at what cannot be known beforehand.
 _ANSWER, _TOOL_CALL, _FILE, _VERDICT = 400, 50, 1000, 60
@@ -38,8 +37,8 @@ def estimate_attempt(catalog: Catalog, prefix: Prefix, case: Case, subject: Subj
         return Estimate(1, 1, 0, None) + judging
     shortlist = 0 if prefix.whole else catalog.settings.index_tokens - prefix.tokens
     start = estimate_tokens(f"{prefix.prompt} {prefix.tools} {case.history} {case.request}") + shortlist
-    entries = filter(None, map(catalog.find, case.expect))
-    growth = [estimate_tokens(entry.read_body()) + _TOOL_CALL for entry in entries]
+    skills = filter(None, map(catalog.find, case.expect))
+    growth = [estimate_tokens(skill.read_body()) + _TOOL_CALL for skill in skills]
     growth += [_FILE] * (len(case.reads) + len(case.files) + len({check.file for check in case.checks if check.file}))
     growth += [_ANSWER] * len(case.history)
     read = sum(start + sum(growth[:step]) for step in range(len(growth) + 1))

@@ -5,10 +5,8 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from skillcue.catalog.case import Case
-from skillcue.routing import Router
-from skillcue.routing.intents import with_context
-from skillcue.routing.words import terms
+from skillcue.catalog import Case
+from skillcue.routing import Router, terms, with_context
 
 FOLDS = 5
 NEAR = 0.6

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from skillcue.catalog.case import Case, Check
+from skillcue.catalog import Case, Check
 from skillcue.support.text import shorten
 
 _FAULTS = {"contains": "lacks", "lacks": "contains", "matches": "does not match", "never_matches": "matches"}

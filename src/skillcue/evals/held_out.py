@@ -3,14 +3,13 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from skillcue.catalog.case import Case
-from skillcue.catalog.live import matches_disk
+from skillcue.catalog import Case, matches_disk
 from skillcue.evals.folds import without_fold
 from skillcue.routing import Route, Router
 from skillcue.support.cache import cache_key, read_cached, write_cached
 
 
-class HeldOut:
+class HeldOutRouter:
     """`keep` caches the routes. It is not for a router with a `SkillRouter`: nothing tells when code has changed."""
 
     def __init__(self, router: Router, teaching: Sequence[Case], folds: Mapping[str, int], *, keep: bool) -> None:

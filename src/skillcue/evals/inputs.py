@@ -4,8 +4,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from skillcue.catalog.case import Case
-from skillcue.catalog.contents import CASE_FOLDERS
+from skillcue.catalog import CASE_FOLDERS, Case
 
 
 def with_inputs_found(case: Case) -> Case:

@@ -7,12 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.case import Case
-from skillcue.catalog.contents import content_hash
-from skillcue.catalog.reading import digest_files
+from skillcue.catalog import Case, Catalog, content_hash, digest_files
 from skillcue.evals.results import Attempt
-from skillcue.evals.subject import Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Side, Subject
 from skillcue.support.cache import cache_key, digest_of, evict
 
 KEPT_DAYS = 7
@@ -22,7 +19,7 @@ _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 class Journal:
     """The attempts of one subject on one version of the library. Any change to either starts another journal."""
 
-    def __init__(self, side: Side, version: str, subject: Subject, options: Options) -> None:
+    def __init__(self, side: Side, version: str, subject: Subject, options: EvalOptions) -> None:
         folder = side.router.catalog.settings.home / "evals"
         who = dataclasses.replace(subject, agent=subject.label if subject.agent else None)
         self._path = folder / f"{cache_key(side.name, side.router.fingerprint, version, who, options.judge)}.jsonl"
@@ -60,7 +57,7 @@ def key_of(case: Case, number: int) -> str:
 
 def version_of(catalog: Catalog) -> str:
     """Changes with anything that a model could be shown: a skill, one of its files, or a setting."""
-    folders = [version.folder for entry in catalog for version in (entry, *entry.variants)]
+    folders = [version.folder for skill in catalog for version in (skill, *skill.variants)]
     contents = [content_hash(folder) for folder in folders if folder]
     settings = dataclasses.replace(catalog.settings, skills=(), cases=(), project=Path())
     return digest_of(repr((catalog.fingerprint, contents, settings)))

@@ -3,13 +3,11 @@
 import json
 from typing import Any
 
-from skillcue.agent import Agent
-from skillcue.agent.filling import ask_for_json
-from skillcue.agent.turn import Turn
-from skillcue.catalog.case import Case
+from skillcue.agent import Agent, Turn, ask_for_json
+from skillcue.catalog import Case
 from skillcue.errors import UnavailableError
 from skillcue.evals.conduct import Conduct
-from skillcue.functions.arguments import describe_faults
+from skillcue.functions import describe_faults
 from skillcue.support.text import shorten
 
 INSTRUCTIONS = (

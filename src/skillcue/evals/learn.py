@@ -10,26 +10,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.cases import CASES_FILE, Case, read_cases
-from skillcue.catalog.editing import with_longer_description
-from skillcue.catalog.languages import for_request
-from skillcue.catalog.requirements import user_variables
+from skillcue.catalog import (
+    CASES_FILE,
+    Case,
+    Catalog,
+    SkillInfo,
+    for_request,
+    read_cases,
+    user_variables,
+    with_longer_description,
+)
 from skillcue.errors import UsageError
 from skillcue.evals.editing import with_case, with_gotcha
 from skillcue.evals.wording import Proposal
-from skillcue.support.files import Change, Edit, apply_edits, plan_edit
+from skillcue.support.editing import Change, Edit, plan_edit
 from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, printable, shorten
 from skillcue.toolkit import ShellStep, Trace
-
-__all__ = ["Edit", "Lesson", "apply_edits", "lesson_from_trace", "plan_edits"]
 
 _GOTCHA_TOKENS = 40
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Feedback:
     """What should have come of a request. Skills are given by id or name."""
 
     request: str = ""
@@ -47,10 +50,10 @@ class Lesson:
         return Case(self.request, self.history, self.expect, self.forbid, none=self.none) if said else None
 
 
-def lesson_from_trace(trace: Trace, told: Lesson | None = None) -> Lesson:
+def feedback_from_trace(trace: Trace, told: Feedback | None = None) -> Feedback:
     """Fill in what the user has `told` from a trace. Told nothing, it takes an unused skill as a missed load, and a
     failed command as a gotcha."""
-    lesson, used = dataclasses.replace(told or Lesson(), request=trace.request), trace.used()
+    lesson, used = dataclasses.replace(told or Feedback(), request=trace.request), trace.used()
     if lesson.gotcha and not lesson.skill:
         lesson = dataclasses.replace(lesson, skill=next(iter((*lesson.expect, *reversed(used))), ""))
     if lesson.expect and not lesson.forbid and not set(lesson.expect) & set(used):
@@ -66,7 +69,7 @@ def lesson_from_trace(trace: Trace, told: Lesson | None = None) -> Lesson:
     raise UsageError(f"Trace {trace.id} shows no miss by itself. {advice}")
 
 
-def checked(catalog: Catalog, lesson: Lesson) -> Lesson:
+def checked_feedback(catalog: Catalog, lesson: Feedback) -> Feedback:
     """The lesson with its skills' ids, and without secrets."""
     expect, forbid = (tuple(catalog.get(name).id for name in names) for names in (lesson.expect, lesson.forbid))
     if set(expect) & set(forbid) or (expect and lesson.none):
@@ -82,21 +85,21 @@ def checked(catalog: Catalog, lesson: Lesson) -> Lesson:
         return printable(mask_secrets(text, variables)).strip()
 
     request, history = clean(lesson.request), tuple(map(clean, lesson.history))
-    return Lesson(request, history, expect, forbid, lesson.none, one_line(clean(lesson.gotcha)), skill)
+    return Feedback(request, history, expect, forbid, lesson.none, one_line(clean(lesson.gotcha)), skill)
 
 
-def plan_edits(catalog: Catalog, lesson: Lesson, proposals: Sequence[Proposal] = ()) -> list[Edit]:
+def plan_edits(catalog: Catalog, lesson: Feedback, proposals: Sequence[Proposal] = ()) -> list[Edit]:
     """The edits that a lesson comes to, without those that have been made already. Nothing is written."""
-    lesson = checked(catalog, lesson)
+    lesson = checked_feedback(catalog, lesson)
     changes: dict[str, list[Change]] = defaultdict(list)
     if (case := lesson.case) and not _is_known(catalog, case):
         path, owner = _case_file(catalog, case)
         changes[path].append(functools.partial(with_case, fields=_fields(case, owner)))
     if lesson.gotcha:
-        entry = for_request(catalog.get(lesson.skill), lesson.gotcha)
-        if entry.kind == "function":
-            raise UsageError(f"`{entry.id}` is a function skill, with no body. Put the advice in its `instruction`.")
-        changes[editable(entry).path].append(functools.partial(with_gotcha, gotcha=lesson.gotcha))
+        skill = for_request(catalog.get(lesson.skill), lesson.gotcha)
+        if skill.kind == "function":
+            raise UsageError(f"`{skill.id}` is a function skill, with no body. Put the advice in its `instruction`.")
+        changes[editable(skill).path].append(functools.partial(with_gotcha, gotcha=lesson.gotcha))
     for proposal in proposals:
         editable(catalog.get(proposal.skill))
         extend = functools.partial(with_longer_description, path=proposal.path, addition=proposal.addition)
@@ -105,15 +108,15 @@ def plan_edits(catalog: Catalog, lesson: Lesson, proposals: Sequence[Proposal] =
     return [edit for edit in edits if edit.after != edit.before]
 
 
-def is_editable(entry: Entry) -> bool:
-    return bool(entry.path) and not entry.builtin and not entry.locked_hash
+def is_editable(skill: SkillInfo) -> bool:
+    return bool(skill.path) and not skill.builtin and not skill.locked_hash
 
 
-def editable(entry: Entry) -> Entry:
+def editable(skill: SkillInfo) -> SkillInfo:
     """The skill, if its file is the user's to edit."""
-    if not is_editable(entry):
-        raise UsageError(f"`{entry.id}` is built in, locked in the pool or written in Python. Edit it at its source.")
-    return entry
+    if not is_editable(skill):
+        raise UsageError(f"`{skill.id}` is built in, locked in the pool or written in Python. Edit it at its source.")
+    return skill
 
 
 def _is_known(catalog: Catalog, case: Case) -> bool:
@@ -126,8 +129,8 @@ def _is_known(catalog: Catalog, case: Case) -> bool:
 
 def _case_file(catalog: Catalog, case: Case) -> tuple[str, str]:
     """The file for a new case, and the skill that owns it. The library's file takes what no skill's can."""
-    entries = (for_request(catalog.get(id), case.request) for id in (*case.expect, *case.forbid))
-    if owner := next((entry for entry in entries if is_editable(entry) and not entry.parent), None):
+    skills = (for_request(catalog.get(id), case.request) for id in (*case.expect, *case.forbid))
+    if owner := next((skill for skill in skills if is_editable(skill) and not skill.parent), None):
         return os.path.join(os.path.dirname(owner.path), CASES_FILE), owner.id
     settings = catalog.settings
     roots = [root for root in catalog.roots if settings.skills or Path(root) in settings.standard_folders]

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.errors import UnavailableError
 from skillcue.evals import grading
 from skillcue.evals.conduct import Conduct

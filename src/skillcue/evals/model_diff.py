@@ -11,7 +11,7 @@ from skillcue.evals.estimate import Estimate
 from skillcue.evals.model_eval import Planned, plan
 from skillcue.evals.results import Attempt, rate_of
 from skillcue.evals.runner import Progress, Runner
-from skillcue.evals.subject import Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Side, Subject
 from skillcue.evals.verdicts import change_of
 from skillcue.routing import Router
 
@@ -28,12 +28,14 @@ class _Pair:
 class ModelDiff:
     """Nothing is spent until `run`."""
 
-    def __init__(self, base: Router, new: Router, subjects: Sequence[Subject], options: Options | None = None) -> None:
+    def __init__(
+        self, base: Router, new: Router, subjects: Sequence[Subject], options: EvalOptions | None = None
+    ) -> None:
         self._comparison = both = compare(base.catalog, new.catalog, probe=False)
         if not both.graded:
             self._comparison = both = compare(base.catalog, new.catalog, probe=True)
         sides = [Side("base", base, both.base_cases, both.folds, True), Side("new", new, both.new_cases, both.folds)]
-        self._runner = Runner(sides, subjects, options or Options())
+        self._runner = Runner(sides, subjects, options or EvalOptions())
         self._plan = plan(both.graded, len(subjects), self._runner.options)
         self._deleted = set(map(self._runner.options.trimmed, both.deleted))
 

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.evals.estimate import Estimate
 from skillcue.evals.results import Evaluation, Result, rate_of
 from skillcue.evals.runner import Progress, Runner
-from skillcue.evals.subject import Job, Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Job, Side, Subject
 from skillcue.evals.suite import Suite, read_suite
 from skillcue.evals.verdicts import first_tries, outcome_of
 from skillcue.routing import Router
@@ -26,7 +26,7 @@ class Planned:
         return [Job(side, self.subject, self.case, number) for side in sides for number in range(self.tries)]
 
 
-def plan(cases: Sequence[Case], subjects: int, options: Options) -> list[Planned]:
+def plan(cases: Sequence[Case], subjects: int, options: EvalOptions) -> list[Planned]:
     pairs = zip(map(options.trimmed, cases), first_tries(cases, options.repeats), strict=True)
     return [Planned(subject, case, tries) for case, tries in pairs for subject in range(subjects)]
 
@@ -35,10 +35,14 @@ class ModelEval:
     """Nothing is spent until `run`. The shortlist comes from a router that the case has not taught."""
 
     def __init__(
-        self, router: Router, subjects: Sequence[Subject], suite: Suite | None = None, options: Options | None = None
+        self,
+        router: Router,
+        subjects: Sequence[Subject],
+        suite: Suite | None = None,
+        options: EvalOptions | None = None,
     ) -> None:
         self._suite = suite = suite or read_suite(router.catalog)
-        self._runner = Runner([Side("eval", router, suite.cases, suite.folds)], subjects, options or Options())
+        self._runner = Runner([Side("eval", router, suite.cases, suite.folds)], subjects, options or EvalOptions())
         self._plan = plan(suite.graded, len(subjects), self._runner.options)
 
     def estimate(self) -> Estimate:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from skillcue.agent import Agent, Reply
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.evals.conduct import Conduct, conduct_of
-from skillcue.functions.registry import import_users_module
+from skillcue.functions import import_users_module
 from skillcue.routing import Router
 from skillcue.support.redaction import mask_secrets
 from skillcue.support.threads import in_thread
@@ -71,7 +71,7 @@ def _understood(said: Any, router: Router, case: Case, workspace: Path, *, anyon
     names = [names] if isinstance(names, str) else names
     if not isinstance(names, list | tuple | set) or not all(isinstance(name, str) for name in names):
         raise UsageError("The agent must return a Reply, the ids of the skills that it used, or {skills, response}.")
-    ids = tuple(entry.id if (entry := catalog.find(name)) else name for name in names)
+    ids = tuple(skill.id if (skill := catalog.find(name)) else name for name in names)
     calls = [(id, reply["params"]) for id in ids[-1:]] if "params" in reply else None
     return Conduct(
         reply.get("response"), workspace, ids if {"skills", "skill_invoked"} & set(reply) else None, (), calls

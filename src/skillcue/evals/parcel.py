@@ -14,11 +14,8 @@ from pathlib import Path
 
 import filelock
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.case import Case
-from skillcue.catalog.contents import shown_files
-from skillcue.catalog.requirements import check_lock
-from skillcue.evals.subject import Options, Side, Subject
+from skillcue.catalog import Case, Catalog, SkillInfo, check_lock, shown_files
+from skillcue.evals.subject import EvalOptions, Side, Subject
 from skillcue.evals.trials import Trials
 from skillcue.routing import Router
 from skillcue.settings import Settings
@@ -29,7 +26,7 @@ from skillcue.support.cache import digest_of
 class PackedSide:
     name: str
     settings: Settings
-    entries: tuple[Entry, ...]
+    entries: tuple[SkillInfo, ...]
     teaching: tuple[Case, ...]
     folds: dict[str, int]
 
@@ -39,11 +36,11 @@ class Parcel:
     archive: bytes
     sides: tuple[PackedSide, ...]
     subjects: tuple[Subject, ...]
-    options: Options
+    options: EvalOptions
 
 
-def pack(sides: Sequence[Side], subjects: Sequence[Subject], options: Options) -> Parcel:
-    versions = [version for side in sides for entry in side.router.catalog for version in (entry, *entry.variants)]
+def pack(sides: Sequence[Side], subjects: Sequence[Subject], options: EvalOptions) -> Parcel:
+    versions = [version for side in sides for skill in side.router.catalog for version in (skill, *skill.variants)]
     for version in versions:
         check_lock(version)
     data = io.BytesIO()
@@ -70,8 +67,8 @@ def unpack(parcel: Parcel) -> Trials:
     sides = []
     for side in parcel.sides:
         settings = dataclasses.replace(side.settings, home=here.home, cases=(), disabled=())
-        entries = [_moved(entry, root) for entry in side.entries]
-        catalog = Catalog(settings=settings, standard=False).with_skills(entries)
+        skills = [_moved(skill, root) for skill in side.entries]
+        catalog = Catalog(settings=settings, standard=False).with_skills(skills)
         sides.append(Side(side.name, Router(catalog, cases=side.teaching).prepare(), side.teaching, side.folds))
     return Trials(sides, parcel.subjects, parcel.options)
 
@@ -80,9 +77,9 @@ def _place(folder: Path) -> str:
     return f"{digest_of(os.fsencode(folder))}/{folder.name}"
 
 
-def _moved(entry: Entry, root: Path) -> Entry:
-    if not entry.folder:
-        return entry
-    path = os.fspath(root / _place(entry.folder) / os.path.basename(entry.path))
-    variants = tuple(_moved(variant, root) for variant in entry.variants)
-    return dataclasses.replace(entry, path=path, variants=variants, case_files=(), locked_folder="", locked_hash="")
+def _moved(skill: SkillInfo, root: Path) -> SkillInfo:
+    if not skill.folder:
+        return skill
+    path = os.fspath(root / _place(skill.folder) / os.path.basename(skill.path))
+    variants = tuple(_moved(variant, root) for variant in skill.variants)
+    return dataclasses.replace(skill, path=path, variants=variants, case_files=(), locked_folder="", locked_hash="")

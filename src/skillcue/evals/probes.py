@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from skillcue.catalog import Entry
-from skillcue.catalog.case import Case
-from skillcue.catalog.exclusions import claims, sets_limits, split_exclusions
+from skillcue.catalog import Case, SkillInfo, claims, sets_limits, split_exclusions
 from skillcue.errors import SkillcueError
-from skillcue.routing.words import terms
+from skillcue.routing import terms
 from skillcue.support.language import LIST_MARK
 from skillcue.support.text import one_line
 
@@ -28,17 +26,17 @@ _WHEN_SECTION = re.compile(
 _ITEM = re.compile(rf"\s*{LIST_MARK}(.+)")
 
 
-def probes_of(entry: Entry) -> list[Case]:
+def probes_of(skill: SkillInfo) -> list[Case]:
     """Phrases that the skill quotes, the sentences and clauses of its description, and its "when to use" items."""
-    phrases = dict.fromkeys(phrase.strip(" .。！？*`\"'") for phrase in _phrases(entry))
+    phrases = dict.fromkeys(phrase.strip(" .。！？*`\"'") for phrase in _phrases(skill))
     sized = [phrase for phrase in phrases if _LEAST_TERMS <= len(terms(phrase)) <= _MOST_TERMS]
-    probes = [Case(text, expect=(entry.id,), path=entry.path, owner=entry.id, probe=True) for text in sized]
-    return not_excluded(probes, entry)[:MOST_PROBES]
+    probes = [Case(text, expect=(skill.id,), path=skill.path, owner=skill.id, probe=True) for text in sized]
+    return not_excluded(probes, skill)[:MOST_PROBES]
 
 
-def not_excluded(probes: list[Case], entry: Entry) -> list[Case]:
+def not_excluded(probes: list[Case], skill: SkillInfo) -> list[Case]:
     """The probes whose words are not largely those of something that the skill's description excludes."""
-    topics = [exclusion.topic for exclusion in split_exclusions(entry.trigger, entry.name)[1]]
+    topics = [exclusion.topic for exclusion in split_exclusions(skill.trigger, skill.name)[1]]
     excluded = [set(terms(clause)) for topic in topics for clause in _CLAUSE_END.split(topic)]
 
     def is_excluded(asked: set[str]) -> bool:
@@ -47,18 +45,18 @@ def not_excluded(probes: list[Case], entry: Entry) -> list[Case]:
     return [probe for probe in probes if not is_excluded(set(terms(probe.request)))]
 
 
-def _phrases(entry: Entry) -> Iterator[str]:
-    said = [_LEAD_IN.sub("", one_line(claim).rstrip("。")) for claim in claims(entry.trigger, entry.name)]
+def _phrases(skill: SkillInfo) -> Iterator[str]:
+    said = [_LEAD_IN.sub("", one_line(claim).rstrip("。")) for claim in claims(skill.trigger, skill.name)]
     yield from _QUOTED.findall(" ".join(said))[: MOST_PROBES // 2]
     yield from said[:2]
     yield from (clause for sentence in said for clause in _CLAUSE_END.split(sentence))
     try:
-        section = _WHEN_SECTION.search(entry.read_body())
+        section = _WHEN_SECTION.search(skill.read_body())
     except SkillcueError:
         return
     for line in section[0].split("\n") if section else ():
         item = _ITEM.match(line)
-        if (not item or line.rstrip(" *_").endswith((":", "："))) and sets_limits(line, entry.name):
+        if (not item or line.rstrip(" *_").endswith((":", "："))) and sets_limits(line, skill.name):
             return  # What follows is the list of when not to use it.
         if item:
-            yield from claims(item[1], entry.name)[:1]
+            yield from claims(item[1], skill.name)[:1]

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from skillcue.catalog import Finding
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case, Finding
 from skillcue.evals.stats import Rate
 
 Outcome = Literal["passed", "failed", "unmeasured"]

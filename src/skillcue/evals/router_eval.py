@@ -2,10 +2,9 @@
 
 import dataclasses
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case, Catalog
 from skillcue.evals.grading import loading_problems
-from skillcue.evals.held_out import HeldOut
+from skillcue.evals.held_out import HeldOutRouter
 from skillcue.evals.results import ROUTER, Attempt, Evaluation, Result
 from skillcue.evals.suite import Suite, read_suite
 from skillcue.routing import Route, Router
@@ -16,7 +15,7 @@ WORDS_ONLY = "The encoder was not at hand, so skills were ranked by words alone.
 def evaluate_router(router: Router, suite: Suite | None = None, *, keep: bool = False) -> Evaluation:
     """Route the cases against the whole catalog, cross-validated. For `keep`, see HeldOut."""
     suite = suite or read_suite(router.catalog)
-    routes = HeldOut(router, suite.cases, suite.folds, keep=keep).routes(suite.graded)
+    routes = HeldOutRouter(router, suite.cases, suite.folds, keep=keep).routes(suite.graded)
     attempts = [grade_route(router.catalog, *pair) for pair in zip(suite.graded, routes, strict=True)]
     results = [Result(case, ROUTER, one.outcome, (one,)) for case, one in zip(suite.graded, attempts, strict=True)]
     notes = [WORDS_ONLY] if any(route.words_only for route in routes) else []
@@ -43,7 +42,7 @@ def _in_index(catalog: Catalog, case: Case) -> Case:
     """A sub-skill is reached through its parent, which is all that the router can pick."""
     if all(id in catalog for id in case.expect):
         return case
-    parents = ((id, entry.parent if (entry := catalog.find(id)) else None) for id in case.expect)
+    parents = ((id, skill.parent if (skill := catalog.find(id)) else None) for id in case.expect)
     return dataclasses.replace(case, expect=tuple(parent or id for id, parent in parents))
 
 

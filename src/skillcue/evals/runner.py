@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.errors import UsageError
 from skillcue.evals.cap import Cap
 from skillcue.evals.estimate import Estimate, estimate_attempt
@@ -15,10 +15,10 @@ from skillcue.evals.inputs import input_problem
 from skillcue.evals.journal import Journal, key_of, version_of
 from skillcue.evals.meter import CAP_REACHED, Allowance
 from skillcue.evals.results import Attempt, unmeasured
-from skillcue.evals.subject import Job, Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Job, Side, Subject
 from skillcue.evals.trials import Trials, judge_of, listed_as
 from skillcue.support.threads import run_sync
-from skillcue.toolkit.prefix import Prefix, prefix_of
+from skillcue.toolkit import Prefix, prefix_of
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]
@@ -30,7 +30,7 @@ class Worker(Protocol):
 
 
 class Runner:
-    def __init__(self, sides: Sequence[Side], subjects: Sequence[Subject], options: Options) -> None:
+    def __init__(self, sides: Sequence[Side], subjects: Sequence[Subject], options: EvalOptions) -> None:
         labels = [subject.label for subject in subjects]
         if len(set(labels)) < len(labels):
             raise UsageError(f"A model is named twice among {', '.join(labels)}. Use --repeats for more tries.")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.evals.inputs import with_inputs_found
 from skillcue.routing import Router
 
@@ -50,7 +50,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Options:
+class EvalOptions:
     repeats: int | None = None
     """Tries of each case. By default one, and more for a skill with few cases."""
     judge: str | None = None

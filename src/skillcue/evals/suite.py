@@ -4,9 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from skillcue.catalog import Catalog, Finding
-from skillcue.catalog.case_files import case_files_in
-from skillcue.catalog.cases import Case, read_cases
+from skillcue.catalog import Case, Catalog, Finding, case_files_in, read_cases
 from skillcue.evals.folds import assign_folds
 
 
@@ -49,11 +47,11 @@ def _never_opened(catalog: Catalog) -> Iterator[Finding]:
         folder = os.path.dirname(finding.path)
         if finding.severity == "error" and folder and os.path.isdir(os.path.join(folder, "evals")):
             yield finding
-    for entry in catalog:
-        for path in (path for inner in catalog.sub_skills(entry) for path in inner.case_files):
-            message = f"a sub-skill's cases are not read. Move them to the evals/ of `{entry.id}`."
+    for skill in catalog:
+        for path in (path for inner in catalog.sub_skills(skill) for path in inner.case_files):
+            message = f"a sub-skill's cases are not read. Move them to the evals/ of `{skill.id}`."
             yield Finding(path, 1, "warning", "file-name", message)
-    known = {*catalog.case_files, *(path for entry in catalog for path in entry.case_files)}
+    known = {*catalog.case_files, *(path for skill in catalog for path in skill.case_files)}
     for path in case_files_in(os.fspath(catalog.settings.project / "evals"), {}):
         if path not in known:
             message = "it is not read. If it holds cases for this library, list it under `cases` in the settings."

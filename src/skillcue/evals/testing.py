@@ -15,13 +15,15 @@ from skillcue.catalog import Catalog
 from skillcue.evals.reports.outline import place
 from skillcue.evals.results import Result
 from skillcue.evals.router_eval import evaluate_router
-from skillcue.evals.subject import Options, Subject
+from skillcue.evals.subject import EvalOptions, Subject
 from skillcue.evals.suite import read_suite
 from skillcue.routing import Router
 from skillcue.support.text import one_line, shorten
 
 
-def skill_tests(*sources: Any, subject: Subject | None = None, options: Options | None = None) -> Callable[..., None]:
+def skill_tests(
+    *sources: Any, subject: Subject | None = None, options: EvalOptions | None = None
+) -> Callable[..., None]:
     """A test for each case of the catalog of these sources, on the router or on `subject`.
 
     An unmeasured case, a faulty case file and a library with no cases all fail.

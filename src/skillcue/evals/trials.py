@@ -9,28 +9,26 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from skillcue.agent import Agent
-from skillcue.agent.models import is_provider
-from skillcue.catalog import Catalog
-from skillcue.catalog.case import Case
+from skillcue.agent import Agent, is_provider
+from skillcue.catalog import Case, Catalog
 from skillcue.errors import SkillcueError, UnavailableError
 from skillcue.evals.conduct import Conduct, conduct_of
 from skillcue.evals.folds import without_fold
-from skillcue.evals.hosts import HOSTS, list_as
 from skillcue.evals.judge import rubric_problems
 from skillcue.evals.marking import NOT_ITS_CHOICE, Judge, has_task, mark
 from skillcue.evals.meter import Allowance, Meter, MeteredAgent, current_meter
 from skillcue.evals.own_agent import ask_own_agent, find_agent
 from skillcue.evals.results import Attempt, unmeasured
-from skillcue.evals.subject import Job, Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Job, Side, Subject
+from skillcue.hosts import HOSTS, list_as
 from skillcue.routing import Router
-from skillcue.sandbox.workspace import remove_workspace
+from skillcue.sandbox import remove_workspace
 from skillcue.settings import Settings
-from skillcue.toolkit.prefix import Prefix, prefix_of
+from skillcue.toolkit import Prefix, prefix_of
 
 
 class Trials:
-    def __init__(self, sides: Sequence[Side], subjects: Sequence[Subject], options: Options) -> None:
+    def __init__(self, sides: Sequence[Side], subjects: Sequence[Subject], options: EvalOptions) -> None:
         self._sides, self._subjects, self._options = sides, subjects, options
         self._own = [find_agent(one.agent, compared=len(sides) > 1) if one.agent else None for one in subjects]
         self._router, self._agent = functools.cache(self._held_out), functools.cache(self._new_agent)
@@ -98,7 +96,7 @@ class Trials:
         return listed_as(self._sides[side].router.catalog, host) if host else None
 
 
-def judge_of(subjects: Sequence[Subject], options: Options) -> Subject | None:
+def judge_of(subjects: Sequence[Subject], options: EvalOptions) -> Subject | None:
     """One judge serves every subject. One that names its provider goes there, and any other to the tested server."""
     if not options.judge:
         return next((subject for subject in subjects if subject.model), None)
@@ -110,7 +108,7 @@ def judge_of(subjects: Sequence[Subject], options: Options) -> Subject | None:
 def listed_as(catalog: Catalog, host: str) -> Prefix:
     """The prefix with another host's cut of the index, and neither a shortlist nor a search to make up for it."""
     whole = prefix_of(catalog, whole=True)
-    listing = list_as(HOSTS[host], (entry for entry in catalog if entry.kind == "folder"))
+    listing = list_as(HOSTS[host], (skill for skill in catalog if skill.kind == "folder"))
     return dataclasses.replace(
         whole,
         prompt=whole.prompt[: whole.prompt.find("\n- ") + 1] + listing.text,

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.evals.results import Outcome
 from skillcue.evals.stats import Rate, odds_of_difference
 

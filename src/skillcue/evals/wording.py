@@ -5,11 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.cases import Case, read_cases
-from skillcue.catalog.languages import for_request
-from skillcue.routing import Router
-from skillcue.routing.words import terms, terms_of_word, words
+from skillcue.catalog import Case, Catalog, SkillInfo, for_request, read_cases
+from skillcue.routing import Router, split_words, terms, terms_of_word
 from skillcue.support.cache import digest_of
 from skillcue.support.language import is_chinese
 
@@ -51,7 +48,7 @@ def propose(router: Router, case: Case) -> list[Proposal]:
     ]
     named = [id for id in (*case.expect, *case.forbid) if id in catalog]
     near = {*ranked, *named, *(other for id in named for other, _ in router.similar(id, _NEIGHBOURS))}
-    bare = catalog.with_skills(_description_only(entry) for entry in catalog if entry.id in near)
+    bare = catalog.with_skills(_description_only(skill) for skill in catalog if skill.id in near)
     theirs = [other for other in read_cases(catalog)[0] if near.intersection(other.expect or other.forbid or near)]
     cases = [case, *(other for other in theirs if other.request != case.request)]
     before = _selections(bare, cases)
@@ -60,33 +57,33 @@ def propose(router: Router, case: Case) -> list[Proposal]:
     for id, kind in wanting:
         if id not in catalog:
             continue
-        entry, tried = for_request(catalog.get(id), case.request), []
-        for addition in _additions(catalog, entry, case.request, kind):
-            edited = bare.with_skills(_extended(one, entry, addition) if one.id == id else one for one in bare)
+        skill, tried = for_request(catalog.get(id), case.request), []
+        for addition in _additions(catalog, skill, case.request, kind):
+            edited = bare.with_skills(_extended(one, skill, addition) if one.id == id else one for one in bare)
             after = _selections(edited, cases)
             rows = zip(cases, before, after, strict=True)
             breaks = tuple(other.request for other, then, now in rows if other.met_by(then) and not other.met_by(now))
             fixes = (id in after[0]) == (kind == "add")
-            tried.append(Proposal(id, entry.path, entry.description, addition, fixes, len(cases) - 1, breaks))
+            tried.append(Proposal(id, skill.path, skill.description, addition, fixes, len(cases) - 1, breaks))
             if tried[-1].sound:
                 break
         proposals += sorted(tried, key=lambda proposal: (not proposal.fixes, len(proposal.breaks)))[:1]
     return proposals
 
 
-def _additions(catalog: Catalog, entry: Entry, request: str, kind: str) -> Iterator[str]:
+def _additions(catalog: Catalog, skill: SkillInfo, request: str, kind: str) -> Iterator[str]:
     """Sentences that hold more and more of the request's rarest words."""
-    phrases = _PHRASES["zh" if is_chinese(entry.description) else "en"]
-    own = set(terms(entry.trigger))
+    phrases = _PHRASES["zh" if is_chinese(skill.description) else "en"]
+    own = set(terms(skill.trigger))
     counts = Counter(term for other in catalog for term in set(terms(other.trigger)))
-    telling = {terms_of_word(word): word for word in words(request) if _is_plain(word)}
+    telling = {terms_of_word(word): word for word in split_words(request) if _is_plain(word)}
     fresh = [word for stems, word in telling.items() if stems and not own.issuperset(stems) and stems[0] not in _FILLER]
     rarest = sorted(fresh, key=lambda word: (min(counts[term] for term in terms_of_word(word)), -len(word)))
-    stop = "" if entry.description.endswith((".", "!", "?", "。", "！", "？")) else phrases["stop"]
+    stop = "" if skill.description.endswith((".", "!", "?", "。", "！", "？")) else phrases["stop"]
     for size in range(min(2, len(rarest)) or 1, min(len(rarest), _MOST_WORDS) + 1):
         chosen = [word for word in fresh if word in rarest[:size]]
         addition = stop + phrases[kind].format(phrases["and"].join(chosen))
-        if len(entry.description + addition) <= _LONGEST_DESCRIPTION:
+        if len(skill.description + addition) <= _LONGEST_DESCRIPTION:
             yield addition
 
 
@@ -95,15 +92,15 @@ def _is_plain(word: str) -> bool:
     return word.isalpha() and (2 < len(word) < 25 or not word.isascii())
 
 
-def _description_only(entry: Entry) -> Entry:
-    variants = tuple(map(_description_only, entry.variants))
-    return dataclasses.replace(entry, held_body="", digest=digest_of(f"bare {entry.digest}"), variants=variants)
+def _description_only(skill: SkillInfo) -> SkillInfo:
+    variants = tuple(map(_description_only, skill.variants))
+    return dataclasses.replace(skill, held_body="", digest=digest_of(f"bare {skill.digest}"), variants=variants)
 
 
-def _extended(entry: Entry, version: Entry, addition: str) -> Entry:
-    if entry.path == version.path:
-        return entry.described_as(entry.description + addition)
-    return dataclasses.replace(entry, variants=tuple(_extended(other, version, addition) for other in entry.variants))
+def _extended(skill: SkillInfo, version: SkillInfo, addition: str) -> SkillInfo:
+    if skill.path == version.path:
+        return skill.described_as(skill.description + addition)
+    return dataclasses.replace(skill, variants=tuple(_extended(other, version, addition) for other in skill.variants))
 
 
 def _selections(catalog: Catalog, cases: Sequence[Case]) -> list[tuple[str, ...]]:

@@ -7,34 +7,34 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from skillcue.catalog import Catalog, DependencyError
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case, Catalog, DependencyError
 from skillcue.evals.estimate import Estimate
 from skillcue.evals.inputs import with_inputs_found
 from skillcue.evals.model_eval import Planned
 from skillcue.evals.results import Attempt, Evaluation, Result, Worth, rate_of
 from skillcue.evals.runner import Progress, Runner
 from skillcue.evals.stats import Rate, sign_test
-from skillcue.evals.subject import Options, Side, Subject
+from skillcue.evals.subject import EvalOptions, Side, Subject
 from skillcue.evals.suite import read_suite
 from skillcue.routing import Router
 from skillcue.support.text import estimate_tokens
-from skillcue.toolkit.index import index_tokens
-from skillcue.toolkit.loading import render
+from skillcue.toolkit import index_tokens, render
 
 _LEAST_PAIRS, _SIGNIFICANT = 12, 0.05
 Pairs = list[tuple[Attempt, Attempt]]
 
 
-class WorthEval:
+class AblationEval:
     """Only the finished task is graded, by its checks and rubric. Nothing is spent until `run`."""
 
-    def __init__(self, router: Router, skill: str, subjects: Sequence[Subject], options: Options | None = None) -> None:
+    def __init__(
+        self, router: Router, skill: str, subjects: Sequence[Subject], options: EvalOptions | None = None
+    ) -> None:
         self._catalog = catalog = router.catalog
         self._entry, self._suite = catalog.get(skill), read_suite(catalog, [skill])
         id, teaching, folds = self._entry.id, self._suite.cases, self._suite.folds
         sides = [Side("with", router, teaching, folds), Side("without", Router(_without(catalog, id)), teaching, folds)]
-        self._runner = Runner(sides, subjects, options or Options())
+        self._runner = Runner(sides, subjects, options or EvalOptions())
         cases = [_task_of(case) for case in self._suite.graded if id in case.expect and (case.checks or case.rubric)]
         tries = self._runner.options.repeats or math.ceil(_LEAST_PAIRS / (len(cases) or 1))
         self._plan = [Planned(subject, case, tries) for case in cases for subject in range(len(subjects))]
@@ -87,12 +87,12 @@ class WorthEval:
             order = self._catalog.load_order(self._entry)
         except DependencyError:
             order = [self._entry]
-        return sum(estimate_tokens(render(self._catalog, entry).text) for entry in order)
+        return sum(estimate_tokens(render(self._catalog, skill).text) for skill in order)
 
 
 def _without(catalog: Catalog, id: str) -> Catalog:
     gone = (id, catalog.get(id).name)
-    others = (entry for entry in catalog if entry.id != id)
+    others = (skill for skill in catalog if skill.id != id)
     return catalog.with_skills(e.changed(depends=tuple(name for name in e.depends if name not in gone)) for e in others)
 
 

@@ -1,32 +1,37 @@
 """Declaring and calling function skills: arguments, results, cache, chains."""
 
-from skillcue.functions.arguments import ArgumentError, check_arguments
-from skillcue.functions.caller import Caller, can_run
-from skillcue.functions.chain import skill_chain
-from skillcue.functions.classes import Skill, SkillParam
-from skillcue.functions.declare import FunctionSkill, function_entry, skill
-from skillcue.functions.definitions import ToolDefinition, export_tools, import_tools, tool_names
-from skillcue.functions.portable import portable_schema
-from skillcue.functions.registry import module_skills, skill_registry
-from skillcue.functions.result import Result
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ArgumentError",
-    "Caller",
-    "FunctionSkill",
-    "Result",
-    "Skill",
-    "SkillParam",
-    "ToolDefinition",
-    "can_run",
-    "check_arguments",
-    "export_tools",
-    "function_entry",
-    "import_tools",
-    "module_skills",
-    "portable_schema",
-    "skill",
-    "skill_chain",
-    "skill_registry",
-    "tool_names",
-]
+from skillcue.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from skillcue.functions.arguments import (
+        ArgumentError as ArgumentError,
+        check_arguments as check_arguments,
+        describe_faults as describe_faults,
+        parse_arguments as parse_arguments,
+    )
+    from skillcue.functions.caller import Caller as Caller, can_run as can_run
+    from skillcue.functions.chain import skill_chain as skill_chain
+    from skillcue.functions.classes import Skill as Skill, SkillParam as SkillParam
+    from skillcue.functions.declare import (
+        FunctionSkill as FunctionSkill,
+        function_skill as function_skill,
+        skill as skill,
+    )
+    from skillcue.functions.definitions import (
+        Provider as Provider,
+        ToolDefinition as ToolDefinition,
+        export_tools as export_tools,
+        import_tools as import_tools,
+        tool_names as tool_names,
+    )
+    from skillcue.functions.portable import all_schemas as all_schemas, portable_schema as portable_schema
+    from skillcue.functions.registry import (
+        import_users_module as import_users_module,
+        module_skills as module_skills,
+        skill_registry as skill_registry,
+    )
+    from skillcue.functions.result import ANSWER as ANSWER, Result as Result
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from skillcue.catalog.limits import NESTING
-from skillcue.catalog.schemas import Schema, field_name, validator_of
+from skillcue.catalog import NESTING, Schema, field_name, validator_of
 from skillcue.errors import UsageError
 from skillcue.functions.defaults import complete
 from skillcue.functions.portable import restore_names

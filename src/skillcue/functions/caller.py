@@ -8,10 +8,7 @@ import os
 from collections.abc import Awaitable, Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.call_options import CallOptions, call_options
-from skillcue.catalog.contents import content_hash
-from skillcue.catalog.requirements import user_variables
+from skillcue.catalog import CallOptions, Catalog, SkillInfo, content_hash, read_call_options, user_variables
 from skillcue.errors import SkillcueError
 from skillcue.functions.arguments import ArgumentError, check_arguments, describe_faults
 from skillcue.functions.cache import ResultCache
@@ -26,7 +23,7 @@ from skillcue.support.threads import in_thread, run_sync
 if TYPE_CHECKING:
     from skillcue.sandbox import Sandbox
 
-Approve = Callable[[Entry, dict[str, Any]], bool | Awaitable[bool]]
+Approve = Callable[[SkillInfo, dict[str, Any]], bool | Awaitable[bool]]
 
 _WORTH_REPEATING = ("timeout", "crash")
 _FIRST_PAUSE_SECONDS = 0.2
@@ -35,9 +32,9 @@ _TRACEBACK = "Traceback (most recent call last):"
 _cache = ResultCache()
 
 
-def can_run(entry: Entry) -> bool:
+def can_run(skill: SkillInfo) -> bool:
     """False for a skill that is only described, such as a manifest with no skill.py: whoever asked runs that one."""
-    return entry.function is not None or has_code(entry)
+    return skill.function is not None or has_code(skill)
 
 
 class Caller:
@@ -51,22 +48,22 @@ class Caller:
     ) -> None:
         self._catalog, self._sandbox, self._user, self._approve = catalog, sandbox, user, approve
 
-    def call(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
-        return run_sync(self.acall(entry, arguments))
+    def call(self, skill: SkillInfo | str, arguments: dict[str, Any] | str | None = None) -> Result:
+        return run_sync(self.acall(skill, arguments))
 
-    async def acall(self, entry: Entry | str, arguments: dict[str, Any] | str | None = None) -> Result:
-        return self._fit_to_show(await self._attempt(entry, arguments))
+    async def acall(self, skill: SkillInfo | str, arguments: dict[str, Any] | str | None = None) -> Result:
+        return self._fit_to_show(await self._attempt(skill, arguments))
 
-    async def _attempt(self, entry: Entry | str, arguments: dict[str, Any] | str | None) -> Result:
+    async def _attempt(self, skill: SkillInfo | str, arguments: dict[str, Any] | str | None) -> Result:
         """The result before masking, as the next step of a chain needs it."""
         checked = None
         try:
-            entry = self._catalog.get(entry) if isinstance(entry, str) else entry
-            if entry.kind == "function":
-                checked = check_arguments(entry.parameters or {}, arguments)
-                result = await self._call(entry, dict(checked))
+            skill = self._catalog.get(skill) if isinstance(skill, str) else skill
+            if skill.kind == "function":
+                checked = check_arguments(skill.parameters or {}, arguments)
+                result = await self._call(skill, dict(checked))
             else:
-                message = f"`{entry.id}` is a folder skill, not a function."
+                message = f"`{skill.id}` is a folder skill, not a function."
                 result = Result.failure("not_callable", message, "Load it with load_skill, and follow it.")
         except ArgumentError as error:
             result = Result.failure("bad_arguments", str(error))
@@ -78,45 +75,45 @@ class Caller:
             result = crashed(error)
         return dataclasses.replace(result, instruction=result.as_json()["instruction"], arguments=checked)
 
-    async def _call(self, entry: Entry, arguments: dict[str, Any]) -> Result:
-        if not can_run(entry):
+    async def _call(self, skill: SkillInfo, arguments: dict[str, Any]) -> Result:
+        if not can_run(skill):
             return Result.failure(
-                "unavailable", f"`{entry.id}` has no skill.py, so the program that asked must run it."
+                "unavailable", f"`{skill.id}` has no skill.py, so the program that asked must run it."
             )
-        options: CallOptions = entry.function.options if entry.function else call_options(entry.options)
-        if options.needs_approval and not await self._approved(entry, arguments):
-            return Result.failure("not_approved", f"`{entry.id}` needs the user's approval, and did not get it.")
-        key = self._cache_key(entry, arguments) if options.cache_ttl else None
+        options: CallOptions = skill.function.options if skill.function else read_call_options(skill.options)
+        if options.needs_approval and not await self._approved(skill, arguments):
+            return Result.failure("not_approved", f"`{skill.id}` needs the user's approval, and did not get it.")
+        key = self._cache_key(skill, arguments) if options.cache_ttl else None
         if key and (kept := _cache.get(key)):
             return kept
-        for name, step in (entry.function.steps if entry.function else {}).items():
+        for name, step in (skill.function.steps if skill.function else {}).items():
             fields = (step.parameters or {}).get("properties", {})
             result = await self._attempt(step, {key: value for key, value in arguments.items() if key in fields})
             if not result.ok:
                 return dataclasses.replace(result, message=f"The step `{name}` (`{step.id}`) failed: {result.message}")
             arguments[name] = result.data
-        result = await self._run(entry, arguments, options)
+        result = await self._run(skill, arguments, options)
         if key and result.ok:
             # Another conversation may get this one, and would not know the secrets of this one's sandbox.
-            kept = result if entry.function else _masked(result, self._confined().masker_for)
+            kept = result if skill.function else _masked(result, self._confined().masker_for)
             _cache.put(key, kept, options.cache_ttl)
         return result
 
-    async def _run(self, entry: Entry, arguments: dict[str, Any], options: CallOptions) -> Result:
+    async def _run(self, skill: SkillInfo, arguments: dict[str, Any], options: CallOptions) -> Result:
         for attempt in range(options.attempts):
             if attempt:
                 await asyncio.sleep(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
-            if entry.function:
-                result = await run_in_process(entry.id, entry.function, arguments)
-                if entry.function.masker.labels:
-                    result = _masked(result, lambda _: entry.function.masker)
+            if skill.function:
+                result = await run_in_process(skill.id, skill.function, arguments)
+                if skill.function.masker.labels:
+                    result = _masked(result, lambda _: skill.function.masker)
             else:
-                result = await run_in_sandbox(self._catalog.load_order(entry), self._confined(), arguments, options)
+                result = await run_in_sandbox(self._catalog.load_order(skill), self._confined(), arguments, options)
             if result.error_type not in _WORTH_REPEATING:
                 break
-        if result.ok and entry.returns and _output_faults(entry.returns, result):
+        if result.ok and skill.returns and _output_faults(skill.returns, result):
             # A fault quotes the ends of a long value, and the end of a secret could not be recognised later.
-            faults = _output_faults(entry.returns, self._fit_to_show(result)) or "The fault is in a hidden value."
+            faults = _output_faults(skill.returns, self._fit_to_show(result)) or "The fault is in a hidden value."
             result = Result.failure("bad_output", f"The result does not fit `returns`: {faults}")
         authors = options.instruction if result.ok else options.error_instruction
         return dataclasses.replace(result, instruction=authors) if authors and not result.instruction else result
@@ -128,15 +125,15 @@ class Caller:
             self._sandbox = Sandbox(self._catalog.settings, user=self._user)
         return self._sandbox
 
-    async def _approved(self, entry: Entry, arguments: dict[str, Any]) -> bool:
+    async def _approved(self, skill: SkillInfo, arguments: dict[str, Any]) -> bool:
         if (approve := self._approve) is None:
             return False
-        answer = await in_thread(lambda: approve(entry, arguments))
+        answer = await in_thread(lambda: approve(skill, arguments))
         return bool(await answer if inspect.isawaitable(answer) else answer)
 
-    def _cache_key(self, entry: Entry, arguments: dict[str, Any]) -> Hashable:
+    def _cache_key(self, skill: SkillInfo, arguments: dict[str, Any]) -> Hashable:
         """For a folder, an edit or a new grant makes a new key."""
-        code = entry.function or (entry.path, content_hash(entry.folder or ""), self._confined().missing_access(entry))
+        code = skill.function or (skill.path, content_hash(skill.folder or ""), self._confined().missing_access(skill))
         return self._user, code, json.dumps(arguments, sort_keys=True)
 
     def _fit_to_show(self, result: Result) -> Result:

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from skillcue.catalog.entry import Declared, Entry
-from skillcue.catalog.schemas import Schema
+from skillcue.catalog import DeclaredSkill, Schema, SkillInfo
 from skillcue.errors import SkillError, UsageError
 from skillcue.functions.arguments import ArgumentError
 from skillcue.functions.declare import FunctionSkill, Options, build_entry
@@ -37,7 +36,7 @@ def skill_chain(**steps: Any) -> Callable[[Callable[..., R]], FunctionSkill[...,
 
 
 def _is_skill(value: Any) -> bool:
-    return isinstance(value, Entry | Declared)
+    return isinstance(value, SkillInfo | DeclaredSkill)
 
 
 class _Chain(FunctionSkill[P, R]):
@@ -48,7 +47,7 @@ class _Chain(FunctionSkill[P, R]):
     def around(self, function: Callable[..., R], options: dict[str, Any]) -> FunctionSkill[..., R]:
         return _Chain(function, options, self._steps)
 
-    def _build(self) -> Entry:
+    def _build(self) -> SkillInfo:
         steps = {key: _step(key, value) for key, value in self._steps.items()}
         if not steps:
             raise UsageError("the chain has no steps. Name them, as in @skill_chain(tides=Tides).")
@@ -78,15 +77,15 @@ class _Chain(FunctionSkill[P, R]):
         return build_entry(self.function, parameters, options, convert, steps)
 
 
-def _step(key: str, value: Any) -> Entry:
-    entry = value.skill_entry() if isinstance(value, Declared) else value
-    if not isinstance(entry, Entry) or entry.kind != "function":
+def _step(key: str, value: Any) -> SkillInfo:
+    skill = value.skill_info() if isinstance(value, DeclaredSkill) else value
+    if not isinstance(skill, SkillInfo) or skill.kind != "function":
         raise UsageError(f"the step `{key}` is no function skill. Pass a @skill, a Skill class or catalog.get(ID).")
-    return entry
+    return skill
 
 
-def _fields(entry: Entry) -> Schema:
-    fields: Schema = (entry.parameters or {}).get("properties", {})
+def _fields(skill: SkillInfo) -> Schema:
+    fields: Schema = (skill.parameters or {}).get("properties", {})
     return fields
 
 
@@ -101,7 +100,7 @@ def _types(schema: Any) -> set[str]:
     return kinds | {"integer"} if "number" in kinds else kinds
 
 
-def _check_fit(key: str, step: Entry, wanted: Schema) -> None:
+def _check_fit(key: str, step: SkillInfo, wanted: Schema) -> None:
     hint = hint_of(step.function.run, "return") if step.function else Any
     given = _types(step.returns or schema_of(Any if hint is Result else hint))
     if given and _types(wanted) and not given & _types(wanted):

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from skillcue.catalog.entry import Entry
-from skillcue.catalog.schemas import Schema
+from skillcue.catalog import Schema, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.functions.declare import Options, build_entry, declaring
 from skillcue.functions.signature import bound_arguments, read_docstring, read_signature, signature_of
@@ -41,19 +40,19 @@ class SkillParam:
 class _OfClassOrInstance:
     """Lets a catalog take `Tides` as well as `Tides(key)`. A class gets one instance, made with no arguments."""
 
-    def __get__(self, instance: "Skill | None", owner: "type[Skill]") -> Callable[[], Entry]:
+    def __get__(self, instance: "Skill | None", owner: "type[Skill]") -> Callable[[], SkillInfo]:
         holder = owner if instance is None else instance
 
-        def skill_entry() -> Entry:
+        def skill_info() -> SkillInfo:
             if "_entry" not in vars(holder):
                 with declaring(owner.__name__):
-                    entry = _entry_of(_instance_of(owner) if instance is None else instance)
+                    skill = _entry_of(_instance_of(owner) if instance is None else instance)
                 store: Any = type.__setattr__ if instance is None else object.__setattr__  # Even if it is frozen.
-                store(holder, "_entry", entry)
-            kept: Entry = vars(holder)["_entry"]
+                store(holder, "_entry", skill)
+            kept: SkillInfo = vars(holder)["_entry"]
             return kept
 
-        return skill_entry
+        return skill_info
 
 
 class Skill:
@@ -67,7 +66,7 @@ class Skill:
     params: ClassVar[Sequence[SkillParam] | None] = None
     execute: Callable[..., Any]
 
-    skill_entry = _OfClassOrInstance()
+    skill_info = _OfClassOrInstance()
 
 
 def _instance_of(kind: type[Skill]) -> Skill:
@@ -78,7 +77,7 @@ def _instance_of(kind: type[Skill]) -> Skill:
     return kind()
 
 
-def _entry_of(skill: Skill) -> Entry:
+def _entry_of(skill: Skill) -> SkillInfo:
     if not callable(execute := getattr(skill, "execute", None)):
         raise UsageError("it has no `execute` method. Add one.")
     options = {key: getattr(skill, key) for key in Options.__annotations__ if hasattr(skill, key)}

@@ -9,10 +9,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
-from skillcue.catalog.call_options import OPTION_NAMES, CallOptions, call_options
-from skillcue.catalog.entry import Entry
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.schemas import Schema, mend_parameters, mend_returns
+from skillcue.catalog import (
+    OPTION_NAMES,
+    CallOptions,
+    Schema,
+    SkillInfo,
+    UnreadableFileError,
+    read_call_options,
+    repair_parameters,
+    repair_returns,
+)
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
 from skillcue.functions.signature import bound_arguments, read_signature, schema_of, signature_of, without_partials
@@ -43,12 +49,12 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """What `Entry.function` holds."""
+    """What `SkillInfo.function` holds."""
 
     run: Callable[..., Any]
     options: CallOptions
     convert: Convert
-    steps: dict[str, Entry] = field(default_factory=dict)
+    steps: dict[str, SkillInfo] = field(default_factory=dict)
     """For a chain, the skills to run first, by the parameter that takes each one's data."""
 
     @functools.cached_property
@@ -64,9 +70,9 @@ class Function:
         return inspect.iscoroutinefunction(self.run)
 
 
-def function_entry(
+def function_skill(
     name: str, description: str, parameters: Any, run: Callable[..., Any] | None, **options: Any
-) -> Entry:
+) -> SkillInfo:
     """A skill with a ready-made schema. `run` takes the arguments as keywords; with None, the caller runs it."""
     with declaring(name):
         return build_entry(run, parameters, {**options, "name": name, "description": description})
@@ -77,21 +83,23 @@ def build_entry(
     parameters: Any,
     options: dict[str, Any],
     convert: Convert | None = None,
-    steps: dict[str, Entry] | None = None,
-) -> Entry:
+    steps: dict[str, SkillInfo] | None = None,
+) -> SkillInfo:
     if unknown := [key for key in options if key not in Options.__annotations__]:
         raise UsageError(f"`{unknown[0]}` is not an option. The options are: {', '.join(Options.__annotations__)}.")
     name, description, returns = options["name"], options["description"], options.get("returns")
     if not description.strip():
         raise UsageError('there is no description to route on. Give it a docstring: "Load when …"')
     bound = set(bound_arguments(run))
-    schema = mend_parameters(parameters)[0]
+    schema = repair_parameters(parameters)[0]
     if bound and not steps:  # In a chain, a field of the same name is a step's own.
         schema = _without(schema, bound)
-    returns = mend_returns(returns if isinstance(returns, dict | None) else schema_of(returns))[0]
+    returns = repair_returns(returns if isinstance(returns, dict | None) else schema_of(returns))[0]
     own = {key: options[key] for key in OPTION_NAMES if key in options}
-    function = run and Function(run, call_options(own), _refusing(bound, convert or _binder(run, schema)), steps or {})
-    return Entry(
+    function = run and Function(
+        run, read_call_options(own), _refusing(bound, convert or _binder(run, schema)), steps or {}
+    )
+    return SkillInfo(
         id=name,
         name=name,
         description=description.strip(),
@@ -110,7 +118,7 @@ def declaring(name: str) -> Iterator[None]:
     """Put the skill's name to whatever is wrong with its declaration."""
     try:
         yield
-    except (Unreadable, UsageError) as error:
+    except (UnreadableFileError, UsageError) as error:
         raise UsageError(f"`{name}` cannot be a skill: {error}") from None
 
 
@@ -157,7 +165,7 @@ class FunctionSkill(Generic[P, R]):
     def __init__(self, function: Callable[P, R], options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.options = function, options
-        self._entry: Entry | None = None
+        self._entry: SkillInfo | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -178,7 +186,7 @@ class FunctionSkill(Generic[P, R]):
     def is_unbound_method(self) -> bool:
         return next(iter(signature_of(self.function).parameters), None) == "self"
 
-    def skill_entry(self) -> Entry:
+    def skill_info(self) -> SkillInfo:
         if self._entry is None:
             with declaring(self.name):
                 if self.is_unbound_method:
@@ -189,10 +197,10 @@ class FunctionSkill(Generic[P, R]):
     def checked(self) -> "FunctionSkill[P, R]":
         """Raise now for a faulty declaration, where the traceback still shows its line."""
         if not self.is_unbound_method:
-            self.skill_entry()
+            self.skill_info()
         return self
 
-    def _build(self) -> Entry:
+    def _build(self) -> SkillInfo:
         signature = read_signature(self.function)
         options = {"description": signature.description, **self.options, "name": self.name}
         return build_entry(self.function, signature.parameters, options, signature.convert)

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from skillcue.catalog.schemas import Schema, resolve, validator_of
+from skillcue.catalog import Schema, resolve, validator_of
 from skillcue.functions.slips import mend
 
 Complete = Callable[[Any], Any]

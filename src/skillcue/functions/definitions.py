@@ -6,10 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from skillcue.catalog.entry import Declared, Entry
-from skillcue.catalog.schemas import Schema
+from skillcue.catalog import DeclaredSkill, Schema, SkillInfo
 from skillcue.errors import UsageError
-from skillcue.functions.declare import function_entry
+from skillcue.functions.declare import function_skill
 from skillcue.functions.portable import portable_schema
 from skillcue.support.cache import digest_of
 
@@ -42,7 +41,9 @@ def tool_names(ids: Iterable[str], reserved: Collection[str] = ()) -> dict[str, 
     return {id: names[id] for id in ids}
 
 
-def export_tools(tools: Iterable[ToolDefinition | Entry | Declared], provider: Provider) -> list[dict[str, Any]]:
+def export_tools(
+    tools: Iterable[ToolDefinition | SkillInfo | DeclaredSkill], provider: Provider
+) -> list[dict[str, Any]]:
     """A catalog's function skills, or any definitions, as the `tools` of a request. `tool_names` gives the names."""
     definitions = list(_definitions(tools))
     names = tool_names(definition.name for definition in definitions)
@@ -63,20 +64,22 @@ def export_tools(tools: Iterable[ToolDefinition | Entry | Declared], provider: P
     raise UsageError(f"`{provider}` is not a provider. Use openai, openai-responses, anthropic or gemini.")
 
 
-def import_tools(tools: Iterable[dict[str, Any]], run: Mapping[str, Callable[..., Any]] | None = None) -> list[Entry]:
+def import_tools(
+    tools: Iterable[dict[str, Any]], run: Mapping[str, Callable[..., Any]] | None = None
+) -> list[SkillInfo]:
     """Tool definitions in any provider's shape, as skills. `run` holds functions by name; the caller runs the rest."""
-    entries = []
+    skills = []
     for tool in _declarations(tools):
         if not isinstance(tool, dict) or not isinstance(name := tool.get("name"), str) or not name:
             raise UsageError(f"{json.dumps(tool, default=str)[:80]} is no function definition: it has no `name`.")
         parameters: Schema = next((tool[key] for key in _SCHEMA_KEYS if tool.get(key)), {})
-        entries.append(function_entry(name, tool.get("description") or name, parameters, (run or {}).get(name)))
-    return entries
+        skills.append(function_skill(name, tool.get("description") or name, parameters, (run or {}).get(name)))
+    return skills
 
 
-def _definitions(tools: Iterable[ToolDefinition | Entry | Declared]) -> Iterator[ToolDefinition]:
+def _definitions(tools: Iterable[ToolDefinition | SkillInfo | DeclaredSkill]) -> Iterator[ToolDefinition]:
     for tool in tools:
-        tool = tool.skill_entry() if isinstance(tool, Declared) else tool
+        tool = tool.skill_info() if isinstance(tool, DeclaredSkill) else tool
         if isinstance(tool, ToolDefinition):
             yield tool
         elif tool.parameters is not None:

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skillcue.catalog import Entry
-from skillcue.catalog.call_options import CallOptions
+from skillcue.catalog import CallOptions, SkillInfo
 from skillcue.functions.in_process import timed_out
 from skillcue.functions.result import Result, result_of
 from skillcue.support.files import MEGABYTE
@@ -23,30 +22,30 @@ _RESULT_BYTES = 32 * MEGABYTE
 _LOGGED_CHARACTERS = 4000
 
 
-def has_code(entry: Entry) -> bool:
-    return entry.kind == "function" and entry.folder is not None and os.path.isfile(entry.folder / "skill.py")
+def has_code(skill: SkillInfo) -> bool:
+    return skill.kind == "function" and skill.folder is not None and os.path.isfile(skill.folder / "skill.py")
 
 
 async def run_in_sandbox(
-    load_order: Sequence[Entry], sandbox: "Sandbox", arguments: dict[str, Any], options: CallOptions
+    load_order: Sequence[SkillInfo], sandbox: "Sandbox", arguments: dict[str, Any], options: CallOptions
 ) -> Result:
     """Call the last of the skills. The others are its dependencies. The result is not masked yet."""
-    entry, cancelled = load_order[-1], threading.Event()
+    skill, cancelled = load_order[-1], threading.Event()
 
     def run() -> Result:
-        folder = sandbox.add_skills(load_order)[entry.id]
-        program = f"{_RUNNER.read_text('utf-8')}\nmain({folder!a}, {entry.name!a}, {json.dumps(arguments)!a})\n"
+        folder = sandbox.add_skills(load_order)[skill.id]
+        program = f"{_RUNNER.read_text('utf-8')}\nmain({folder!a}, {skill.name!a}, {json.dumps(arguments)!a})\n"
         outcome = sandbox.run(
             ["python", "-P", "-"],  # -P: a file that the model put in the workspace must not stand in for a module.
-            skill=entry,
+            skill=skill,
             timeout=options.timeout,
             stdin=program.encode(),
             output_limit=_RESULT_BYTES,
             cancelled=cancelled,
             mask_stdout=False,  # A label in place of a number would break the JSON.
         )
-        result = timed_out(entry.id, options.timeout) if outcome.timed_out else _read(outcome)
-        return _explained(result, outcome, sandbox.missing_access(entry))
+        result = timed_out(skill.id, options.timeout) if outcome.timed_out else _read(outcome)
+        return _explained(result, outcome, sandbox.missing_access(skill))
 
     try:
         return await in_thread(run)

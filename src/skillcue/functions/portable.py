@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from skillcue.catalog.schemas import Schema, inner_schemas, resolve
+from skillcue.catalog import Schema, inner_schemas, resolve
 from skillcue.support.cache import digest_of
 
 _ACCEPTED_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")  # Anthropic's rule for properties, which is the strictest.

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from skillcue.catalog.entry import Declared, Entry
+from skillcue.catalog import DeclaredSkill, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.functions.classes import Skill
 from skillcue.functions.declare import FunctionSkill, skill
@@ -24,12 +24,12 @@ class SkillRegistry:
     """The skills that a program has registered, by name. Pass it to a `Catalog`, or let `load_skills` find it."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, SkillInfo] = {}
 
     def register(self, declared: T) -> T:
         """Add a `Skill` class or instance, or a function. Running the same definition again replaces it."""
         source: Any = declared
-        entry = (source if isinstance(source, Declared) else skill(source)).skill_entry()
+        entry = (source if isinstance(source, DeclaredSkill) else skill(source)).skill_info()
         if (known := self._entries.get(entry.name)) and _origin(known) != _origin(entry):
             raise UsageError(f"`{entry.name}` is already registered, by {_origin(known)}. Give one another name.")
         self._entries[entry.name] = entry
@@ -38,7 +38,7 @@ class SkillRegistry:
     def clear(self) -> None:
         self._entries.clear()
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[SkillInfo]:
         return iter(list(self._entries.values()))
 
     def __len__(self) -> int:
@@ -51,25 +51,25 @@ class SkillRegistry:
 skill_registry = SkillRegistry()
 
 
-def module_skills(name: str) -> list[Entry]:
+def module_skills(name: str) -> list[SkillInfo]:
     """Import `package.module` or `file.py`, and return the skills that it holds or registers."""
-    before = {id(entry) for entry in skill_registry}
+    before = {id(skill) for skill in skill_registry}
     module = import_users_module(name)
     found = [e for e in skill_registry if id(e) not in before or e.function.run.__module__ == module.__name__]
     values = [value for key, value in vars(module).items() if not key.startswith("_")]
-    instantiated = {type(getattr(entry.function.run, "__self__", None)) for entry in found} | set(map(type, values))
+    instantiated = {type(getattr(skill.function.run, "__self__", None)) for skill in found} | set(map(type, values))
     for value in values:
         if isinstance(value, FunctionSkill | Skill) or (_is_skill_class(value) and value not in instantiated):
-            found.append(value.skill_entry())
+            found.append(value.skill_info())
     if not found:
         raise UsageError(f"{name} holds no function skills. Put @skill on a function in it.")
-    return list({id(entry): entry for entry in found}.values())
+    return list({id(skill): skill for skill in found}.values())
 
 
-def _origin(entry: Entry) -> str:
-    run = entry.function.run
+def _origin(skill: SkillInfo) -> str:
+    run = skill.function.run
     named = type(run.__self__) if isinstance(getattr(run, "__self__", None), Skill) else run
-    return f"{getattr(named, '__module__', '')}.{getattr(named, '__qualname__', entry.name)}"
+    return f"{getattr(named, '__module__', '')}.{getattr(named, '__qualname__', skill.name)}"
 
 
 def _is_skill_class(value: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NotRequired
 
 import msgspec
 
-from skillcue.catalog.schemas import Schema, field_name, inner_schemas
+from skillcue.catalog import Schema, field_name, inner_schemas
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
 

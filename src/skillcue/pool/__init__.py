@@ -1,19 +1,29 @@
 """Skills from elsewhere: kept by content in the home folder, reviewed, and enabled by project."""
 
-from skillcue.pool.adding import add
-from skillcue.pool.applying import apply
-from skillcue.pool.plans import Plan, plan_disable, plan_enable, plan_remove, plan_sync, plan_update
-from skillcue.pool.review import Review, review
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Plan",
-    "Review",
-    "add",
-    "apply",
-    "plan_disable",
-    "plan_enable",
-    "plan_remove",
-    "plan_sync",
-    "plan_update",
-    "review",
-]
+from skillcue.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from skillcue.pool.adding import add as add
+    from skillcue.pool.applying import apply as apply
+    from skillcue.pool.choices import available as available
+    from skillcue.pool.plans import (
+        Plan as Plan,
+        plan_disable as plan_disable,
+        plan_enable as plan_enable,
+        plan_remove as plan_remove,
+        plan_sync as plan_sync,
+        plan_update as plan_update,
+    )
+    from skillcue.pool.records import read_lock as read_lock
+    from skillcue.pool.review import (
+        FileChange as FileChange,
+        IncomingSkill as IncomingSkill,
+        Review as Review,
+        review_plan as review_plan,
+    )
+    from skillcue.pool.source import parse_source as parse_source
+    from skillcue.pool.takes import MovedRequest as MovedRequest
+else:
+    __getattr__ = lazy_exports(__name__)

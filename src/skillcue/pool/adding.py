@@ -8,9 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog import Entry, Finding
-from skillcue.catalog.identity import identify
-from skillcue.catalog.walk import walk
+from skillcue.catalog import Finding, SkillInfo, find_skills, identify
 from skillcue.errors import SkillError, UsageError
 from skillcue.pool.fetching import Fetched, fetch
 from skillcue.pool.records import Pin, folder_name, read_holdings, write_holdings
@@ -50,29 +48,29 @@ def hold(settings: Settings, pins: Iterable[Pin], accepted: Iterable[str] = ()) 
 def copy_skills(settings: Settings, source: Source, scratch: Path, names: Collection[str] | None = None) -> Added:
     """Copy a source's skills as they are now, or only those with these names."""
     fetched = fetch(source, scratch)
-    entries, refused = skills_in(fetched.folder)
+    skills, refused = skills_in(fetched.folder)
     pins: dict[str, Pin] = {}
-    for entry in entries:
-        if names is None or entry.name in names:
+    for skill in skills:
+        if names is None or skill.name in names:
             try:
-                pin = _pin(settings, source, fetched, entry, scratch)
+                pin = _pin(settings, source, fetched, skill, scratch)
                 pins.setdefault(pin.content, pin)
             except (SkillError, UsageError) as error:
-                refused.append(Finding(entry.path, 1, "error", "refused", f"`{entry.name}` was left out: {error}."))
+                refused.append(Finding(skill.path, 1, "error", "refused", f"`{skill.name}` was left out: {error}."))
     message = "the link leads out of the source, and was left out. Any skill behind it is missing."
     refused += [Finding(str(link), 1, "warning", "broken-link", message) for link in fetched.escaping_links]
     inside = [_inside(finding, fetched.folder) for finding in refused]
     return Added(sorted(pins.values(), key=lambda pin: pin.origin), sorted(inside, key=lambda f: f.severity != "error"))
 
 
-def skills_in(folder: Path) -> tuple[list[Entry], list[Finding]]:
+def skills_in(folder: Path) -> tuple[list[SkillInfo], list[Finding]]:
     """The skills under a folder, and the errors that kept others out. A source is read once, so nothing is cached."""
-    found = walk(str(folder), {})
-    entries = [reading.entry for reading in found.readings.values() if reading.entry]
-    originals = {os.path.realpath(entry.path) for entry in entries if not os.path.islink(entry.path)}
-    entries = [e for e in entries if not os.path.islink(e.path) or os.path.realpath(e.path) not in originals]
+    found = find_skills(str(folder), {})
+    skills = [reading.entry for reading in found.readings.values() if reading.entry]
+    originals = {os.path.realpath(skill.path) for skill in skills if not os.path.islink(skill.path)}
+    skills = [e for e in skills if not os.path.islink(e.path) or os.path.realpath(e.path) not in originals]
     findings = [*found.findings, *(finding for reading in found.readings.values() for finding in reading.findings)]
-    return identify(str(folder), entries, {})[0], [finding for finding in findings if finding.severity == "error"]
+    return identify(str(folder), skills, {})[0], [finding for finding in findings if finding.severity == "error"]
 
 
 def _inside(finding: Finding, folder: Path) -> Finding:
@@ -82,9 +80,9 @@ def _inside(finding: Finding, folder: Path) -> Finding:
     return dataclasses.replace(finding, path=path)
 
 
-def _pin(settings: Settings, source: Source, fetched: Fetched, entry: Entry, scratch: Path) -> Pin:
+def _pin(settings: Settings, source: Source, fetched: Fetched, skill: SkillInfo, scratch: Path) -> Pin:
     folders = {}
-    for version in (entry, *entry.variants):
-        name = folder_name(entry.name)[:64] + f"-{version.language}" * bool(version.language)
+    for version in (skill, *skill.variants):
+        name = folder_name(skill.name)[:64] + f"-{version.language}" * bool(version.language)
         folders[name] = Path(version.path).parent.relative_to(fetched.folder).as_posix()
-    return Pin(entry.name, source.public, fetched.commit, keep(settings, fetched, folders, scratch), folders)
+    return Pin(skill.name, source.public, fetched.commit, keep(settings, fetched, folders, scratch), folders)

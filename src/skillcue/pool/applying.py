@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog.enabled import enabled_file, read_enabled, write_enabled
+from skillcue.catalog import enabled_file, read_enabled, write_enabled
 from skillcue.errors import SkillError
 from skillcue.pool.adding import hold
 from skillcue.pool.links import relink

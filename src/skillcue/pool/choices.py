@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.pool.records import Pin, read_holdings, read_lock
 from skillcue.pool.source import Source
@@ -13,9 +13,9 @@ from skillcue.settings import BUILTIN_FOLDER, Settings
 from skillcue.support.text import closest
 
 
-def builtin_skills(settings: Settings) -> dict[str, Entry]:
+def builtin_skills(settings: Settings) -> dict[str, SkillInfo]:
     everything = Settings(language=settings.language, project=settings.project, home=settings.home)
-    return {entry.name: entry for entry in Catalog(BUILTIN_FOLDER, settings=everything)}
+    return {skill.name: skill for skill in Catalog(BUILTIN_FOLDER, settings=everything)}
 
 
 def available(settings: Settings, source: Source | None = None) -> list[Pin]:

@@ -4,8 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from skillcue.catalog.enabled import read_enabled
-from skillcue.catalog.languages import in_language
+from skillcue.catalog import in_language, read_enabled
 from skillcue.errors import UsageError
 from skillcue.pool.adding import skills_in
 from skillcue.pool.choices import builtin_skills
@@ -52,8 +51,8 @@ def _folder(settings: Settings, word: str) -> str:
 def _targets(settings: Settings) -> dict[str, Path]:
     builtin, targets = builtin_skills(settings), {}
     for name, skill in read_enabled(settings).items():
-        entries = skills_in(settings.home / skill.folder)[0] if skill.folder else [builtin.get(name)]
-        for entry in filter(None, entries if skill.enabled else ()):
+        skills = skills_in(settings.home / skill.folder)[0] if skill.folder else [builtin.get(name)]
+        for entry in filter(None, skills if skill.enabled else ()):
             if entry.kind == "folder":
                 targets[folder_name(name)] = Path(in_language(entry, settings.language or "en").path).parent
     return targets

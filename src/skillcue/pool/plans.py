@@ -9,9 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.contents import content_hash
-from skillcue.catalog.enabled import PoolSkill, read_enabled
+from skillcue.catalog import Catalog, PoolSkill, content_hash, read_enabled
 from skillcue.errors import SkillError, UsageError
 from skillcue.pool.adding import copy_skills, skills_in
 from skillcue.pool.choices import available, builtin_skills, choose, matching
@@ -172,7 +170,7 @@ def _dependencies(settings: Settings, pins: dict[str, Pin], everything: list[Pin
     while waiting:
         pin = waiting.pop()
         copy = None if pin.builtin else intact_copy(settings, pin.content)
-        for name in itertools.chain.from_iterable(entry.depends for entry in (skills_in(copy)[0] if copy else ())):
+        for name in itertools.chain.from_iterable(skill.depends for skill in (skills_in(copy)[0] if copy else ())):
             offered = [other for other in everything if other.name == name]
             offered = [other for other in offered if other.source == pin.source] or offered
             present = catalog.find(name) and not catalog.only_builtin

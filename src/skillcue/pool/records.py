@@ -8,12 +8,12 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.json_file import parse_json
+from skillcue.catalog import UnreadableFileError, parse_json
 from skillcue.errors import UsageError
 from skillcue.pool.source import Source, stays_inside
 from skillcue.settings import Settings
-from skillcue.support.files import apply_edits, plan_edit, read_text, write_atomically
+from skillcue.support.editing import apply_edits, plan_edit
+from skillcue.support.files import read_text, write_atomically
 
 FORMAT = 1
 LOCK_FILE = "skillcue.lock"
@@ -126,7 +126,7 @@ def _read(path: Path, kind: type[R], next_step: str) -> R:
         if msgspec.convert(value, _Versioned).format > FORMAT:
             raise UsageError(f"{path} was written by a later skillcue. Upgrade this one.")
         return msgspec.convert(value, kind)
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise UsageError(f"{path}:{error.line}: {error} {next_step}") from error
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {error}. {next_step}") from error

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from skillcue.catalog.contents import all_files, content_hash, holds_variables
+from skillcue.catalog import all_files, content_hash, holds_variables
 from skillcue.errors import SkillError
 from skillcue.pool.fetching import Fetched
 from skillcue.pool.unpacking import Allowance, write_file

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillcue.routing.profile import Profile, spaced
-from skillcue.routing.words import is_unspaced, terms_of_word, words
+from skillcue.routing.words import is_unspaced, split_words, terms_of_word
 
 KINDS = WORD, CHARACTERS, PAIR, FRAGMENT, NAME = range(5)
 """`CHARACTERS` are the words of scripts without spaces. They match so much more often that they are weighed apart."""
@@ -39,16 +39,16 @@ class Bag:
 
 
 def request_bag(text: str, gloss: Gloss) -> Bag:
-    written = words(text)
+    written = split_words(text)
     stems = _word_keys(written)
     names = [key & _HASH | NAME << KIND_SHIFT for key in set(stems)]
     return _bag(chain(stems, _pair_keys(written), _fragment_keys(text), names), gloss)
 
 
 def skill_bag(profile: Profile, gloss: Gloss) -> Bag:
-    head, body = " ".join(profile.heads), words(profile.body)
-    in_head = [*_word_keys(words(head)), *_pair_keys(words(head))] * _HEAD_REPEATS
-    names = [key & _HASH | NAME << KIND_SHIFT for key in set(_word_keys(words(profile.name)))]
+    head, body = " ".join(profile.heads), split_words(profile.body)
+    in_head = [*_word_keys(split_words(head)), *_pair_keys(split_words(head))] * _HEAD_REPEATS
+    names = [key & _HASH | NAME << KIND_SHIFT for key in set(_word_keys(split_words(profile.name)))]
     return _bag(chain(in_head, _word_keys(body), _pair_keys(body[:_PAIRED_WORDS]), _fragment_keys(head), names), gloss)
 
 
@@ -78,7 +78,7 @@ def _pair_keys(written: list[str]) -> list[int]:
 
 
 def _fragment_keys(text: str) -> Iterable[int]:
-    return chain.from_iterable(map(_fragments_of_word, words(spaced(text).lower())))
+    return chain.from_iterable(map(_fragments_of_word, split_words(spaced(text).lower())))
 
 
 @functools.lru_cache(maxsize=1 << 15)

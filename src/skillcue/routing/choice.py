@@ -119,7 +119,7 @@ def _best(engine: Engine, ranking: Ranking) -> list[Candidate]:
 
 def _candidates(engine: Engine, ranking: Ranking, places: Iterable[int]) -> list[Candidate]:
     found = ((engine.skills[ranking.rows[n]], float(ranking.scores[n]), float(ranking.confidences[n])) for n in places)
-    return [Candidate(entry.id, entry.name, round(score, 3), round(sure, 3)) for entry, score, sure in found]
+    return [Candidate(skill.id, skill.name, round(score, 3), round(sure, 3)) for skill, score, sure in found]
 
 
 def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:

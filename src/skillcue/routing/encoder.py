@@ -14,7 +14,7 @@ from skillcue.errors import UsageError
 from skillcue.routing.bags import Gloss, keys_of_word
 from skillcue.routing.model import Model, Vectors, load_model, unit, version_of
 from skillcue.routing.translate import BRIDGE_FILE, Translator
-from skillcue.routing.words import terms_of_word, words
+from skillcue.routing.words import split_words, terms_of_word
 from skillcue.settings import Settings
 from skillcue.support.language import is_foreign
 
@@ -42,7 +42,7 @@ class Encoder:
         """A unit vector for each text as a whole. It may raise UnavailableError."""
         vectors = np.zeros((len(texts), WIDTH), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
-            for key in {key for word in words(text) for key in keys_of_word(word)}:
+            for key in {key for word in split_words(text) for key in keys_of_word(word)}:
                 vector[key % WIDTH] += 1 if key >> 20 & 1 else -1
         return unit(vectors)
 
@@ -94,7 +94,7 @@ class StandardEncoder(Encoder):
     def topic(self, text: str, gloss: Gloss) -> Vectors:
         model = self.english()
         counts: dict[int, float] = {}
-        for word, count in (*Counter(words(text)).items(), *gloss.items()):
+        for word, count in (*Counter(split_words(text)).items(), *gloss.items()):
             for id in _topical_tokens(model, word):
                 counts[id] = counts.get(id, 0) + count
         vectors = model.token_vectors(list(counts)) - _mean_token(model)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.live import matches_disk
+from skillcue.catalog import Catalog, SkillInfo, matches_disk
 from skillcue.routing import weights
 from skillcue.routing.encoder import Encoder, NamedEncoder
 from skillcue.routing.index import Index, Progress, open_index
@@ -15,7 +14,7 @@ from skillcue.routing.snapshots import read_snapshot, write_snapshot
 from skillcue.support.cache import cache_key, mark_used
 
 if TYPE_CHECKING:
-    from skillcue.catalog.cases import Case
+    from skillcue.catalog import Case
 
 
 class Engine:
@@ -24,14 +23,14 @@ class Engine:
     def __init__(
         self,
         catalog: Catalog,
-        skills: Sequence[Entry],
+        skills: Sequence[SkillInfo],
         encoder: Encoder,
         cases: Sequence["Case"] | None,
         progress: Progress = lambda label, done, total: None,
         index: Index | None = None,
     ) -> None:
         self.catalog, self.skills, self.encoder = catalog, skills, encoder
-        self.rows = {entry.id: row for row, entry in enumerate(skills)}
+        self.rows = {skill.id: row for row, skill in enumerate(skills)}
         self.index = index or open_index(catalog, skills, encoder, progress)
         lessons = self._own_lessons(progress) if cases is None else self._learn(cases, progress)
         self.ranker = Ranker(self.index, lessons)
@@ -56,7 +55,7 @@ class Engine:
         file = catalog.settings.cache / "lessons" / key
         lessons = read_snapshot(file, Lessons)
         if lessons is None:
-            from skillcue.catalog.cases import read_cases
+            from skillcue.catalog import read_cases
 
             lessons = self._learn(read_cases(catalog)[0], progress)
             if matches_disk(catalog):

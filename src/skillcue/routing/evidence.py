@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.routing import weights as tuned
 from skillcue.routing.bags import keys_of_word
 from skillcue.routing.engine import Engine
@@ -12,7 +12,7 @@ from skillcue.routing.postings import rarity
 from skillcue.routing.profile import profile_of, prose
 from skillcue.routing.reading import Reading, read_all
 from skillcue.routing.route import Evidence
-from skillcue.routing.words import is_unspaced, terms, terms_of_word, words
+from skillcue.routing.words import is_unspaced, split_words, terms, terms_of_word
 from skillcue.support.language import sentences
 from skillcue.support.text import one_line, shorten
 
@@ -20,8 +20,8 @@ _MOST_WORDS = 8
 _PASSAGE_TOKENS = 60
 
 
-def evidence_for(engine: Engine, request: str, reading: Reading, entry: Entry) -> Evidence:
-    profile, row = profile_of(entry), engine.rows.get(entry.id)
+def evidence_for(engine: Engine, request: str, reading: Reading, skill: SkillInfo) -> Evidence:
+    profile, row = profile_of(skill), engine.rows.get(skill.id)
     own = set(terms(" ".join([*profile.heads, profile.body])))
     glossed = engine.encoder.gloss(request) if reading.translated else {}
     shared = {word: _worth(engine, word) for word in _pieces(request) if own.intersection(terms_of_word(word)[-1:])}
@@ -52,7 +52,7 @@ def evidence_for(engine: Engine, request: str, reading: Reading, entry: Entry) -
 def _pieces(request: str) -> list[str]:
     """The words, with a run of an unspaced script as its pairs of characters."""
     pieces: list[str] = []
-    for word in words(request):
+    for word in split_words(request):
         own = terms_of_word(word)
         pieces += own[len(word) :] if len(word) > 2 and is_unspaced(word) else [word]
     return pieces

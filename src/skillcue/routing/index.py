@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.live import matches_disk
+from skillcue.catalog import Catalog, SkillInfo, matches_disk
 from skillcue.routing.bags import skill_bag
 from skillcue.routing.encoder import Encoder
 from skillcue.routing.model import Vectors, unit
@@ -55,10 +54,10 @@ _latest: dict[tuple[Path, str], Index] = {}
 _building: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def open_index(catalog: Catalog, skills: Sequence[Entry], encoder: Encoder, progress: Progress) -> Index:
+def open_index(catalog: Catalog, skills: Sequence[SkillInfo], encoder: Encoder, progress: Progress) -> Index:
     """The index of the skills, which must not be empty. Only rows that no cached index holds are made."""
-    cache, keys = catalog.settings.cache, [entry.text_fingerprint for entry in skills]
-    library = cache_key(catalog.roots, [entry.id for entry in skills])
+    cache, keys = catalog.settings.cache, [skill.text_fingerprint for skill in skills]
+    library = cache_key(catalog.roots, [skill.id for skill in skills])
     file = cache / "indexes" / f"{cache_key(encoder.name)}-{library}"
     with _building[encoder.name]:
         parts = [latest] if (latest := _latest.get((cache, encoder.name))) else []
@@ -102,7 +101,7 @@ def _is_nearly_complete(keys: list[str], parts: list[Index]) -> bool:
     return len(_missing(keys, parts)) <= min(_FEW_ROWS, len(keys) // 2)
 
 
-def _batches(skills: Sequence[Entry], encoder: Encoder, cache: Path, progress: Progress) -> Iterator[Index]:
+def _batches(skills: Sequence[SkillInfo], encoder: Encoder, cache: Path, progress: Progress) -> Iterator[Index]:
     for start in range(0, len(skills), _BATCH):
         progress("Indexing skills", start, len(skills))
         yield _build(skills[start : start + _BATCH], encoder, cache)
@@ -120,8 +119,8 @@ def _missing(keys: list[str], parts: list[Index]) -> list[int]:
     return missing
 
 
-def _build(skills: Sequence[Entry], encoder: Encoder, cache: Path) -> Index:
-    profiles = [profile_of(entry) for entry in skills]
+def _build(skills: Sequence[SkillInfo], encoder: Encoder, cache: Path) -> Index:
+    profiles = [profile_of(skill) for skill in skills]
     heads = kept_meanings(encoder, [head for profile in profiles for head in profile.read_heads], cache)
     firsts = np.cumsum([0, *(len(profile.read_heads) for profile in profiles[:-1])])
     bags, topics, translated = [], [], []
@@ -133,7 +132,7 @@ def _build(skills: Sequence[Entry], encoder: Encoder, cache: Path) -> Index:
         bags.append(skill_bag(profile, gloss))
         translated.append(bool(gloss))
     return Index(
-        keys=[entry.text_fingerprint for entry in skills],
+        keys=[skill.text_fingerprint for skill in skills],
         meanings=unit(np.add.reduceat(heads, firsts)),
         topics=np.array(topics, np.float16),
         lengths=np.array([lengths_of(bag) for bag in bags]),

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from skillcue.routing.words import is_unspaced, terms_of_word, words
+from skillcue.routing.words import is_unspaced, split_words, terms_of_word
 
 MOST_PARTS = 128
 _TURNS = 3
@@ -86,4 +86,4 @@ def last_thread(history: Sequence[str]) -> list[str]:
 
 
 def _content_words(text: str) -> float:
-    return sum(len(word) / 2 if is_unspaced(word) else bool(terms_of_word(word)) for word in words(text))
+    return sum(len(word) / 2 if is_unspaced(word) else bool(terms_of_word(word)) for word in split_words(text))

@@ -20,7 +20,7 @@ from skillcue.routing.weights import HEAD_WORTH
 from skillcue.support.text import printable
 
 if TYPE_CHECKING:
-    from skillcue.catalog.cases import Case
+    from skillcue.catalog import Case
 
 MARKS = EXAMPLE, COUNTEREXAMPLE, BOUNDARY, REFERRAL, NO_SKILL = range(5)
 

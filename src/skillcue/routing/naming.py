@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.:-]*[A-Za-z0-9]"
 _SLASH = re.compile(r"\s*[/／](\S+)\s*(.*)", re.DOTALL)
@@ -35,15 +35,15 @@ class Mentions:
     """As in "without pdf-tools"."""
 
 
-def commanded(request: str, catalog: Catalog) -> tuple[Entry, str] | None:
+def commanded(request: str, catalog: Catalog) -> tuple[SkillInfo, str] | None:
     """The skill of a request that starts with `/name`, and the text after it."""
     if not (match := _SLASH.match(request)):
         return None
     plain = re.match(_NAME, match[1])  # Chinese puts no space after the name.
-    if not (entry := catalog.find(match[1].rstrip(",:.!?"))) and plain and not match[1][plain.end() :].isascii():
-        entry = catalog.find(plain[0])
-        return (entry, request[match.start(1) + plain.end() :].strip()) if entry and entry.user_invocable else None
-    return (entry, match[2].strip()) if entry and entry.user_invocable else None
+    if not (skill := catalog.find(match[1].rstrip(",:.!?"))) and plain and not match[1][plain.end() :].isascii():
+        skill = catalog.find(plain[0])
+        return (skill, request[match.start(1) + plain.end() :].strip()) if skill and skill.user_invocable else None
+    return (skill, match[2].strip()) if skill and skill.user_invocable else None
 
 
 def mentions(request: str, catalog: Catalog) -> Mentions:
@@ -52,7 +52,7 @@ def mentions(request: str, catalog: Catalog) -> Mentions:
     mentioned: list[str] = []
     refused: list[str] = []
     for match in _MENTION.finditer(request):
-        ids = [entry.id for entry in catalog.named(match["name"]) if not entry.manual_only]
+        ids = [skill.id for skill in catalog.named(match["name"]) if not skill.manual_only]
         if not ids:
             continue
         before = request[max(match.start() - _CONTEXT, 0) : match.start()].rstrip(_QUOTES)

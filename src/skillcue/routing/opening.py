@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import UnavailableError
 from skillcue.routing.bags import Gloss, request_bag
 from skillcue.routing.encoder import MULTILINGUAL, Encoder, StandardEncoder, encoders_for
@@ -21,7 +21,7 @@ from skillcue.routing.reading import Reading, read, read_all
 from skillcue.support.language import is_foreign
 
 if TYPE_CHECKING:
-    from skillcue.catalog.cases import Case
+    from skillcue.catalog import Case
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 2.0
@@ -31,7 +31,7 @@ class Opener:
     def __init__(
         self,
         catalog: Catalog,
-        skills: Sequence[Entry],
+        skills: Sequence[SkillInfo],
         progress: Progress,
         notify: Callable[[str], None],
         background: bool,
@@ -61,7 +61,7 @@ class Opener:
         language = (self._catalog.settings.language or "en").lower()
         with self._told_if_unavailable():
             (encoder := self.encoders[0]).meanings(["Ready."])
-            foreign = any(is_foreign(entry.trigger) for entry in self._skills if not entry.variants)
+            foreign = any(is_foreign(skill.trigger) for skill in self._skills if not skill.variants)
             if isinstance(encoder, StandardEncoder) and (foreign or not language.startswith("en")):
                 encoder.translator()
 

@@ -9,12 +9,11 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from skillcue.catalog import Entry, watch
-from skillcue.catalog.contents import shown_files
-from skillcue.catalog.passages import Passage, passages_of
+from skillcue.catalog import Passage, SkillInfo, passages_of, shown_files
 from skillcue.errors import UsageError
 from skillcue.routing.router import Router
 from skillcue.routing.words import terms
+from skillcue.support import watch
 from skillcue.support.cache import digest_of, read_cached, write_cached
 from skillcue.support.files import read_text
 
@@ -33,12 +32,12 @@ _SCHEMA = """CREATE VIRTUAL TABLE passages USING fts5(
     tokenize = "ascii tokenchars '+#'")"""
 
 
-def search_within(router: Router, entry: Entry, query: str, *, top: int = 10) -> list[Passage]:
+def search_within(router: Router, skill: SkillInfo, query: str, *, top: int = 10) -> list[Passage]:
     """The best passages, each with the line in it that matches best. Words find them, and meaning orders them."""
     asked = list(dict.fromkeys(terms(query)))[:_MOST_TERMS]
-    if entry.folder is None or not asked:
+    if skill.folder is None or not asked:
         return []
-    with contextlib.closing(_open_index(entry.folder, router.catalog.settings.cache)) as index:
+    with contextlib.closing(_open_index(skill.folder, router.catalog.settings.cache)) as index:
         match = " OR ".join(f'"{term}"' for term in asked)
         rows = index.execute(_BY_WORDS, (match, max(top, _RERANKED))).fetchall()
         rows = rows or index.execute(_OPENINGS, (_MOST_OPENINGS,)).fetchall()

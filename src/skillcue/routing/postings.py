@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skillcue.routing.bags import KIND_SHIFT, KINDS, NAME, PAIR, Bag, keys_of_word
-from skillcue.routing.words import words
+from skillcue.routing.words import split_words
 
 _SATURATION, _LENGTH_SHARE = 1.2, 0.75  # BM25's usual k1 and b.
 _UNSEEN_SKILLS = 10  # Counted into every catalog, so that a word in two skills of three is not taken for a common one.
@@ -102,7 +102,7 @@ class Matcher:
 
     def left_open(self, texts: Sequence[str], row: int) -> list[float]:
         """For each text, the share of its known words, by rarity, that this row's skill does not hold."""
-        own = [{key for word in words(text) for key in keys_of_word(word)} for text in texts]
+        own = [{key for word in split_words(text) for key in keys_of_word(word)} for text in texts]
         keys = sorted(set().union(*own))
         places, rows, _ = self._postings.lookup(np.array(keys, np.uint32))
         holders = np.bincount(places, minlength=len(keys))

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from skillcue.catalog import Entry
-from skillcue.catalog.exclusions import Exclusion, split_exclusions
+from skillcue.catalog import Exclusion, SkillInfo, split_exclusions
 from skillcue.errors import SkillError
 from skillcue.support.language import is_foreign
 from skillcue.support.text import printable
@@ -33,10 +32,10 @@ class Profile:
     """The heads that the encoder will read: the English ones if there are any, which need no second model."""
 
 
-def profile_of(entry: Entry) -> Profile:
-    name = spaced(entry.name)
-    versions = sorted((entry, *entry.variants), key=lambda version: version.digest)
-    splits = [split_exclusions(printable(version.trigger[:_HEAD_CHARACTERS]), entry.name) for version in versions]
+def profile_of(skill: SkillInfo) -> Profile:
+    name = spaced(skill.name)
+    versions = sorted((skill, *skill.variants), key=lambda version: version.digest)
+    splits = [split_exclusions(printable(version.trigger[:_HEAD_CHARACTERS]), skill.name) for version in versions]
     heads = tuple(f"{name}: {kept}" for kept, _ in splits)
     bodies = [printable(_body_of(version)[:_BODY_CHARACTERS]) for version in versions]
     english = [place for place, head in enumerate(heads) if len(heads) > 1 and not is_foreign(head)]
@@ -56,9 +55,9 @@ def prose(markdown: str) -> str:
     return _LINK_OR_RULE.sub(" ", "\n".join(outside_code))
 
 
-def _body_of(entry: Entry) -> str:
+def _body_of(skill: SkillInfo) -> str:
     try:
-        return entry.read_body() or "\n".join(_parameter_lines(entry.parameters, _SCHEMA_DEPTH))
+        return skill.read_body() or "\n".join(_parameter_lines(skill.parameters, _SCHEMA_DEPTH))
     except SkillError:  # The file went since the catalog was read. Loading the skill will say so.
         return ""
 

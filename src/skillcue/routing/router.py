@@ -17,7 +17,7 @@ from skillcue.support.cache import cache_key
 from skillcue.support.text import printable
 
 if TYPE_CHECKING:
-    from skillcue.catalog.cases import Case
+    from skillcue.catalog import Case
     from skillcue.routing.opening import Opener
     from skillcue.routing.reading import Reading
 
@@ -44,7 +44,7 @@ class Router:
     ) -> None:
         self.catalog = catalog
         self._rules = (*([rules] if isinstance(rules, SkillRouter | Rule) else rules), *catalog.settings.rules)
-        self._skills = [entry for entry in catalog if not entry.manual_only]
+        self._skills = [skill for skill in catalog if not skill.manual_only]
         self._cases, self._background = cases, background
         self._progress, self._notify = progress or (lambda label, done, total: None), notify or _log
         self._opened: Opener | None = None
@@ -61,7 +61,7 @@ class Router:
     def fingerprint(self) -> str:
         """Changes with whatever decides a route, except the cases that teach it and the code of a `SkillRouter`."""
         settings = self.catalog.settings
-        skills = [(entry.id, entry.fingerprint) for entry in self.catalog]
+        skills = [(skill.id, skill.fingerprint) for skill in self.catalog]
         rules = [rule if isinstance(rule, Rule) else (name_of(rule), rule.priority) for rule in self._rules]
         return cache_key(skills, rules, settings.priorities, settings.load_ahead, self._opener.encoders[0].name)
 
@@ -100,23 +100,23 @@ class Router:
 
     def explain_many(self, request: str, ids: Sequence[str], *, history: Sequence[str] = ()) -> list[Evidence]:
         """Like `explain`, reading the request only once. A follow-up is explained with the turns that it leans on."""
-        entries, text = [self.catalog.get(id) for id in ids], printable(with_context(_checked(request), history))
+        skills, text = [self.catalog.get(id) for id in ids], printable(with_context(_checked(request), history))
         if not self._skills:
-            return [Evidence((), entry.trigger) for entry in entries]
+            return [Evidence((), skill.trigger) for skill in skills]
         from skillcue.routing.evidence import evidence_for
 
         reading = self._opener.read(engine := self._opener.engine(), text)
-        return [evidence_for(engine, text, reading, entry) for entry in entries]
+        return [evidence_for(engine, text, reading, skill) for skill in skills]
 
     def similar(self, id: str, top: int = 5) -> list[tuple[str, float]]:
         """The skills whose descriptions lie closest to this one's, with their cosines."""
-        entry = self.catalog.get(id)
-        if entry.manual_only or entry.parent:
+        skill = self.catalog.get(id)
+        if skill.manual_only or skill.parent:
             return []
         engine = self._opener.engine()
-        cosines = engine.index.meanings @ engine.index.meanings[engine.rows[entry.id]]
+        cosines = engine.index.meanings @ engine.index.meanings[engine.rows[skill.id]]
         rows = (-cosines).argsort(kind="stable")[: top + 1].tolist()
-        return [(self._skills[row].id, float(cosines[row])) for row in rows if row != engine.rows[entry.id]][:top]
+        return [(self._skills[row].id, float(cosines[row])) for row in rows if row != engine.rows[skill.id]][:top]
 
     def closeness(self, request: str, texts: Sequence[str]) -> list[float] | None:
         """Each text's cosine to the request, or None without an encoder. The catalog is not indexed for this."""

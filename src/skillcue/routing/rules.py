@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.routing.intents import is_follow_up, last_thread
 from skillcue.routing.naming import commanded, mentions
@@ -35,9 +35,9 @@ class Verdict:
     forbidden_before: dict[str, str] = field(default_factory=dict)
     """The bans on the request before this one, with its follow-ups."""
 
-    def forbids(self, entry: Entry) -> bool:
+    def forbids(self, skill: SkillInfo) -> bool:
         """A ban on a skill covers its sub-skills."""
-        return entry.id in self.forbidden or entry.parent in self.forbidden
+        return skill.id in self.forbidden or skill.parent in self.forbidden
 
 
 def apply_rules(rules: Sequence[Rule | SkillRouter], request: str, history: Sequence[str], catalog: Catalog) -> Verdict:
@@ -88,7 +88,7 @@ def _precedence(rule: Rule | SkillRouter) -> tuple[int, bool]:
     return -rule.priority, not (isinstance(rule, Rule) and rule.action == "forbid")
 
 
-def _choice_of(router: SkillRouter, request: str, catalog: Catalog) -> Entry | None:
+def _choice_of(router: SkillRouter, request: str, catalog: Catalog) -> SkillInfo | None:
     chosen = router.choose(request)
     try:
         return catalog.get(chosen) if chosen else None

@@ -28,10 +28,10 @@ _stemmer = Stemmer.Stemmer("english", 0)
 
 def terms(text: str) -> list[str]:
     """The text's terms, in order: stems without stop words, and single and paired characters of unspaced scripts."""
-    return [term for word in words(text) for term in terms_of_word(word)]
+    return [term for word in split_words(text) for term in terms_of_word(word)]
 
 
-def words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """The text's words as they are written. A run of an unspaced script counts as one."""
     return _PLAIN_WORD.findall(text) if text.isascii() else _WORD.findall(unicodedata.normalize("NFKC", text))
 

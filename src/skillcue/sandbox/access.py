@@ -5,8 +5,7 @@ import os
 import shlex
 from dataclasses import dataclass
 
-from skillcue.catalog import Entry
-from skillcue.catalog.requirements import user_variables
+from skillcue.catalog import SkillInfo, user_variables
 from skillcue.errors import SkillError, UsageError
 from skillcue.sandbox.copies import Content, content_of
 from skillcue.sandbox.first_use import (
@@ -29,7 +28,7 @@ class Access:
     """A view of one moment: each part is read when first needed, and then kept."""
 
     settings: Settings
-    entry: Entry
+    entry: SkillInfo
     content: Content
     user: str = ""
 
@@ -127,30 +126,30 @@ class Access:
         return setting.secret and self._answers.secrets_for.get(setting.name, self.content.hash) != self.content.hash
 
 
-def access_of(settings: Settings, entry: Entry, user: str = "") -> Access:
+def access_of(settings: Settings, skill: SkillInfo, user: str = "") -> Access:
     """The access of a skill as its folder is now."""
-    entry = grant_holder(entry)
-    if entry.folder is None:
-        raise UsageError(f"`{entry.id}` runs inside the program that imported it, so it has no sandbox or grant.")
-    return Access(settings, entry, content_of(entry.folder), user)
+    skill = grant_holder(skill)
+    if skill.folder is None:
+        raise UsageError(f"`{skill.id}` runs inside the program that imported it, so it has no sandbox or grant.")
+    return Access(settings, skill, content_of(skill.folder), user)
 
 
-def outer_skill(entry: Entry) -> Entry:
+def outer_skill(skill: SkillInfo) -> SkillInfo:
     """The skill in whose folder a sub-skill lies. Any other skill is its own."""
-    if not (entry.parent and entry.parent_folder):
-        return entry
-    from skillcue.catalog.reading import main_file, read_folder
+    if not (skill.parent and skill.parent_folder):
+        return skill
+    from skillcue.catalog import main_file, read_folder
 
-    names = os.listdir(entry.parent_folder)
-    if not (main := main_file(names)) or not (outer := read_folder(entry.parent_folder, main, names).entry):
-        raise SkillError(f"{entry.parent_folder} no longer holds the skill `{entry.parent}`. See: skillcue list")
-    lock = {"locked_folder": entry.locked_folder, "locked_hash": entry.locked_hash}
-    return outer.changed(id=entry.parent, builtin=entry.builtin, **lock)
+    names = os.listdir(skill.parent_folder)
+    if not (main := main_file(names)) or not (outer := read_folder(skill.parent_folder, main, names).entry):
+        raise SkillError(f"{skill.parent_folder} no longer holds the skill `{skill.parent}`. See: skillcue list")
+    lock = {"locked_folder": skill.locked_folder, "locked_hash": skill.locked_hash}
+    return outer.changed(id=skill.parent, builtin=skill.builtin, **lock)
 
 
-def grant_holder(entry: Entry) -> Entry:
+def grant_holder(skill: SkillInfo) -> SkillInfo:
     """A sub-skill runs under its outer skill's grant, packages and settings, unless it declares any of its own."""
-    if not (entry.parent and entry.folder) or entry.hosts or entry.env or entry.needs_env:
-        return entry
-    has_own = any((entry.folder / name).is_file() for name in (CONFIG_FILE, *REQUIREMENTS_FILES))
-    return entry if has_own else outer_skill(entry)
+    if not (skill.parent and skill.folder) or skill.hosts or skill.env or skill.needs_env:
+        return skill
+    has_own = any((skill.folder / name).is_file() for name in (CONFIG_FILE, *REQUIREMENTS_FILES))
+    return skill if has_own else outer_skill(skill)

@@ -13,12 +13,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from skillcue.catalog import Entry, watch
-from skillcue.catalog.contents import content_hash, shown_files
-from skillcue.catalog.requirements import check_lock
+from skillcue.catalog import SkillInfo, check_lock, content_hash, shown_files
 from skillcue.errors import SkillError
 from skillcue.sandbox.confined_files import open_file, relative_to, remove_tree
 from skillcue.settings import BUILTIN_FOLDER, Settings
+from skillcue.support import watch
 from skillcue.support.cache import digest_of
 from skillcue.support.files import temporary_beside
 
@@ -57,10 +56,10 @@ def content_of(folder: str | Path) -> Content:
     return known
 
 
-def check_pool_lock(entry: Entry) -> None:
+def check_pool_lock(skill: SkillInfo) -> None:
     """`check_lock`, without reading the files again while none has changed."""
-    if entry.locked_hash and content_of(entry.locked_folder).hash != entry.locked_hash:
-        check_lock(entry)
+    if skill.locked_hash and content_of(skill.locked_folder).hash != skill.locked_hash:
+        check_lock(skill)
 
 
 def _within_limits(folder: str) -> frozenset[str]:
@@ -86,9 +85,9 @@ class Copies:
         self._sources: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
 
-    def add(self, entry: Entry) -> str:
+    def add(self, skill: SkillInfo) -> str:
         """Note a skill that has a folder, and return the path of its copy."""
-        source = os.path.dirname(entry.path)
+        source = os.path.dirname(skill.path)
         places = ((name, relative_to(source, os.fspath(anchor))) for name, anchor in self._anchors.items())
         path = os.path.normpath(next(f"{self.root}/{name}/{rest}" for name, rest in places if rest is not None))
         if path not in self._sources:

@@ -7,14 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog import Entry
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.json_file import parse_json
+from skillcue.catalog import SkillInfo, UnreadableFileError, parse_json
 from skillcue.errors import UsageError
-from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.settings import Settings
 from skillcue.support.cache import digest_of
 from skillcue.support.files import MEGABYTE, read_text
+from skillcue.support.records import Record, read_record, write_record
 from skillcue.support.text import one_line
 
 CONFIG_FILE = "config.json"
@@ -55,10 +53,10 @@ class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The name under which scripts find it. The prefix keeps a skill from setting PATH and the like."""
         return _variable_of(self.name)
 
-    def as_question(self, entry: Entry) -> Question:
+    def as_question(self, skill: SkillInfo) -> Question:
         default = None if self.default is None else as_text(self.default)
         text = one_line(self.question) or self.name
-        return Question(entry.id, text, self.secret, tuple(map(as_text, self.choices)), default)
+        return Question(skill.id, text, self.secret, tuple(map(as_text, self.choices)), default)
 
 
 class Answers(Record, frozen=True, kw_only=True):
@@ -72,9 +70,9 @@ def as_text(value: Scalar) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")
 
 
-def declared_settings(entry: Entry) -> tuple[Setting, ...]:
+def declared_settings(skill: SkillInfo) -> tuple[Setting, ...]:
     """The settings in the skill's config.json. A file in any other shape declares none."""
-    if not entry.folder or not os.path.isfile(path := entry.folder / CONFIG_FILE):
+    if not skill.folder or not os.path.isfile(path := skill.folder / CONFIG_FILE):
         return ()
     try:
         text = read_text(path, MEGABYTE)
@@ -85,7 +83,7 @@ def declared_settings(entry: Entry) -> tuple[Setting, ...]:
         if not isinstance(config, dict) or not isinstance(config.get(_KEY), list):
             return ()
         declared = msgspec.convert(config[_KEY], tuple[Setting, ...], strict=False)
-    except Unreadable as error:
+    except UnreadableFileError as error:
         raise UsageError(f"{path}:{error.line}: {error}") from error
     except msgspec.ValidationError as error:
         example = '{"name": "city", "question": "Which city?"}'
@@ -98,8 +96,8 @@ def declared_settings(entry: Entry) -> tuple[Setting, ...]:
     return declared
 
 
-def read_answers(settings: Settings, entry: Entry, user: str) -> Answers:
-    return read_record(_path(settings, entry, user), Answers) or Answers()
+def read_answers(settings: Settings, skill: SkillInfo, user: str) -> Answers:
+    return read_record(_path(settings, skill, user), Answers) or Answers()
 
 
 def secret_answers(settings: Settings, user: str) -> list[dict[str, str]]:
@@ -108,23 +106,23 @@ def secret_answers(settings: Settings, user: str) -> list[dict[str, str]]:
     return [{_variable_of(name): value for name, value in record.secrets.items()} for record in records if record]
 
 
-def save_answers(settings: Settings, entry: Entry, user: str, content_hash: str, given: dict[str, str]) -> None:
+def save_answers(settings: Settings, skill: SkillInfo, user: str, content_hash: str, given: dict[str, str]) -> None:
     """Check answers against the skill's questions, and add them to those that are kept."""
-    declared = {setting.name: setting for setting in declared_settings(entry)}
-    kept = read_answers(settings, entry, user)
+    declared = {setting.name: setting for setting in declared_settings(skill)}
+    kept = read_answers(settings, skill, user)
     for name, value in given.items():
         if name not in declared:
-            raise UsageError(f"`{entry.id}` has no setting `{name}`. It has: {', '.join(declared) or 'none'}.")
+            raise UsageError(f"`{skill.id}` has no setting `{name}`. It has: {', '.join(declared) or 'none'}.")
         value = _checked(declared[name], value)
         if declared[name].secret:
             kept.secrets[name], kept.secrets_for[name] = value, content_hash
         else:
             kept.values[name] = value
-    write_record(_path(settings, entry, user), kept)
+    write_record(_path(settings, skill, user), kept)
 
 
-def forget_answers(settings: Settings, entry: Entry, user: str) -> None:
-    _path(settings, entry, user).unlink(missing_ok=True)
+def forget_answers(settings: Settings, skill: SkillInfo, user: str) -> None:
+    _path(settings, skill, user).unlink(missing_ok=True)
 
 
 def _checked(setting: Setting, value: str) -> str:
@@ -145,5 +143,5 @@ def _folder(settings: Settings, user: str) -> Path:
     return settings.project_home / "first-use" / digest_of(user)[:16]
 
 
-def _path(settings: Settings, entry: Entry, user: str) -> Path:
-    return _folder(settings, user) / f"{digest_of(entry.id)}.json"
+def _path(settings: Settings, skill: SkillInfo, user: str) -> Path:
+    return _folder(settings, user) / f"{digest_of(skill.id)}.json"

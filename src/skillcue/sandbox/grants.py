@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.errors import UsageError
 from skillcue.sandbox.hosts import covers, describe_host, format_host, parse_host
-from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.settings import Settings
+from skillcue.support.records import Record, read_record, write_record
 
 PLAIN_REQUIREMENT = re.compile(
     r"(?!\S*\.(whl|zip|tar|t?[gxl]z|t?bz2?|zst|lzma)\b)(?!.* -(?!-hash))[A-Za-z0-9][^/\\@$\n\r]*"
@@ -80,15 +80,15 @@ def checked_grant(
     return Grant(hosts=written, env=names, packages=packages, install=tuple(install))
 
 
-def declared_grant(entry: Entry) -> tuple[Grant, list[str]]:
+def declared_grant(skill: SkillInfo) -> tuple[Grant, list[str]]:
     """The hosts and variables that a skill asks or requires, and a line for each item that is neither."""
     grant, faults = Grant(), []
-    items = [*(([host], []) for host in entry.hosts), *(([], [name]) for name in entry.env + entry.needs_env)]
+    items = [*(([host], []) for host in skill.hosts), *(([], [name]) for name in skill.env + skill.needs_env)]
     for hosts, env in items:
         try:
             grant = grant.plus(checked_grant(hosts, env))
         except UsageError as error:
-            faults.append(f"{entry.path}: {error}")
+            faults.append(f"{skill.path}: {error}")
     return grant, faults
 
 
@@ -96,9 +96,9 @@ def read_grant(settings: Settings, content_hash: str) -> Grant:
     return read_record(_path(settings, content_hash), Grant) or Grant()
 
 
-def add_grant(settings: Settings, entry: Entry, content_hash: str, grant: Grant) -> None:
+def add_grant(settings: Settings, skill: SkillInfo, content_hash: str, grant: Grant) -> None:
     """Add to what this content already has."""
-    total = read_grant(settings, content_hash).plus(grant).plus(Grant(skill=entry.id))
+    total = read_grant(settings, content_hash).plus(grant).plus(Grant(skill=skill.id))
     if total:
         write_record(_path(settings, content_hash), total)
 
@@ -108,22 +108,22 @@ def all_grants(settings: Settings) -> dict[Path, Grant]:
     return {path: grant for path in paths if (grant := read_record(path, Grant))}
 
 
-def grants_by_name(settings: Settings, entry: Entry) -> dict[Path, Grant]:
+def grants_by_name(settings: Settings, skill: SkillInfo) -> dict[Path, Grant]:
     """The grants that any version of the skill has been given."""
-    return {path: grant for path, grant in all_grants(settings).items() if grant.skill == entry.id}
+    return {path: grant for path, grant in all_grants(settings).items() if grant.skill == skill.id}
 
 
 def granted_names(settings: Settings) -> set[str]:
     return {grant.skill for grant in all_grants(settings).values()}
 
 
-def revoke_grant(settings: Settings, entry: Entry, content_hash: str, part: Grant | None = None) -> None:
+def revoke_grant(settings: Settings, skill: SkillInfo, content_hash: str, part: Grant | None = None) -> None:
     """Take back a part, or all, from every version of the skill, so that undoing an edit brings nothing back."""
     current = {_path(settings, content_hash): (granted := read_grant(settings, content_hash))}
     for host, kept in itertools.product(part.hosts, granted.minus(part).hosts) if part else ():
         if covers(kept, *parse_host(host)):
             raise UsageError(f"{host} is part of the grant for {kept}. Revoke that, and grant what is still needed.")
-    for path, grant in (grants_by_name(settings, entry) | current).items():
+    for path, grant in (grants_by_name(settings, skill) | current).items():
         if part is not None and (rest := grant.minus(part)):
             write_record(path, rest)
         else:

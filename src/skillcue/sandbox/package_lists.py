@@ -3,7 +3,7 @@
 import os
 import re
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.errors import UsageError
 from skillcue.sandbox.copies import MOST_BYTES, Content
 from skillcue.support.files import MEGABYTE, read_bytes, read_text
@@ -15,9 +15,9 @@ Lists = dict[str, tuple[str, ...]]
 _by_content: dict[tuple[str, str], tuple[Lists, list[str]]] = {}
 
 
-def listed_packages(entry: Entry, content: Content) -> tuple[Lists, list[str]]:
+def listed_packages(skill: SkillInfo, content: Content) -> tuple[Lists, list[str]]:
     """The requirement lines of each file that has any, and what is wrong with those that cannot be read."""
-    folder = os.path.dirname(entry.path)
+    folder = os.path.dirname(skill.path)
     if (folder, content.hash) not in _by_content:
         lists: Lists = {}
         faults = []
@@ -33,12 +33,12 @@ def listed_packages(entry: Entry, content: Content) -> tuple[Lists, list[str]]:
     return _by_content[folder, content.hash]
 
 
-def packages_for(command: str, entry: Entry, lists: Lists) -> tuple[str, ...]:
+def packages_for(command: str, skill: SkillInfo, lists: Lists) -> tuple[str, ...]:
     """What a command needs: requirements.txt, and the lists of the scripts that it names.
 
     Scripts' lists are not merged beforehand, since two scripts may want different versions of one package.
     """
-    words = set(re.split(r"""[\s/'";|&()]+""", command)) | ({"skill.py"} if entry.kind == "function" else set())
+    words = set(re.split(r"""[\s/'";|&()]+""", command)) | ({"skill.py"} if skill.kind == "function" else set())
     names = [name for name in lists if name in REQUIREMENTS_FILES or os.path.basename(name) in words]
     return tuple(dict.fromkeys(line for name in names for line in lists[name]))
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from skillcue.errors import UsageError
 from skillcue.sandbox.confined_files import walk
-from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.support.files import MEGABYTE
+from skillcue.support.records import Record, read_record, write_record
 
 RESERVE = 256 * MEGABYTE
 _RESERVED_INODES = 1000

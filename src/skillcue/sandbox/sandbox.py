@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox import file_tools, hints
 from skillcue.sandbox.access import Access, access_of, grant_holder, outer_skill
@@ -63,7 +63,7 @@ class Sandbox:
     ) -> None:
         self.settings, self.user, self.unconfined, self._asker = settings, user, unconfined, Asker(ask)
         self._workspace = Workspace(settings, Path(workspace) if workspace else None, user)
-        self._skills: dict[str, Entry] = {}
+        self._skills: dict[str, SkillInfo] = {}
         self._masked: set[str] = set()
         self._running: set[threading.Event] = set()
         self._lock = threading.RLock()
@@ -85,24 +85,24 @@ class Sandbox:
         """Whether the workspace has been made or handed out, so that a conversation must remember it."""
         return self._workspace.opened or bool(self._skills)
 
-    def add_skills(self, entries: Sequence[Entry]) -> dict[str, str]:
+    def add_skills(self, skills: Sequence[SkillInfo]) -> dict[str, str]:
         """Make skills readable, and return the folder of each that has one, as commands see it."""
         paths = {}
-        for entry in entries:
-            if entry.folder:
-                check_pool_lock(entry)
-                outer = outer_skill(entry)
+        for skill in skills:
+            if skill.folder:
+                check_pool_lock(skill)
+                outer = outer_skill(skill)
                 with self._lock:
                     self._skills[self._copies.add(outer)] = outer
-                    paths[entry.id] = path = self._copies.add(entry)
-                    self._skills[path] = entry
+                    paths[skill.id] = path = self._copies.add(skill)
+                    self._skills[path] = skill
         return paths
 
     def run(
         self,
         command: str | Sequence[str],
         *,
-        skill: Entry | None = None,
+        skill: SkillInfo | None = None,
         timeout: float = 60,
         stdin: bytes = b"",
         output_limit: int = OUTPUT_BYTES,
@@ -190,8 +190,8 @@ class Sandbox:
         """
         with self._lock:
             folder, name = os.path.split(os.path.normpath(path))
-            if name == CONFIG_FILE and (entry := self._skills.get(folder)):
-                access = access_of(self.settings, entry, self.user)
+            if name == CONFIG_FILE and (skill := self._skills.get(folder)):
+                access = access_of(self.settings, skill, self.user)
                 if access.declared:
                     keep_relayed_answers(access, data)
                     return path
@@ -210,17 +210,17 @@ class Sandbox:
         """The absolute paths of the files that are new or changed since this sandbox opened the workspace."""
         return self._shown(self._workspace.files_made())
 
-    def first_use(self, entry: Entry) -> str:
+    def first_use(self, skill: SkillInfo) -> str:
         """Ask for a skill's settings if they were never given, and return what the model should know of them."""
-        entry = grant_holder(entry)
-        if not entry.folder or not (entry.folder / CONFIG_FILE).is_file():
+        skill = grant_holder(skill)
+        if not skill.folder or not (skill.folder / CONFIG_FILE).is_file():
             return ""
-        access = self._asker.for_settings(access_of(self.settings, entry, self.user))
-        return self.mask(hints.first_use_text(access, self.add_skills([entry])[entry.id]))
+        access = self._asker.for_settings(access_of(self.settings, skill, self.user))
+        return self.mask(hints.first_use_text(access, self.add_skills([skill])[skill.id]))
 
-    def missing_access(self, entry: Entry) -> str:
+    def missing_access(self, skill: SkillInfo) -> str:
         """What a skill asks for and has not been granted, with the command that grants it. Empty if nothing."""
-        return hints.missing_access(access_of(self.settings, entry, self.user)) if entry.folder else ""
+        return hints.missing_access(access_of(self.settings, skill, self.user)) if skill.folder else ""
 
     def mask(self, text: str) -> str:
         """The text without any secret that a command in this workspace was ever given, or a loaded skill has now."""
@@ -266,7 +266,7 @@ class Sandbox:
         self,
         words: tuple[str, ...],
         line: str,
-        skill: Entry | None,
+        skill: SkillInfo | None,
         contents: dict[str, Content],
         backend: Backend,
         cancelled: threading.Event,
@@ -309,9 +309,9 @@ class Sandbox:
     def _known_secrets(self) -> Secrets:
         """Those of a loaded skill count before it has run anything, since the user may have pasted one."""
         with self._lock:
-            for entry in self._skills.values():
-                if entry.path not in self._masked:
-                    self._masked.add(entry.path)
+            for skill in self._skills.values():
+                if skill.path not in self._masked:
+                    self._masked.add(skill.path)
                     with contextlib.suppress(SkillcueError):  # Running the skill reports it.
-                        self._secrets.add(access_of(self.settings, entry, self.user).secrets)
+                        self._secrets.add(access_of(self.settings, skill, self.user).secrets)
             return self._secrets

@@ -14,16 +14,15 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog.contents import holds_variables
-from skillcue.catalog.requirements import user_variables
+from skillcue.catalog import holds_variables, user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox.first_use import secret_answers
 from skillcue.sandbox.grants import all_grants
 from skillcue.sandbox.process import Capture
-from skillcue.sandbox.records import Record, read_record, write_record
 from skillcue.sandbox.workspace import Workspace
 from skillcue.settings import Settings
 from skillcue.support.files import MEGABYTE, read_text
+from skillcue.support.records import Record, read_record, write_record
 from skillcue.support.redaction import SHORT, Masker, ambient_secrets, forms_of, label_of, secret_variables, to_bytes
 
 _SUFFIX = ".secret.json"

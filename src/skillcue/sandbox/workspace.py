@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from skillcue.catalog.contents import SKIPPED_FOLDERS
+from skillcue.catalog import SKIPPED_FOLDERS
 from skillcue.errors import UsageError
 from skillcue.sandbox.confined_files import open_file, remove_tree, shown_path, walk
 from skillcue.sandbox.copies import copies_folder, remove_copies, remove_unused_copies

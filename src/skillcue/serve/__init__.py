@@ -3,19 +3,20 @@
 from typing import TYPE_CHECKING
 
 from skillcue.errors import missing_extra
+from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.serve.server import AgentServer
+    from skillcue.serve.guard import check_address as check_address, read_tokens as read_tokens
+    from skillcue.serve.limits import Limits as Limits
+    from skillcue.serve.listening import listen as listen
+    from skillcue.serve.mcp_server import PATH as PATH, SkillServer as SkillServer
+    from skillcue.serve.server import AgentServer as AgentServer
+else:
+    _find = lazy_exports(__name__)
 
-__all__ = ["AgentServer"]
-
-
-def __getattr__(name: str) -> object:
-    """FastAPI is imported only here, so that MCP works without it."""
-    if name != "AgentServer":
-        raise AttributeError(f"module 'skillcue.serve' has no attribute {name!r}")
-    try:
-        from skillcue.serve.server import AgentServer
-    except ModuleNotFoundError as error:
-        raise missing_extra("Serving HTTP", "serve") from error
-    return AgentServer
+    def __getattr__(name: str) -> object:
+        try:
+            return _find(name)
+        except ModuleNotFoundError as error:
+            feature, extra = ("Serving MCP", "mcp") if name in ("PATH", "SkillServer") else ("Serving HTTP", "serve")
+            raise missing_extra(feature, extra) from error

@@ -42,14 +42,14 @@ async def chat(body: ChatBody, visit: Visiting) -> Response:
 
 async def _take_turn(body: ChatBody, visit: Visit, on_event: OnEvent | None = None) -> dict[str, Any]:
     request, turns, user = body.message or body.results or {}, visit.turns, visit.user
-    async with turns.holding(body.conversation_id, user) as hold:
-        conversation = visit.agent.conversation(state=hold.state, user=user, workspace=hold.workspace)
+    async with turns.leasing(body.conversation_id, user) as lease:
+        conversation = visit.agent.conversation(state=lease.state, user=user, workspace=lease.workspace)
         with contextlib.closing(conversation):
             if body.files:  # A cancelled request waits for this, or files would appear after the hold has ended.
                 await finish(asyncio.create_task(asyncio.to_thread(_attach, body.files, conversation.toolkit.sandbox)))
-            reply = await turns.answer(conversation, request, hold, on_event)
-            await turns.save(hold, conversation.state(), reply)
-    return reply.as_json() | {"conversation_id": hold.id, "turn": hold.turns}
+            reply = await turns.answer(conversation, request, lease, on_event)
+            await turns.save(lease, conversation.state(), reply)
+    return reply.as_json() | {"conversation_id": lease.id, "turn": lease.turns}
 
 
 def _attach(files: dict[str, bytes], sandbox: Sandbox) -> None:

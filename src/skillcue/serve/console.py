@@ -12,17 +12,15 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from skillcue.catalog import Catalog, Entry, Finding
-from skillcue.catalog.skill_file import MAX_DESCRIPTION
+from skillcue.catalog import MAX_DESCRIPTION, Catalog, Finding, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.routing import Router
 from skillcue.serve.responses import Json
 from skillcue.serve.visit import Visit, Visiting
 from skillcue.support.cache import digest_of
-from skillcue.support.files import Edit, apply_edits, plan_edit
+from skillcue.support.editing import Edit, apply_edits, plan_edit
 from skillcue.support.text import printable
-from skillcue.toolkit.index import index_tokens
-from skillcue.toolkit.prefix import prefix_of
+from skillcue.toolkit import index_tokens, prefix_of
 
 routes = APIRouter(include_in_schema=False)
 
@@ -115,7 +113,7 @@ def review(visit: Visiting) -> Response:
     from skillcue.checks.budget import costs
     from skillcue.checks.lint import lint
 
-    owners = {version.folder: entry.id for entry in visit.catalog for version in (entry, *entry.variants)}
+    owners = {version.folder: skill.id for skill in visit.catalog for version in (skill, *skill.variants)}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for finding in lint(visit.catalog):
         if id := next(filter(None, map(owners.get, Path(finding.path).parents)), None):
@@ -129,16 +127,16 @@ def skill(id: str, visit: Visiting) -> Response:
     from skillcue.checks.lint import lint
     from skillcue.checks.scan import scan_folder
 
-    catalog, entry = visit.catalog, visit.catalog.get(id)
-    folders = [str(version.folder) for version in (entry, *entry.variants) if version.folder]
-    report = scan_folder(entry.folder, entry) if entry.folder else None
+    catalog, skill = visit.catalog, visit.catalog.get(id)
+    folders = [str(version.folder) for version in (skill, *skill.variants) if version.folder]
+    report = scan_folder(skill.folder, skill) if skill.folder else None
     return Json(
         {
-            **_summary(visit, entry),
-            "path": _short(visit, entry.path),
-            "body": entry.read_body().strip(),
-            "parameters": entry.parameters,
-            "cost": costs(catalog, [entry])[0],
+            **_summary(visit, skill),
+            "path": _short(visit, skill.path),
+            "body": skill.read_body().strip(),
+            "parameters": skill.parameters,
+            "cost": costs(catalog, [skill])[0],
             "lint": _placed(visit, lint(catalog, folders) if folders else []),
             "scan": _placed(visit, list(report.findings)) if report else None,
             "capabilities": report.capabilities if report else None,
@@ -155,30 +153,30 @@ def ranking(body: Ranking, visit: Visiting) -> Response:
 
 @routes.post("/console/api/why")
 def why_not(body: Why, visit: Visiting) -> Response:
-    from skillcue.evals.why import why
+    from skillcue.evals import find_cause
 
-    return Json(why(visit.router, body.id, body.request))
+    return Json(find_cause(visit.router, body.id, body.request))
 
 
 @routes.post("/console/api/rewording")
 def try_rewording(body: Rewording, visit: Visiting) -> Response:
     """Which cases would change hands. No file is touched."""
-    from skillcue.evals.diff import diff_routing
+    from skillcue.evals import diff_routing
 
-    catalog, entry = visit.catalog, visit.catalog.get(body.id)
-    old = _version_shown(visit, entry, body.path)
+    catalog, skill = visit.catalog, visit.catalog.get(body.id)
+    old = _version_shown(visit, skill, body.path)
     new = old.described_as(body.description.strip())
-    versions = tuple(new if version is old else version for version in entry.variants)
-    reworded = new if old is entry else dataclasses.replace(entry, variants=versions)
-    changed = catalog.with_skills(reworded if one.id == entry.id else one for one in catalog)
+    versions = tuple(new if version is old else version for version in skill.variants)
+    reworded = new if old is skill else dataclasses.replace(skill, variants=versions)
+    changed = catalog.with_skills(reworded if one.id == skill.id else one for one in catalog)
     diff = diff_routing(_plain_router(catalog), Router(changed), keep=True)
     return Json({**diff.as_json(), "index": [index_tokens(old), index_tokens(new)]})
 
 
 @routes.put("/console/api/rewording")
 def save_rewording(body: Rewording, visit: Visiting) -> Response:
-    from skillcue.catalog.editing import with_description
-    from skillcue.evals.learn import editable
+    from skillcue.catalog import with_description
+    from skillcue.evals import editable
 
     path = editable(_version_shown(visit, _catalog_to_edit(visit).get(body.id), body.path)).path
     description = printable(body.description).replace("\u00a0", " ").strip()  # As the catalog will read it.
@@ -189,9 +187,9 @@ def save_rewording(body: Rewording, visit: Visiting) -> Response:
 @routes.post("/console/api/case")
 def case(body: NewCase, visit: Visiting) -> Response:
     """The edit that adds a case, which is made if `write` says so."""
-    from skillcue.evals.learn import Lesson, plan_edits
+    from skillcue.evals import Feedback, plan_edits
 
-    lesson = Lesson(body.request, body.history, body.expect, body.forbid, body.none)
+    lesson = Feedback(body.request, body.history, body.expect, body.forbid, body.none)
     if not body.write:
         return _shown(visit, plan_edits(visit.catalog, lesson))
     edits = plan_edits(_catalog_to_edit(visit), lesson)
@@ -201,14 +199,14 @@ def case(body: NewCase, visit: Visiting) -> Response:
     return _written(visit, edits)
 
 
-def _version_shown(visit: Visit, entry: Entry, path: str | None) -> Entry:
+def _version_shown(visit: Visit, skill: SkillInfo, path: str | None) -> SkillInfo:
     """The skill, or the translation of it, that is in this file."""
-    if path is None and entry.variants:
-        raise UsageError(f"`{entry.id}` has a file for each of its languages. Say which one with `path`.")
-    for version in (entry, *entry.variants):
+    if path is None and skill.variants:
+        raise UsageError(f"`{skill.id}` has a file for each of its languages. Say which one with `path`.")
+    for version in (skill, *skill.variants):
         if path in (None, _short(visit, version.path)):
             return version
-    raise UsageError(f"{path} is no longer a file of `{entry.id}`. Nothing was written; choose the skill again.")
+    raise UsageError(f"{path} is no longer a file of `{skill.id}`. Nothing was written; choose the skill again.")
 
 
 def _catalog_to_edit(visit: Visit) -> Catalog:
@@ -229,23 +227,23 @@ def _shown(visit: Visit, edits: list[Edit]) -> Response:
     return Json([{"path": _short(visit, edit.path), "patch": edit.patch} for edit in edits])
 
 
-def _summary(visit: Visit, entry: Entry) -> dict[str, Any]:
-    from skillcue.evals.learn import is_editable
+def _summary(visit: Visit, skill: SkillInfo) -> dict[str, Any]:
+    from skillcue.evals import is_editable
 
     versions = [
         {"path": _short(visit, one.path), "language": one.language, "description": one.description}
-        for one in (entry, *entry.variants)
+        for one in (skill, *skill.variants)
     ]
-    plain = {key: getattr(entry, key) for key in ("id", "description", "kind", "manual_only", "pinned")}
-    index = 0 if entry.manual_only else index_tokens(entry)
-    return plain | {"index": index, "editable": is_editable(entry), "versions": versions}
+    plain = {key: getattr(skill, key) for key in ("id", "description", "kind", "manual_only", "pinned")}
+    index = 0 if skill.manual_only else index_tokens(skill)
+    return plain | {"index": index, "editable": is_editable(skill), "versions": versions}
 
 
 def _examples(catalog: Catalog) -> list[str]:
     """Requests to try: one from each of a few skills' cases, spread over the library."""
-    from skillcue.catalog.cases import read_cases
+    from skillcue.catalog import read_cases
 
-    tested = [entry for entry in catalog if entry.case_files]
+    tested = [skill for skill in catalog if skill.case_files]
     some = catalog.with_skills(tested[:: len(tested) // _EXAMPLES or 1])
     cases = [case for case in read_cases(some)[0] if case.expect and not case.history and len(case.request) < 100]
     first_of_each = {case.expect: case.request for case in reversed(cases)}

@@ -11,13 +11,12 @@ from mcp.server import ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.routing import Router
 from skillcue.sandbox import Sandbox
 from skillcue.support.cache import digest_of
-from skillcue.toolkit import Toolkit, ToolResult
-from skillcue.toolkit.index import compact_json
-from skillcue.toolkit.prefix import Prefix
+from skillcue.support.text import compact_json
+from skillcue.toolkit import Prefix, Toolkit, ToolResult
 
 Context = ServerRequestContext[Any, Any]
 
@@ -67,8 +66,8 @@ async def use_tool(
 
 async def _ask(toolkit: Toolkit, ctx: Context, params: types.CallToolRequestParams) -> bool | types.InputRequiredResult:
     given, abilities = params.arguments or {}, ctx.session.client_capabilities
-    entry = toolkit.catalog.find(str(given.get("name")).strip()) if params.name == "call_skill" else None
-    if not (entry and (ids := [*_needing_approval(entry)]) and abilities and abilities.elicitation):
+    skill = toolkit.catalog.find(str(given.get("name")).strip()) if params.name == "call_skill" else None
+    if not (skill and (ids := [*_needing_approval(skill)]) and abilities and abilities.elicitation):
         return False
     message = f"Let {' and '.join(ids)} run with these arguments?\n{compact_json(given.get('arguments', {}))}"
     no_fields = {"type": "object", "properties": {}}
@@ -81,9 +80,9 @@ async def _ask(toolkit: Toolkit, ctx: Context, params: types.CallToolRequestPara
     return types.InputRequiredResult(input_requests={key: question})
 
 
-def _needing_approval(entry: Entry) -> Iterator[str]:
+def _needing_approval(skill: SkillInfo) -> Iterator[str]:
     """A chain's steps are asked for together, since a repeated call would run the earlier ones again."""
-    if entry.options.get("needs_approval"):
-        yield entry.id
-    for step in entry.function.steps.values() if entry.function else ():
+    if skill.options.get("needs_approval"):
+        yield skill.id
+    for step in skill.function.steps.values() if skill.function else ():
         yield from _needing_approval(step)

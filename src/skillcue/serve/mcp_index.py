@@ -8,13 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.functions import ToolDefinition
-from skillcue.routing.words import terms, terms_of_word, words
+from skillcue.routing import split_words, terms, terms_of_word
 from skillcue.support.text import estimate_tokens
-from skillcue.toolkit.index import fit
-from skillcue.toolkit.prefix import Prefix, prefix_of
-from skillcue.toolkit.tools import SEARCH_SKILLS
+from skillcue.toolkit import SEARCH_SKILLS, Prefix, fit, prefix_of
 
 # Claude Code cuts a server's instructions, and each tool's description, at 2 KB. That is 538 estimated tokens.
 _MOST_TOKENS = 520
@@ -45,36 +43,36 @@ class HostIndex:
 def host_index(catalog: Catalog) -> HostIndex:
     """The instructions and the tools. Together, the instructions and the overview keep to the index budget."""
     prefix, budget = prefix_of(catalog, whole=False), catalog.settings.index_tokens
-    shown = [entry for entry in catalog if not entry.manual_only]
+    shown = [skill for skill in catalog if not skill.manual_only]
     room = min(_MOST_TOKENS, budget // 2)
-    text = _INSTRUCTIONS + _FILES * (room > 100 and any(entry.kind == "folder" for entry in shown))
-    pinned = fit([entry for entry in shown if entry.pinned], room - estimate_tokens(text + _PINNED) - _GLIMPSE_TOKENS)
+    text = _INSTRUCTIONS + _FILES * (room > 100 and any(skill.kind == "folder" for skill in shown))
+    pinned = fit([skill for skill in shown if skill.pinned], room - estimate_tokens(text + _PINNED) - _GLIMPSE_TOKENS)
     tail = _PINNED + pinned.text if pinned.text else ""
     text += _names_or_topics(shown, min(_GLIMPSE_TOKENS, room - estimate_tokens(text + tail))) + tail
 
-    listed = {entry.id for entry in pinned.listed}
+    listed = {skill.id for skill in pinned.listed}
     room = min(_MOST_TOKENS, budget - estimate_tokens(text)) - estimate_tokens(_SEARCH)
-    search = _SEARCH + overview([entry for entry in shown if entry.id not in listed], room)
+    search = _SEARCH + overview([skill for skill in shown if skill.id not in listed], room)
     tools = tuple(_described(tool, search) for tool in prefix.tools)
     return HostIndex(text, replace(prefix, tools=tools, listed={}))
 
 
-def overview(entries: Sequence[Entry], tokens: int) -> str:
+def overview(skills: Sequence[SkillInfo], tokens: int) -> str:
     """As much as fits: every description, else every name, else the words that cover the most names."""
     head = "\nThe skills:\n"
-    if entries and len(entries) * 10 < tokens:
-        fitted = fit(entries, tokens - estimate_tokens(head))
+    if skills and len(skills) * 10 < tokens:
+        fitted = fit(skills, tokens - estimate_tokens(head))
         if not fitted.dropped:
             return head + fitted.text
-    return _names_or_topics(entries, tokens)
+    return _names_or_topics(skills, tokens)
 
 
-def topics(entries: Sequence[Entry]) -> Iterator[str]:
+def topics(entries: Sequence[SkillInfo]) -> Iterator[str]:
     """The words of skills' names. Each is the one that covers the most skills that no earlier word covers."""
     holders: dict[str, set[int]] = defaultdict(set)
     spelled: dict[str, str] = {}
-    for number, entry in enumerate(entries):
-        for word in words(entry.name):
+    for number, skill in enumerate(entries):
+        for word in split_words(skill.name):
             for term in terms_of_word(word)[:1] if word.isascii() else (word,):
                 if len(word.encode()) > 2 and not word.isdigit() and term not in _SAYS_NOTHING:
                     holders[term].add(number)
@@ -92,13 +90,13 @@ def topics(entries: Sequence[Entry]) -> Iterator[str]:
             yield spelled[term]
 
 
-def _names_or_topics(entries: Sequence[Entry], tokens: int) -> str:
-    if not entries:
+def _names_or_topics(skills: Sequence[SkillInfo], tokens: int) -> str:
+    if not skills:
         return ""
-    names = f"\nThe skills: {', '.join(entry.id for entry in entries)}"
+    names = f"\nThe skills: {', '.join(skill.id for skill in skills)}"
     if estimate_tokens(names) <= tokens:
         return names
-    return _as_many_as_fit(f"\nThere are {len(entries):,} skills, on these subjects and more:", topics(entries), tokens)
+    return _as_many_as_fit(f"\nThere are {len(skills):,} skills, on these subjects and more:", topics(skills), tokens)
 
 
 def _as_many_as_fit(head: str, items: Iterable[str], tokens: int) -> str:

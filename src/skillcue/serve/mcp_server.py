@@ -119,24 +119,24 @@ class SkillServer(Server[None]):
         """Hosts show prompts as commands, which is the user's one way to a skill that the model may not choose."""
         prompts = [
             types.Prompt(
-                name=entry.id,
-                description=entry.description,
-                arguments=[types.PromptArgument(name="arguments", description=entry.argument_hint or None)],
+                name=skill.id,
+                description=skill.description,
+                arguments=[types.PromptArgument(name="arguments", description=skill.argument_hint or None)],
             )
-            for entry in self._catalog
-            if entry.manual_only and entry.user_invocable
+            for skill in self._catalog
+            if skill.manual_only and skill.user_invocable
         ]
         return types.ListPromptsResult(prompts=prompts)
 
     async def _get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         toolkit, arguments = await self._toolkit(ctx), (params.arguments or {}).get("arguments", "")
         try:
-            entry = toolkit.catalog.get(params.name)
-            if not entry.user_invocable:
-                raise SkillcueError(f"`{entry.id}` is for the model to load, not for the user.")
-            toolkit.start_turn(f"/{entry.id} {arguments}")
+            skill = toolkit.catalog.get(params.name)
+            if not skill.user_invocable:
+                raise SkillcueError(f"`{skill.id}` is for the model to load, not for the user.")
+            toolkit.start_turn(f"/{skill.id} {arguments}")
             await in_thread(toolkit.route)
-            text = toolkit.load(entry.id, by="user", arguments=arguments)
+            text = toolkit.load(skill.id, by="user", arguments=arguments)
         except SkillcueError as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from error
         content = _as_content(f"{text}\n\nUse this skill now. {arguments}".rstrip())

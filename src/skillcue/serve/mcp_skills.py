@@ -17,17 +17,21 @@ from mcp.extensions.skills.catalog import SkillCatalog, SkillDefinition
 from mcp.extensions.skills.server import Skills
 from mcp.server import ServerRequestContext
 
-from skillcue.catalog import Catalog, Entry, frontmatter
-from skillcue.catalog.contents import shown_files
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.requirements import check_lock
-from skillcue.catalog.skill_file import MAX_DESCRIPTION, VALID_NAME
+from skillcue.catalog import (
+    MAX_DESCRIPTION,
+    VALID_NAME,
+    Catalog,
+    SkillInfo,
+    UnreadableFileError,
+    check_lock,
+    frontmatter,
+    shown_files,
+)
 from skillcue.errors import SkillcueError, UsageError
-from skillcue.sandbox.copies import content_of
+from skillcue.sandbox import content_of
 from skillcue.support.cache import digest_of
 from skillcue.support.files import MEGABYTE, read_bytes, read_text
-from skillcue.support.text import printable
-from skillcue.toolkit.index import compact_json
+from skillcue.support.text import compact_json, printable
 
 Context = ServerRequestContext[Any, Any]
 
@@ -44,7 +48,7 @@ class SkillFiles(Skills):
     def __init__(self, catalog: Callable[[], Catalog]) -> None:
         super().__init__(list_skills=self._list, get_skill=self._get, read_directory=self._directory)
         self._catalog = catalog
-        self._latest: tuple[Entry, str, SkillCatalog] | None = None
+        self._latest: tuple[SkillInfo, str, SkillCatalog] | None = None
 
     async def read_resource(self, ctx: Context, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         uri, skill = params.uri, await self._skill_at(params.uri)
@@ -74,36 +78,36 @@ class SkillFiles(Skills):
         return wire.ReadResourceDirectoryResult(resources=list(children))
 
     async def _skill_at(self, uri: str) -> SkillCatalog:
-        entry = _served(self._catalog()).get(uri.removeprefix(_SCHEME).partition("/")[0])
-        if entry is None:
+        skill = _served(self._catalog()).get(uri.removeprefix(_SCHEME).partition("/")[0])
+        if skill is None:
             raise _unknown(uri)
         try:
-            return await asyncio.to_thread(self._read, entry)
+            return await asyncio.to_thread(self._read, skill)
         except SkillcueError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from error
 
-    def _read(self, entry: Entry) -> SkillCatalog:
+    def _read(self, skill: SkillInfo) -> SkillCatalog:
         """A host reads a skill's files one after another, so the latest skill is kept while it is unchanged."""
-        latest, version = self._latest, content_of(os.path.dirname(entry.path)).hash
-        if not latest or latest[0] is not entry or latest[1] != version:
-            latest = self._latest = (entry, version, packaged(entry))
+        latest, version = self._latest, content_of(os.path.dirname(skill.path)).hash
+        if not latest or latest[0] is not skill or latest[1] != version:
+            latest = self._latest = (skill, version, packaged(skill))
         return latest[2]
 
 
-def address_of(entry: Entry) -> str:
+def address_of(skill: SkillInfo) -> str:
     """A skill's folder under `skill://`. It must end in a valid name, and stay the same when other skills change."""
-    if VALID_NAME.fullmatch(entry.id):
-        return entry.id
-    mark = digest_of(entry.id)[:8]
-    names = (entry.name, os.path.basename(os.path.dirname(entry.path)), f"skill-{mark}")
+    if VALID_NAME.fullmatch(skill.id):
+        return skill.id
+    mark = digest_of(skill.id)[:8]
+    names = (skill.name, os.path.basename(os.path.dirname(skill.path)), f"skill-{mark}")
     slugs = ("-".join(re.findall("[a-z0-9]+", name.lower()))[:64].rstrip("-") for name in names)
     return f"{mark}/{next(filter(None, slugs))}"
 
 
-def packaged(entry: Entry) -> SkillCatalog:
+def packaged(skill: SkillInfo) -> SkillCatalog:
     """What a model may see of a skill, less its hidden files, which a host would otherwise download."""
-    check_lock(entry)
-    folder, main = os.path.split(entry.path)
+    check_lock(skill)
+    folder, main = os.path.split(skill.path)
     names = [name for name in shown_files(folder) if name != main and _fits_a_uri(name)]
     try:
         if sum(os.path.getsize(os.path.join(folder, name)) for name in names) > MOST_BYTES:
@@ -111,33 +115,33 @@ def packaged(entry: Entry) -> SkillCatalog:
         files = {name: read_bytes(os.path.join(folder, name), MOST_BYTES) for name in names}
     except (OSError, UsageError) as error:
         raise UsageError(f"{folder} cannot be served as files: {error}.") from error
-    address = address_of(entry)
-    files["SKILL.md"] = _main_file(entry, address.rpartition("/")[2])
+    address = address_of(skill)
+    files["SKILL.md"] = _main_file(skill, address.rpartition("/")[2])
     return SkillCatalog({f"{address}/{name}": content for name, content in files.items()})
 
 
-def _main_file(entry: Entry, name: str) -> bytes:
+def _main_file(skill: SkillInfo, name: str) -> bytes:
     """The file as it is if a strict host reads it as we do. Otherwise our reading of it, in a form that it accepts."""
     path = f"{name}/SKILL.md"
     with contextlib.suppress(ValueError):
-        written = read_bytes(entry.path, MOST_BYTES)
+        written = read_bytes(skill.path, MOST_BYTES)
         strict = SkillCatalog({path: written})
-        if strict.skills[_SCHEME + path].description.strip() == entry.description and isinstance(
+        if strict.skills[_SCHEME + path].description.strip() == skill.description and isinstance(
             strict.files[path], str
         ):
             return written
-    description = entry.description[:MAX_DESCRIPTION]
-    fields = _other_fields(entry)
-    mended = SkillDefinition(name=name, description=description, instructions=entry.read_body(), frontmatter=fields)
+    description = skill.description[:MAX_DESCRIPTION]
+    fields = _other_fields(skill)
+    mended = SkillDefinition(name=name, description=description, instructions=skill.read_body(), frontmatter=fields)
     content = SkillCatalog(mended).files[path]
     return content.encode() if isinstance(content, str) else content
 
 
-def _other_fields(entry: Entry) -> dict[str, Any]:
+def _other_fields(skill: SkillInfo) -> dict[str, Any]:
     """The rest of the frontmatter, with the format's own fields as the text that it demands."""
     try:
-        written = frontmatter.parse(read_text(entry.path)).fields
-    except (Unreadable, UsageError):  # An edit broke the file, and the entry is its last good version.
+        written = frontmatter.parse(read_text(skill.path)).fields
+    except (UnreadableFileError, UsageError):  # An edit broke the file, and the entry is its last good version.
         written = {}
     fields = {key: value for key, value in written.items() if value and key not in ("name", "description")}
     if isinstance(tools := fields.get("allowed-tools"), list):
@@ -147,7 +151,7 @@ def _other_fields(entry: Entry) -> dict[str, Any]:
         fields["compatibility"] = _as_text(fields["compatibility"])[:_MOST_COMPATIBILITY]
     if isinstance(metadata := fields.pop("metadata", None), dict):
         fields["metadata"] = {key: _as_text(value) for key, value in metadata.items()}
-    flags = {"disable-model-invocation": entry.manual_only, "user-invocable": entry.user_invocable}
+    flags = {"disable-model-invocation": skill.manual_only, "user-invocable": skill.user_invocable}
     return fields | {key: value for key, value in flags.items() if key in fields}
 
 
@@ -159,19 +163,19 @@ def _fits_a_uri(name: str) -> bool:
     return "\\" not in name and printable(name) == name and not any(part[0] == "." for part in name.split("/"))
 
 
-def _listed(entry: Entry) -> list[wire.Skill]:
+def _listed(skill: SkillInfo) -> list[wire.Skill]:
     try:
-        return [packaged(entry).skills[f"{_SCHEME}{quote(address_of(entry))}/SKILL.md"]]
+        return [packaged(skill).skills[f"{_SCHEME}{quote(address_of(skill))}/SKILL.md"]]
     except (SkillcueError, ValueError) as error:
-        _log.warning("`%s` is left out of skills/list. %s", entry.id, error)
+        _log.warning("`%s` is left out of skills/list. %s", skill.id, error)
         return []
 
 
 @functools.lru_cache(maxsize=1)
-def _served(catalog: Catalog) -> dict[str, Entry]:
+def _served(catalog: Catalog) -> dict[str, SkillInfo]:
     """The folder skills by the first part of their address, in its order, so that a cursor survives an edit."""
-    entries = {address_of(e).partition("/")[0]: e for e in catalog if e.kind == "folder" and e.path}
-    return dict(sorted(entries.items()))
+    skills = {address_of(e).partition("/")[0]: e for e in catalog if e.kind == "folder" and e.path}
+    return dict(sorted(skills.items()))
 
 
 def _found(items: Any, uri: str) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Response
 
 from skillcue.agent import Conversation, Event, PendingCall, Reply
-from skillcue.functions import function_entry
+from skillcue.functions import function_skill
 from skillcue.serve.chat import STREAMS
 from skillcue.serve.events import EventStream
 from skillcue.serve.openai_history import ClientCall, ClientTurn, last_calls, read_turns, state_from
@@ -23,9 +23,8 @@ from skillcue.serve.openai_shapes import MODEL, Completion, CompletionBody, Mode
 from skillcue.serve.responses import Json, encode
 from skillcue.serve.turns import OnEvent
 from skillcue.serve.visit import Visit, Visiting
-from skillcue.store import Hold
-from skillcue.store.records import has_files, new_id
-from skillcue.toolkit.prefix import Prefix, prefix_of
+from skillcue.store import Lease, has_files, new_id
+from skillcue.toolkit import Prefix, prefix_of
 
 routes = APIRouter(prefix="/v1", tags=["OpenAI"])
 
@@ -100,31 +99,31 @@ async def _complete(body: CompletionBody, visit: Visit, on_event: OnEvent | None
     history, turns, user = read_turns(body.messages), visit.turns, visit.user
     called = {call.name for turn in history for answer in turn.answers for call in answer.calls}
     prefix, given = _adapt(visit, body, called), last_calls(history)
-    async with turns.holding(_conversation_of(given), user) as hold:
-        awaiting = _state_awaiting(given, hold.state, body)
+    async with turns.leasing(_conversation_of(given), user) as lease:
+        awaiting = _state_awaiting(given, lease.state, body)
         state = awaiting or _state_of(history, visit, prefix)
         conversation = visit.agent.conversation(
-            state=state, user=user, workspace=hold.workspace, prefix=None if awaiting else prefix
+            state=state, user=user, workspace=lease.workspace, prefix=None if awaiting else prefix
         )
         with contextlib.closing(conversation):
             results = {awaiting["client"]["calls"][one.client_id] if awaiting else one.id: one.result for one in given}
             request = _not_run(conversation) | results if given else history[-1].request
-            replies = [await turns.answer(conversation, request, hold, on_event)]
+            replies = [await turns.answer(conversation, request, lease, on_event)]
             for _ in range(visit.catalog.settings.max_steps):
-                if not conversation.pending or _client_calls(replies[-1], hold):
+                if not conversation.pending or _client_calls(replies[-1], lease):
                     break
                 await turns.save_alone(replies[-1], user)  # The client cannot run skills that it knows nothing of.
-                replies.append(await turns.answer(conversation, _not_run(conversation), hold))
-            reply, calls = replies[-1], _client_calls(replies[-1], hold)
+                replies.append(await turns.answer(conversation, _not_run(conversation), lease))
+            reply, calls = replies[-1], _client_calls(replies[-1], lease)
             reply.trace.warnings += body.warnings
-            if calls or hold.turns or has_files(hold.folder):
+            if calls or lease.turns or has_files(lease.folder):
                 client = {"calls": {id: call.id for id, call in calls.items()}, "tools": list(body.functions_offered)}
                 before = awaiting and awaiting | {"before": None}
-                await turns.save(hold, conversation.state() | {"client": client, "before": before}, reply)
+                await turns.save(lease, conversation.state() | {"client": client, "before": before}, reply)
             else:
                 await turns.save_alone(reply, user)
     return _Outcome(
-        reply, [_as_tool_call(id, call) for id, call in calls.items()], _usage(replies), _about(reply, hold)
+        reply, [_as_tool_call(id, call) for id, call in calls.items()], _usage(replies), _about(reply, lease)
     )
 
 
@@ -135,12 +134,12 @@ def _adapt(visit: Visit, body: CompletionBody, called: set[str]) -> Prefix:
     agent.model_settings = {**(agent.model_settings or {}), **body.model_settings}  # type: ignore[assignment]
     if not body.functions_offered:
         return prefix
-    entries = {}
+    skills = {}
     for name, function in body.functions_offered.items():
-        entry = function_entry(name, function.description or name, function.parameters or {"type": "object"}, None)
-        entries[name] = dataclasses.replace(entry, id=_CLIENT + name)
-    agent.catalog = agent.catalog.with_skills([*agent.catalog, *entries.values()])
-    return prefix.with_functions(entries)
+        skill = function_skill(name, function.description or name, function.parameters or {"type": "object"}, None)
+        skills[name] = dataclasses.replace(skill, id=_CLIENT + name)
+    agent.catalog = agent.catalog.with_skills([*agent.catalog, *skills.values()])
+    return prefix.with_functions(skills)
 
 
 def _conversation_of(calls: list[ClientCall]) -> str | None:
@@ -170,10 +169,10 @@ def _state_of(history: list[ClientTurn], visit: Visit, prefix: Prefix) -> dict[s
     return state_from(history, empty, with_tools=agent.model is not None and not agent.guided)
 
 
-def _client_calls(reply: Reply, hold: Hold) -> dict[str, PendingCall]:
+def _client_calls(reply: Reply, lease: Lease) -> dict[str, PendingCall]:
     """The pending calls of the client's own tools, by the ids that the client is given."""
     own = (call for call in reply.pending if call.skill.startswith(_CLIENT))
-    return {f"call_{hold.id}_{reply.trace.id[:8]}_{number}": call for number, call in enumerate(own)}
+    return {f"call_{lease.id}_{reply.trace.id[:8]}_{number}": call for number, call in enumerate(own)}
 
 
 def _not_run(conversation: Conversation) -> dict[str, Any]:
@@ -206,11 +205,11 @@ def _usage(replies: list[Reply]) -> dict[str, Any]:
     return counts | {"total_tokens": sum(counts.values()), "prompt_tokens_details": {"cached_tokens": used["cached"]}}
 
 
-def _about(reply: Reply, hold: Hold) -> dict[str, Any]:
+def _about(reply: Reply, lease: Lease) -> dict[str, Any]:
     return {
         "skill_invoked": reply.skill_invoked,
         "trace_id": reply.trace.id,
         "warnings": reply.trace.warnings,
         "files": reply.files,
-        "conversation_id": hold.id if hold.turns else None,
+        "conversation_id": lease.id if lease.turns else None,
     }

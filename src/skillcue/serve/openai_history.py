@@ -9,7 +9,7 @@ import msgspec
 from skillcue.agent import Conversation, PendingCall
 from skillcue.errors import UsageError
 from skillcue.serve.openai_shapes import Message
-from skillcue.store.records import new_id
+from skillcue.store import new_id
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
@@ -87,7 +87,7 @@ def state_from(turns: Sequence[ClientTurn], empty: Conversation, *, with_tools: 
     empty.add_history([(turn.request or _NOTHING, _as_text(turn)) for turn in history])
     state = empty.state()
     if with_tools and history:
-        from skillcue.agent.history import Exchange, write_exchanges
+        from skillcue.agent import Exchange, write_exchanges
 
         exchanges = [Exchange(number, _as_messages(turn)) for number, turn in enumerate(history, 1)]
         if pending:

@@ -153,7 +153,7 @@ async def _open_model(agent: Agent) -> None:
 
 
 def _announce(url: str, catalog: Catalog) -> None:
-    names = [one_line(entry.id) for entry in catalog.skills[:_MOST_NAMED]]
+    names = [one_line(skill.id) for skill in catalog.skills[:_MOST_NAMED]]
     more = f" and {len(catalog) - _MOST_NAMED:,} more" if len(catalog) > _MOST_NAMED else ""
     print(f"Loaded {len(catalog):,} skill{'s' * (len(catalog) != 1)}: {', '.join(names) or 'none'}{more}")
     for error in [finding for finding in catalog.diagnostics if finding.severity == "error"][:_MOST_NAMED]:

@@ -6,10 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from skillcue.agent import PendingCall
-from skillcue.catalog import Finding
-from skillcue.catalog.passages import Passage
-from skillcue.store import StoredConversation, StoredTurn
-from skillcue.store.records import ID_PATTERN
+from skillcue.catalog import Finding, Passage
+from skillcue.store import ID_PATTERN, StoredConversation, StoredTurn
 from skillcue.toolkit import Step, Trace
 
 Text = Annotated[str, Field(pattern=r"\S")]

@@ -11,8 +11,7 @@ from skillcue.agent import Conversation, Event, Reply
 from skillcue.serve.failures import OverloadedError
 from skillcue.serve.telemetry import describe_turn, turn_span
 from skillcue.serve.writer import Writer
-from skillcue.store import BusyError, Hold, Store
-from skillcue.store.records import new_id
+from skillcue.store import BusyError, Lease, Store, new_id
 
 OnEvent = Callable[[Event], Awaitable[None]]
 
@@ -29,31 +28,31 @@ class Turns:
         self._checking = asyncio.Lock()
 
     @contextlib.asynccontextmanager
-    async def holding(self, id: str | None, user: str) -> AsyncIterator[Hold]:
+    async def leasing(self, id: str | None, user: str) -> AsyncIterator[Lease]:
         """Wait for a conversation: in order of arrival within this process, and then for any other that has it.
 
         A new one is held too, so that the store knows its workspace before any file is in it.
         """
-        hold = Hold(id or new_id(), user)
-        key = (user, hold.id)
+        lease = Lease(id or new_id(), user)
+        key = (user, lease.id)
         if self._in_line[key] >= _MOST_IN_LINE:
             raise OverloadedError(f"{_MOST_IN_LINE} turns are waiting in the conversation {id}. Send this after them.")
         self._in_line[key] += 1
         try:
             async with self._locks.setdefault(key, asyncio.Lock()):
                 try:
-                    await self._take(hold)
-                    yield hold
+                    await self._take(lease)
+                    yield lease
                 finally:
-                    if hold.active:
-                        await self._writer.write(self._store.release, hold)
+                    if lease.active:
+                        await self._writer.write(self._store.release, lease)
         finally:
             self._in_line[key] -= 1
             if not self._in_line[key]:
                 del self._in_line[key], self._locks[key]
 
     async def answer(
-        self, conversation: Conversation, request: str | dict[str, Any], hold: Hold, on_event: OnEvent | None = None
+        self, conversation: Conversation, request: str | dict[str, Any], lease: Lease, on_event: OnEvent | None = None
     ) -> Reply:
         """Answer a request, or go on with the results of pending calls. Of a failure, only the trace is stored."""
         earlier = conversation.trace
@@ -63,14 +62,14 @@ class Turns:
             except BaseException:
                 if (trace := conversation.trace) and trace is not earlier:
                     describe_turn(span, trace)
-                    await self._writer.write(self._store.save_trace, trace, hold=hold)
+                    await self._writer.write(self._store.save_trace, trace, lease=lease)
                 raise
             describe_turn(span, reply.trace)
             return reply
 
-    async def save(self, hold: Hold, state: dict[str, Any], reply: Reply) -> None:
+    async def save(self, lease: Lease, state: dict[str, Any], reply: Reply) -> None:
         """Store the turn, and let the next one have the conversation."""
-        await self._writer.write(self._store.save_turn, hold, state, reply.trace, reply.response, release=True)
+        await self._writer.write(self._store.save_turn, lease, state, reply.trace, reply.response, release=True)
 
     async def save_alone(self, reply: Reply, user: str) -> None:
         await self._writer.write(self._store.save_trace, reply.trace, reply.response, user=user)
@@ -83,11 +82,11 @@ class Turns:
     def close(self) -> None:
         self._writer.close()
 
-    async def _take(self, hold: Hold) -> None:
+    async def _take(self, lease: Lease) -> None:
         pause, deadline = _FIRST_PAUSE, time.monotonic() + _LONGEST_WAIT
         while True:
             try:
-                return await self._writer.write(self._store.take, hold)
+                return await self._writer.write(self._store.take, lease)
             except BusyError:
                 if time.monotonic() > deadline:
                     raise

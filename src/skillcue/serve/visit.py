@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 
 from skillcue.agent import Agent
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.routing import Router
 from skillcue.serve.turns import Turns
 from skillcue.serve.watcher import Watcher
@@ -22,7 +22,7 @@ class Service:
     watcher: Watcher
     store: Store
     turns: Turns
-    approve: Callable[[Entry, dict[str, Any]], bool] | None
+    approve: Callable[[SkillInfo, dict[str, Any]], bool] | None
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from typing import Self
 
 import watchfiles
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.live import LiveCatalog
+from skillcue.catalog import Catalog, LiveCatalog
 from skillcue.routing import Router, SkillRouter
 from skillcue.settings import Rule
 
@@ -105,7 +104,7 @@ class Watcher:
         return [root for root in self.catalog.roots if os.path.isdir(root)]
 
     def _report(self, old: Catalog, new: Catalog) -> None:
-        before, now = ({entry.id: entry.fingerprint for entry in catalog} for catalog in (old, new))
+        before, now = ({skill.id: skill.fingerprint for skill in catalog} for catalog in (old, new))
         changes = {
             "Added": [id for id in now if id not in before],
             "Reloaded": [id for id in now if before.get(id, now[id]) != now[id]],

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from skillcue.store import BusyError
-from skillcue.store.database import CONNECTIONS, Database
+from skillcue.store import CONNECTIONS, BusyError, Database
 
 
 async def finish(work: asyncio.Future[None]) -> None:

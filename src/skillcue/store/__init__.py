@@ -1,6 +1,21 @@
 """Conversations and traces in SQL: SQLite by default, Postgres by URL."""
 
-from skillcue.store.records import BusyError, Hold, NotStoredError, StoredConversation, StoredTurn
-from skillcue.store.store import Store, project_at
+from typing import TYPE_CHECKING
 
-__all__ = ["BusyError", "Hold", "NotStoredError", "Store", "StoredConversation", "StoredTurn", "project_at"]
+from skillcue.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from skillcue.store.database import CONNECTIONS as CONNECTIONS, Database as Database
+    from skillcue.store.records import (
+        ID_PATTERN as ID_PATTERN,
+        BusyError as BusyError,
+        Lease as Lease,
+        NotStoredError as NotStoredError,
+        StoredConversation as StoredConversation,
+        StoredTurn as StoredTurn,
+        has_files as has_files,
+        new_id as new_id,
+    )
+    from skillcue.store.store import Store as Store, project_at as project_at
+else:
+    __getattr__ = lazy_exports(__name__)

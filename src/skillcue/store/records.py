@@ -40,7 +40,7 @@ def workspace_of(state: dict[str, Any] | None) -> str | None:
 
 
 @dataclass
-class Hold:
+class Lease:
     """The sole right to take a conversation's next turn, with the conversation as it stands."""
 
     id: str

@@ -15,11 +15,11 @@ from skillcue.errors import UnavailableError, UsageError
 from skillcue.sandbox import Sandbox, remove_workspace
 from skillcue.settings import Settings
 from skillcue.store.database import Database
-from skillcue.store.holds import LEASE_SECONDS, STILL_HELD, Holds
+from skillcue.store.leases import LEASE_SECONDS, STILL_LEASED, Leases
 from skillcue.store.records import (
     ID_PATTERN,
     BusyError,
-    Hold,
+    Lease,
     NotStoredError,
     StoredConversation,
     StoredTurn,
@@ -37,7 +37,7 @@ Condition = sql.ColumnElement[bool]
 
 _TITLE_CHARACTERS = 80
 _PROBE_BYTES = 32_000  # About what an ordinary turn writes.
-_UPDATE_HELD, _SAVE_TRACE = conversations.update().where(STILL_HELD), traces.insert()
+_UPDATE_HELD, _SAVE_TRACE = conversations.update().where(STILL_LEASED), traces.insert()
 _SUMMARY = sql.select(
     *conversations.c["project", "id", "user_name", "title", "turns", "updated", "workspace", "folder"]
 )
@@ -60,57 +60,57 @@ class Store:
         self._settings = settings
         self.project = settings.project_id or project_at(settings.project)
         self.database = Database(settings)
-        self._holds = Holds(self.database, self.project)
+        self._leases = Leases(self.database, self.project)
 
-    def hold(self, id: str | None = None, *, user: str = "") -> Hold:
+    def lease(self, id: str | None = None, *, user: str = "") -> Lease:
         """Take a conversation until `release`. An id that is not stored yet starts one, as does None."""
-        hold = Hold(new_id() if id is None else id, user)
-        self.take(hold)
-        return hold
+        lease = Lease(new_id() if id is None else id, user)
+        self.take(lease)
+        return lease
 
-    def take(self, hold: Hold) -> None:
-        """Like `hold`, for a caller who must be able to release it even if interrupted just now."""
-        if not re.fullmatch(ID_PATTERN, hold.id):
+    def take(self, lease: Lease) -> None:
+        """Like `lease`, for a caller who must be able to release it even if interrupted just now."""
+        if not re.fullmatch(ID_PATTERN, lease.id):
             raise UsageError("A conversation's id is up to 128 letters, digits and . _ : @ -")
-        self._holds.take(hold, str(Sandbox(self._settings, user=hold.user).workspace_path))
+        self._leases.take(lease, str(Sandbox(self._settings, user=lease.user).workspace_path))
 
     def save_turn(
-        self, hold: Hold, state: dict[str, Any], trace: Trace, response: str | None, *, release: bool = False
+        self, lease: Lease, state: dict[str, Any], trace: Trace, response: str | None, *, release: bool = False
     ) -> None:
         """Store the conversation's new state and the turn's trace: both or neither."""
-        now, number = time.time(), hold.turns + 1
+        now, number = time.time(), lease.turns + 1
         changes: dict[str, Any] = {"turns": number, "updated": now, "state": _encoded(state)}
         changes |= {"holder": None, "held_until": 0} if release else {"held_until": now + LEASE_SECONDS}
         changes["workspace"] = workspace_of(state)
         if number == 1:
             changes["title"] = _title_of(trace)
-        row = self._trace_row(trace, response, hold.user, hold.id, number)
+        row = self._trace_row(trace, response, lease.user, lease.id, number)
         with self.database.transaction() as connection:
-            if not connection.execute(_UPDATE_HELD, self._holds.key_of(hold) | changes).rowcount:
-                cause = f"The conversation {hold.id} was deleted or went on elsewhere"
+            if not connection.execute(_UPDATE_HELD, self._leases.key_of(lease) | changes).rowcount:
+                cause = f"The conversation {lease.id} was deleted or went on elsewhere"
                 raise BusyError(f"{cause}, so this turn is not kept.")
             connection.execute(_SAVE_TRACE, row)
-        hold.turns, hold.state = number, state
+        lease.turns, lease.state = number, state
         if release:
-            self._holds.forget(hold)
+            self._leases.forget(lease)
 
-    def release(self, hold: Hold) -> None:
+    def release(self, lease: Lease) -> None:
         """End a hold. If the conversation was deleted meanwhile, so are the files that its turn has made since."""
-        if hold.active:
+        if lease.active:
             with contextlib.suppress(UnavailableError):  # The lease runs out by itself.
-                self._holds.release(hold)
-                self._remove_unowned([hold.folder])
+                self._leases.release(lease)
+                self._remove_unowned([lease.folder])
 
     def save_trace(
-        self, trace: Trace, response: str | None = None, *, user: str = "", hold: Hold | None = None
+        self, trace: Trace, response: str | None = None, *, user: str = "", lease: Lease | None = None
     ) -> None:
-        """Store the trace of a turn that stood alone, or that failed in the conversation of `hold`."""
-        conversation = hold.id if hold and (hold.turns or has_files(hold.folder)) else None
-        row = self._trace_row(trace, response, hold.user if hold else user, conversation, None)
+        """Store the trace of a turn that stood alone, or that failed in the conversation of `lease`."""
+        conversation = lease.id if lease and (lease.turns or has_files(lease.folder)) else None
+        row = self._trace_row(trace, response, lease.user if lease else user, conversation, None)
         with self.database.transaction() as connection:
             connection.execute(_SAVE_TRACE, row)
-            if hold and conversation and not hold.turns:
-                connection.execute(_UPDATE_HELD, self._holds.key_of(hold) | {"title": _title_of(trace)})
+            if lease and conversation and not lease.turns:
+                connection.execute(_UPDATE_HELD, self._leases.key_of(lease) | {"title": _title_of(trace)})
 
     def conversations(
         self, *, user: str | None = "", here: bool = True, limit: int = 50, offset: int = 0
@@ -129,7 +129,7 @@ class Store:
         return _conversation_of(rows[0])
 
     def state(self, conversation: StoredConversation) -> dict[str, Any] | None:
-        """The state after the last turn, for reading only. To take a turn, `hold` the conversation."""
+        """The state after the last turn, for reading only. To take a turn, `lease` the conversation."""
         rows = self._rows(sql.select(conversations.c.state).where(_row_of(conversation), conversations.c.turns > 0))
         return dict(json.loads(rows[0].state)) if rows else None
 
@@ -208,9 +208,9 @@ class Store:
 
     def close(self) -> None:
         """Release every hold, and close the connections."""
-        self._holds.close()
-        for hold in self._holds.active():
-            self.release(hold)
+        self._leases.close()
+        for lease in self._leases.active():
+            self.release(lease)
         self.database.close()
 
     def __enter__(self) -> Self:

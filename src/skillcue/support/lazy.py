@@ -1,7 +1,6 @@
 """Lets a package's `__init__` name its exports without importing them, so that a command loads only what it uses."""
 
 import sys
-from importlib import import_module
 
 TYPE_CHECKING = False  # Not from `typing`, whose import would be a fifth of the time that `--help` takes.
 if TYPE_CHECKING:
@@ -18,9 +17,9 @@ def lazy_exports(package: str) -> "Callable[[str], object]":
             origins.update(_imports_in(package))
         if name == "__all__":
             return list(origins)
-        if name not in origins:
+        if origins.get(name, package) == package:  # Python itself imports a package's own modules.
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        value = getattr(import_module(origins[name]), name)
+        value = getattr(__import__(origins[name], fromlist=[name]), name)
         setattr(module, name, value)
         return value
 

@@ -1,5 +1,6 @@
 """Text as every package needs it: decoded, counted in tokens, shortened and made safe to print."""
 
+import json
 import math
 import re
 from collections.abc import Iterable
@@ -86,3 +87,8 @@ def one_line(text: str) -> str:
 def well_formed(text: str) -> str:
     """The text as UTF-8 can hold it: the halves of a surrogate pair are joined, and a lone one becomes U+FFFD."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def compact_json(value: object) -> str:
+    """JSON for a model: no spaces, and no escapes for Chinese, since both cost tokens."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

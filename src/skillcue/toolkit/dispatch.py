@@ -8,13 +8,12 @@ from typing import Any
 from skillcue.errors import SkillcueError
 from skillcue.functions import Caller, can_run, check_arguments
 from skillcue.routing import Router
-from skillcue.support.text import estimate_tokens
+from skillcue.support.text import compact_json, estimate_tokens
 from skillcue.support.threads import in_thread
-from skillcue.toolkit.index import compact_json
 from skillcue.toolkit.loader import Loader
-from skillcue.toolkit.prefix import Prefix
 from skillcue.toolkit.results import NOT_RUN, Refusal, ToolResult, as_refusal
 from skillcue.toolkit.searching import search_inside, search_library
+from skillcue.toolkit.system_prompt import Prefix
 from skillcue.toolkit.tools import STANDARD_TOOLS, STEP_KINDS
 from skillcue.toolkit.trace import Actor, CallStep, LoadStep, RefusedStep, SubtaskStep
 from skillcue.toolkit.turn import OpenTurn
@@ -71,25 +70,25 @@ class Dispatcher:
             raise
 
     async def _load_skill(self, name: str, task: str = "") -> ToolResult:
-        entry, delegate = self.loader.permitted(name, self.by), self.turn.delegate
+        skill, delegate = self.loader.permitted(name, self.by), self.turn.delegate
         if (
             delegate
-            and self.turn.is_subtask(entry)
-            and (done := await delegate(entry, task or self.turn.trace.request))
+            and self.turn.is_subtask(skill)
+            and (done := await delegate(skill, task or self.turn.trace.request))
         ):
             return ToolResult(self.files.paged(done.text, self.loader.catalog.settings.page_tokens), done.step)
-        return self.loader.load(entry.id, self.by)
+        return self.loader.load(skill.id, self.by)
 
     async def _call_function(self, id: str, arguments: Arguments) -> ToolResult:
-        entry = self.loader.permitted(id, self.by)
-        if entry.kind != "function":
+        skill = self.loader.permitted(id, self.by)
+        if skill.kind != "function":
             raise Refusal("not_a_function", f"`{id}` is instructions, not a function.", f'Call load_skill("{id}").')
-        result = await self.caller.acall(entry, arguments)
-        if result.arguments is not None and not can_run(entry):
-            pending = CallStep(skill=entry.id, arguments=result.arguments, result=None, pending=True)
+        result = await self.caller.acall(skill, arguments)
+        if result.arguments is not None and not can_run(skill):
+            pending = CallStep(skill=skill.id, arguments=result.arguments, result=None, pending=True)
             return ToolResult(NOT_RUN.text, pending)
         step = CallStep(
-            skill=entry.id,
+            skill=skill.id,
             ok=result.ok,
             arguments=self._masked(result.arguments or arguments),
             result=result.as_json(),
@@ -101,8 +100,8 @@ class Dispatcher:
     def _search_skills(self, query: str, within: str | None = None) -> ToolResult:
         catalog, state, request = self.router.catalog, self.turn.state, self.turn.trace.request
         if within:
-            entry = catalog.translated(self.loader.permitted(within, "model"), request or query)
-            return search_inside(self.router, entry, query)
+            skill = catalog.translated(self.loader.permitted(within, "model"), request or query)
+            return search_inside(self.router, skill, query)
         route = self.router.route(query, load_ahead=self.load_ahead)
         if request:
             return search_library(catalog, route, state.forbidden)

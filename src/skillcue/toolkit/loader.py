@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import SkillcueError
 from skillcue.routing import Route
 from skillcue.support.text import estimate_tokens
@@ -22,7 +22,7 @@ class Loader:
     files: WorkspaceTools
     turn: OpenTurn
 
-    def permitted(self, id: str, by: Actor) -> Entry:
+    def permitted(self, id: str, by: Actor) -> SkillInfo:
         """The skill, unless a rule forbids it or it is not the model's to choose."""
         state, entry = self.turn.state, self.catalog.get(id.strip())
         outer = self.catalog.get(entry.parent) if entry.parent else None
@@ -70,19 +70,19 @@ class Loader:
     def load_picks(self, route: Route) -> Iterator[str]:
         """Load what a rule or the user chose, or else what the router is sure of."""
         if route.by == "router":
-            for entry in map(self.catalog.get, route.load_ahead):
+            for skill in map(self.catalog.get, route.load_ahead):
                 # Functions and sub-tasks need the model's call in any case, so loading them saves no round trip.
-                saves_a_call = entry.kind == "folder" and not self.turn.is_subtask(entry)
-                if saves_a_call and (text := self.try_load(entry.id, "router")):
+                saves_a_call = skill.kind == "folder" and not self.turn.is_subtask(skill)
+                if saves_a_call and (text := self.try_load(skill.id, "router")):
                     yield f"{FROM_LIBRARY} Loaded for this request. Follow it if it fits.\n\n{text}"
             return
-        for entry in map(self.catalog.get, route.selected):
-            if self.turn.is_subtask(entry):
-                yield f'{FROM_LIBRARY} Start with load_skill("{entry.id}").'
-            elif text := self.try_load(entry.id, route.by):
-                if entry.kind == "function":
-                    self.turn.required = entry
-                verb = "Call" if entry.kind == "function" else "Use"
+        for skill in map(self.catalog.get, route.selected):
+            if self.turn.is_subtask(skill):
+                yield f'{FROM_LIBRARY} Start with load_skill("{skill.id}").'
+            elif text := self.try_load(skill.id, route.by):
+                if skill.kind == "function":
+                    self.turn.required = skill
+                verb = "Call" if skill.kind == "function" else "Use"
                 yield f"{FROM_LIBRARY} Loaded for this request. {verb} it.\n\n{text}"
 
     def preview(self, route: Route) -> str:
@@ -96,7 +96,7 @@ class Loader:
                     self.turn.record(self._step(skill, pick, texts[skill.id], route.by, started))
         return "\n\n".join(texts.values())
 
-    def _load_order(self, entry: Entry) -> list[Entry]:
+    def _load_order(self, entry: SkillInfo) -> list[SkillInfo]:
         """The skill after its dependencies, except those that a rule forbids."""
         order = []
         for skill in skills_to_load(self.catalog, entry, self.turn.trace.request):
@@ -106,7 +106,7 @@ class Loader:
                 order.append(skill)
         return order
 
-    def _render(self, skill: Entry, folder: str | None, arguments: str | None) -> str:
+    def _render(self, skill: SkillInfo, folder: str | None, arguments: str | None) -> str:
         route, trace = self.turn.route, self.turn.trace
         if arguments is None:
             arguments = route.arguments if route and route.by == "user" else trace.request
@@ -114,7 +114,7 @@ class Loader:
         trace.warnings += loaded.warnings
         return loaded.text
 
-    def _step(self, skill: Entry, wanted: Entry, text: str, by: Actor, started: float) -> LoadStep:
+    def _step(self, skill: SkillInfo, wanted: SkillInfo, text: str, by: Actor, started: float) -> LoadStep:
         return LoadStep(
             skill=skill.id,
             by=by,

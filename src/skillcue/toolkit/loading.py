@@ -5,11 +5,8 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.contents import shown_files
-from skillcue.catalog.requirements import check_lock, unmet_requirements
-from skillcue.support.text import estimate_tokens, one_line, shorten
-from skillcue.toolkit.index import compact_json
+from skillcue.catalog import Catalog, SkillInfo, check_lock, shown_files, unmet_requirements
+from skillcue.support.text import compact_json, estimate_tokens, one_line, shorten
 
 _PLACEHOLDER = re.compile(
     r"\$?\{\{?(?:this_skill_dir|baseDir|skill_dir)\}\}?|\$\{(?:CLAUDE_)?SKILL_DIR\}|\$(?:CLAUDE_)?SKILL_DIR\b"
@@ -21,14 +18,14 @@ _SUB_SKILL_TOKENS = 30
 
 
 @dataclass(frozen=True)
-class Loaded:
-    entry: Entry
+class RenderedSkill:
+    entry: SkillInfo
     text: str
     warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class WholeLoad:
+class LoadResult:
     """A skill with its dependencies, which come first in `loaded`."""
 
     loaded: list[str]
@@ -37,15 +34,15 @@ class WholeLoad:
     warnings: list[str]
 
 
-def load_whole(catalog: Catalog, id: str, arguments: str = "") -> WholeLoad:
+def load_with_dependencies(catalog: Catalog, id: str, arguments: str = "") -> LoadResult:
     """Load a skill outside any conversation, so that its paths are those on disk."""
     order = skills_to_load(catalog, catalog.get(id), arguments)
     skills = [render(catalog, entry, arguments=arguments) for entry in order]
     text, warnings = "\n\n".join(skill.text for skill in skills), [line for skill in skills for line in skill.warnings]
-    return WholeLoad([entry.id for entry in order], text, estimate_tokens(text), warnings)
+    return LoadResult([entry.id for entry in order], text, estimate_tokens(text), warnings)
 
 
-def skills_to_load(catalog: Catalog, entry: Entry, request: str = "") -> list[Entry]:
+def skills_to_load(catalog: Catalog, entry: SkillInfo, request: str = "") -> list[SkillInfo]:
     """The skill after its dependencies, each in the language that the settings or else the request call for."""
     order = [catalog.translated(skill, request) for skill in catalog.load_order(catalog.translated(entry, request))]
     for skill in order:
@@ -53,26 +50,26 @@ def skills_to_load(catalog: Catalog, entry: Entry, request: str = "") -> list[En
     return order
 
 
-def render(catalog: Catalog, entry: Entry, *, folder: str | None = None, arguments: str = "") -> Loaded:
+def render(catalog: Catalog, skill: SkillInfo, *, folder: str | None = None, arguments: str = "") -> RenderedSkill:
     """One skill's text. `folder` is where the model finds its files; by default, where they are on disk."""
     warnings = []
-    parts = [f"# Skill: {entry.id}"]
-    if missing := unmet_requirements(entry, catalog.settings):
-        warnings.append(f"`{entry.id}` needs {' and '.join(missing)}, which this machine lacks.")
+    parts = [f"# Skill: {skill.id}"]
+    if missing := unmet_requirements(skill, catalog.settings):
+        warnings.append(f"`{skill.id}` needs {' and '.join(missing)}, which this machine lacks.")
         parts.append(f"{warnings[-1]} Tell the user so if the task cannot be done without.")
-    if entry.kind == "function":
-        parts += [entry.trigger, f"This is a function skill. Its arguments: {compact_json(entry.parameters)}"]
-        return Loaded(entry, "\n\n".join(parts), tuple(warnings))
+    if skill.kind == "function":
+        parts += [skill.trigger, f"This is a function skill. Its arguments: {compact_json(skill.parameters)}"]
+        return RenderedSkill(skill, "\n\n".join(parts), tuple(warnings))
 
-    folder, body = folder or str(entry.folder or ""), entry.read_body().strip()
+    folder, body = folder or str(skill.folder or ""), skill.read_body().strip()
     if (size := estimate_tokens(body)) > (budget := catalog.settings.load_tokens):
         advice = "It was loaded whole. Move detail into files under references/."
-        warnings.append(f"The body of `{entry.id}` is about {size:,} tokens, past the budget of {budget:,}. {advice}")
+        warnings.append(f"The body of `{skill.id}` is about {size:,} tokens, past the budget of {budget:,}. {advice}")
     parts.append(_PLACEHOLDER.sub(lambda match: _filled(match, folder, arguments), body))
     if _COMMAND_AT_LOAD.search(body):
         parts.append("The commands written above as !`command` have not been run. Run one if you need its output.")
-    parts.append(_map(catalog, entry, folder))
-    return Loaded(entry, "\n\n".join(filter(None, parts)), tuple(warnings))
+    parts.append(_map(catalog, skill, folder))
+    return RenderedSkill(skill, "\n\n".join(filter(None, parts)), tuple(warnings))
 
 
 def _filled(match: re.Match[str], folder: str, arguments: str) -> str:
@@ -87,7 +84,7 @@ def _filled(match: re.Match[str], folder: str, arguments: str) -> str:
     return "".join(words[int(match["position"]) :][:1])
 
 
-def _map(catalog: Catalog, entry: Entry, folder: str) -> str:
+def _map(catalog: Catalog, entry: SkillInfo, folder: str) -> str:
     """A few files by name; of many, only the top level."""
     files = [name for name in shown_files(entry.folder) if name.lower() != "skill.md"] if entry.folder else []
     if not files:

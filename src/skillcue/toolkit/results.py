@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from skillcue.catalog import DependencyError, UnknownSkillError
 from skillcue.errors import SkillcueError, UnavailableError
 from skillcue.functions import ArgumentError
-from skillcue.support.text import fitting_length
-from skillcue.toolkit.index import compact_json
+from skillcue.support.text import compact_json, fitting_length
 from skillcue.toolkit.trace import CallStep, Step
 
 _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (

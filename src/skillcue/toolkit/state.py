@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.errors import UsageError
-from skillcue.toolkit.prefix import Prefix
+from skillcue.toolkit.system_prompt import Prefix
 
 FORMAT = 1
 _REQUESTS_KEPT = 4
@@ -59,18 +59,18 @@ class ToolkitState:
         self.routed = False
         self.requests = [*self.requests, request][-_REQUESTS_KEPT:]
 
-    def invite(self, entry: Entry) -> None:
-        if entry.manual_only and entry.id not in self.invited:
-            self.invited.append(entry.id)
+    def invite(self, skill: SkillInfo) -> None:
+        if skill.manual_only and skill.id not in self.invited:
+            self.invited.append(skill.id)
 
-    def note_offered(self, entry: Entry, text: str) -> None:
-        self.notices.pop(entry.id, None)
-        self.offered[entry.id] = self._shown(entry.digest, text)
+    def note_offered(self, skill: SkillInfo, text: str) -> None:
+        self.notices.pop(skill.id, None)
+        self.offered[skill.id] = self._shown(skill.digest, text)
 
-    def note_loaded(self, entry: Entry, text: str) -> None:
-        self.notices.pop(entry.id, None)
-        self.loaded.pop(entry.id, None)
-        self.loaded[entry.id] = self._shown(entry.digest, text, entry.language)
+    def note_loaded(self, skill: SkillInfo, text: str) -> None:
+        self.notices.pop(skill.id, None)
+        self.loaded.pop(skill.id, None)
+        self.loaded[skill.id] = self._shown(skill.digest, text, skill.language)
 
     def note_told(self, id: str, digest: str, text: str) -> None:
         self.notices[id] = self._shown(digest, text)
@@ -79,21 +79,21 @@ class ToolkitState:
         """The skill must be loaded again before it is followed. Its files stay readable."""
         self.loaded[id] = replace(self.loaded[id], digest="")
 
-    def has_loaded(self, entry: Entry) -> bool:
+    def has_loaded(self, skill: SkillInfo) -> bool:
         """Whether the skill's present text is in context, in any of its languages."""
-        shown = self.loaded.get(entry.id)
-        return shown is not None and _is_current(shown.digest, entry) and entry.id not in self.notices
+        shown = self.loaded.get(skill.id)
+        return shown is not None and _is_current(shown.digest, skill) and skill.id not in self.notices
 
-    def knows_of(self, entry: Entry, prefix: Prefix) -> bool:
+    def knows_of(self, skill: SkillInfo, prefix: Prefix) -> bool:
         """Whether the skill's present description or text is in context."""
-        offered = self.offered.get(entry.id)
-        described = _is_current(prefix.listed.get(entry.id), entry) or (offered and _is_current(offered.digest, entry))
-        return self.has_loaded(entry) or bool(described and entry.id not in self.notices)
+        offered = self.offered.get(skill.id)
+        described = _is_current(prefix.listed.get(skill.id), skill) or (offered and _is_current(offered.digest, skill))
+        return self.has_loaded(skill) or bool(described and skill.id not in self.notices)
 
-    def is_outdated(self, entry: Entry) -> bool:
+    def is_outdated(self, skill: SkillInfo) -> bool:
         """Whether the model holds an earlier text of the skill."""
-        shown = self.loaded.get(entry.id)
-        return bool(shown and shown.digest and not _is_current(shown.digest, entry))
+        shown = self.loaded.get(skill.id)
+        return bool(shown and shown.digest and not _is_current(shown.digest, skill))
 
     def forget_before(self, turn: int) -> list[str]:
         """Drop what the earlier turns showed, and return the skills that would have to be loaded again."""
@@ -132,5 +132,5 @@ class ToolkitState:
         return Shown(digest, self.turn, language, (text[:_EXCERPT_CHARACTERS], text[-_EXCERPT_CHARACTERS:]))
 
 
-def _is_current(digest: str | None, entry: Entry) -> bool:
-    return any(digest == version.digest for version in (entry, *entry.variants))
+def _is_current(digest: str | None, skill: SkillInfo) -> bool:
+    return any(digest == version.digest for version in (skill, *skill.variants))

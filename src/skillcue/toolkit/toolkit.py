@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.languages import in_language
+from skillcue.catalog import Catalog, SkillInfo, in_language
 from skillcue.errors import SkillcueError
 from skillcue.functions import Caller, ToolDefinition
 from skillcue.routing import Route, Router
@@ -15,9 +14,9 @@ from skillcue.support.text import well_formed
 from skillcue.support.threads import run_sync
 from skillcue.toolkit.dispatch import Dispatcher
 from skillcue.toolkit.loader import Loader
-from skillcue.toolkit.prefix import Prefix, prefix_of
 from skillcue.toolkit.results import ToolResult
 from skillcue.toolkit.state import ToolkitState
+from skillcue.toolkit.system_prompt import Prefix, prefix_of
 from skillcue.toolkit.trace import Actor, CallStep, OfferStep, RouteStep, Step, Stop, Trace
 from skillcue.toolkit.turn import Delegate, OpenTurn
 from skillcue.toolkit.turn_context import attachments_note, offer
@@ -39,7 +38,7 @@ class Toolkit:
         router: Router | None = None,
         sandbox: Sandbox | None = None,
         user: str = "",
-        approve: Callable[[Entry, dict[str, Any]], bool] | None = None,
+        approve: Callable[[SkillInfo, dict[str, Any]], bool] | None = None,
         load_ahead: bool | None = None,
         prefix: Prefix | None = None,
         state: dict[str, Any] | None = None,
@@ -123,9 +122,9 @@ class Toolkit:
     @property
     def required_tool(self) -> str | None:
         """The tool that the model's next reply must call, because a rule or the user chose a function skill."""
-        entry = self._turn.required
-        first_reply = entry and isinstance(self.trace.steps[-1], OfferStep)
-        return self._prefix.tool_for(entry) if entry and first_reply else None
+        skill = self._turn.required
+        first_reply = skill and isinstance(self.trace.steps[-1], OfferStep)
+        return self._prefix.tool_for(skill) if skill and first_reply else None
 
     def begin_turn(self, request: str) -> str:
         """Route a request, and return the text to put after it: any skill loaded ahead, then the shortlist."""
@@ -251,8 +250,8 @@ class Toolkit:
         """A resumed conversation can still read what it loaded, in the language that it loaded."""
         for id, shown in self._state.loaded.items():
             try:
-                if entry := self.catalog.find(id):
-                    self._files.add([in_language(entry, shown.language)])
+                if skill := self.catalog.find(id):
+                    self._files.add([in_language(skill, shown.language)])
             except SkillcueError:  # It no longer matches its lock. Loading it again will say so.
                 self._state.unload(id)
 

@@ -4,13 +4,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.routing import Route
 from skillcue.toolkit.results import ToolResult
 from skillcue.toolkit.state import ToolkitState
 from skillcue.toolkit.trace import Step, Trace
 
-Delegate = Callable[[Entry, str], Awaitable[ToolResult | None]]
+Delegate = Callable[[SkillInfo, str], Awaitable[ToolResult | None]]
 """Runs a skill as a sub-task and records its step. None means that the skill is to be loaded as usual."""
 
 
@@ -22,7 +22,7 @@ class OpenTurn:
     on_step: Callable[[Step], None] | None = None
     delegate: Delegate | None = None
     route: Route | None = None
-    required: Entry | None = None
+    required: SkillInfo | None = None
     """The function skill that a rule or the user chose, and that the model therefore has to call."""
     started: float = field(default_factory=time.perf_counter)
 
@@ -34,5 +34,5 @@ class OpenTurn:
     def warn(self, text: str) -> None:
         self.trace.warnings.append(text)
 
-    def is_subtask(self, entry: Entry) -> bool:
-        return self.delegate is not None and (entry.fork or entry.model is not None)
+    def is_subtask(self, skill: SkillInfo) -> bool:
+        return self.delegate is not None and (skill.fork or skill.model is not None)

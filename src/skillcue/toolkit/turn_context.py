@@ -6,8 +6,8 @@ from skillcue.catalog import Catalog
 from skillcue.routing import Route
 from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import fit
-from skillcue.toolkit.prefix import Prefix
 from skillcue.toolkit.state import ToolkitState
+from skillcue.toolkit.system_prompt import Prefix
 from skillcue.toolkit.trace import OfferStep
 
 FROM_LIBRARY = "[From the skill library, not the user]"
@@ -27,20 +27,20 @@ def offer(catalog: Catalog, state: ToolkitState, prefix: Prefix, route: Route) -
     notices = _notices(catalog, state, withdrawn)
 
     shortlist = [catalog.get(id) for id in route.shortlist]
-    known = [entry.id for entry in shortlist if state.knows_of(entry, prefix)]
+    known = [skill.id for skill in shortlist if state.knows_of(skill, prefix)]
     # A function skill that was added after the tool list was fixed may have no way to be called.
-    reachable = [entry for entry in shortlist if entry.kind == "folder" or prefix.tool_for(entry)]
-    fresh = [catalog.translated(entry, route.request) for entry in reachable if entry.id not in known]
+    reachable = [skill for skill in shortlist if skill.kind == "folder" or prefix.tool_for(skill)]
+    fresh = [catalog.translated(skill, route.request) for skill in reachable if skill.id not in known]
     fitted = fit(fresh, catalog.settings.index_tokens - prefix.tokens - estimate_tokens(notices + _SHORTLIST))
-    for entry, line in zip(fitted.listed, fitted.lines, strict=True):
-        state.note_offered(entry, line)
+    for skill, line in zip(fitted.listed, fitted.lines, strict=True):
+        state.note_offered(skill, line)
 
     text = notices + (_SHORTLIST + fitted.text if fitted.listed else "")
     step = OfferStep(
         tokens=prefix.tokens + estimate_tokens(text),
         whole=prefix.whole,
         in_prompt=[id for id in prefix.listed if id not in gone],
-        shortlist=[entry.id for entry in fitted.listed],
+        shortlist=[skill.id for skill in fitted.listed],
         in_context=known,
         shortened=[*prefix.shortened, *fitted.shortened],
         over_budget=[*prefix.dropped, *fitted.dropped],
@@ -53,8 +53,8 @@ def _gone(catalog: Catalog, state: ToolkitState, prefix: Prefix) -> list[str]:
     """The skills that the model was shown, and can no longer use."""
     gone = []
     for id in dict.fromkeys([*prefix.listed, *state.offered, *state.loaded]):
-        entry = catalog.find(id)
-        if entry is None or (entry.manual_only and entry.id not in state.invited):
+        skill = catalog.find(id)
+        if skill is None or (skill.manual_only and skill.id not in state.invited):
             gone.append(id)
     return gone
 
@@ -62,8 +62,8 @@ def _gone(catalog: Catalog, state: ToolkitState, prefix: Prefix) -> list[str]:
 def _notices(catalog: Catalog, state: ToolkitState, withdrawn: list[str]) -> str:
     """The system prompt and the history stay as they are, so a resumed conversation is told what has changed."""
     loaded = filter(None, map(catalog.find, state.loaded))
-    outdated = [entry for entry in loaded if state.is_outdated(entry) and entry.id not in withdrawn]
-    changed = {entry.id: entry.digest for entry in outdated if entry.id not in state.notices}
+    outdated = [skill for skill in loaded if state.is_outdated(skill) and skill.id not in withdrawn]
+    changed = {skill.id: skill.digest for skill in outdated if skill.id not in state.notices}
     text = ""
     if withdrawn:
         text += f"{FROM_LIBRARY} These skills are gone. Do not use or offer them: {', '.join(withdrawn)}\n"

@@ -4,12 +4,11 @@ import os
 import posixpath
 import re
 
-from skillcue.catalog import Catalog, Entry
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import UsageError
 from skillcue.functions import Result
 from skillcue.sandbox import QuotaError, Sandbox
-from skillcue.support.text import decode, estimate_tokens, unix_lines
-from skillcue.toolkit.index import compact_json
+from skillcue.support.text import compact_json, decode, estimate_tokens, unix_lines
 from skillcue.toolkit.results import Refusal, ToolResult, cut_mark, page_end
 from skillcue.toolkit.tools import SHELL_SECONDS
 from skillcue.toolkit.trace import ReadStep, ShellStep, WriteStep
@@ -21,18 +20,18 @@ class WorkspaceTools:
     def __init__(self, catalog: Catalog, sandbox: Sandbox) -> None:
         self._catalog, self.sandbox = catalog, sandbox
         self._page_tokens = catalog.settings.page_tokens
-        self._skills: dict[str, tuple[Entry, str]] = {}
+        self._skills: dict[str, tuple[SkillInfo, str]] = {}
 
-    def add(self, entries: list[Entry]) -> dict[str, str]:
+    def add(self, skills: list[SkillInfo]) -> dict[str, str]:
         """Make skills' files available, and return the folder of each."""
-        on_disk = [entry for entry in entries if entry.kind == "folder" and entry.path]
+        on_disk = [skill for skill in skills if skill.kind == "folder" and skill.path]
         folders = self.sandbox.add_skills(on_disk) if on_disk else {}
-        for entry in on_disk:
-            self._skills.pop(entry.id, None)
-            self._skills[entry.id] = (entry, folders[entry.id])
+        for skill in on_disk:
+            self._skills.pop(skill.id, None)
+            self._skills[skill.id] = (skill, folders[skill.id])
         return folders
 
-    def set_up(self, skill: Entry) -> list[str]:
+    def set_up(self, skill: SkillInfo) -> list[str]:
         """What the model should know of a skill's first-use settings, and of access that it has not been granted."""
         return [self.sandbox.first_use(skill), self.sandbox.missing_access(skill) if skill.hosts or skill.env else ""]
 
@@ -48,8 +47,8 @@ class WorkspaceTools:
             raise Refusal("bad_arguments", f"{path} ends before that: it has {size}.", "Start earlier.")
         end = page_end(text, start, self._page_tokens)
         page = text[start:end] + (f"\n{cut_mark(path, end, len(text))}" if end < len(text) else "")
-        entry, relative = self._owner(place)
-        step = ReadStep(skill=entry.id if entry else None, path=relative, offset=start, cut=end < len(text))
+        skill, relative = self._owner(place)
+        step = ReadStep(skill=skill.id if skill else None, path=relative, offset=start, cut=end < len(text))
         return ToolResult("\n".join(filter(None, [page or "(empty)", self.sandbox.note_on(page)])), step)
 
     def write_file(self, path: str, content: str) -> ToolResult:
@@ -105,8 +104,8 @@ class WorkspaceTools:
         """A file's bytes or a folder's listing. Models often give a path from a skill's folder, so those count too."""
         places = [path]
         if not os.path.isabs(path):
-            for entry, folder in reversed(self._skills.values()):
-                places += [posixpath.join(folder, path), posixpath.join(folder, path.removeprefix(f"{entry.id}/"))]
+            for skill, folder in reversed(self._skills.values()):
+                places += [posixpath.join(folder, path), posixpath.join(folder, path.removeprefix(f"{skill.id}/"))]
         errors = []
         for place in dict.fromkeys(places):
             try:
@@ -122,19 +121,19 @@ class WorkspaceTools:
         advice = f'Call load_skill("{other}") first.' if other else "Read only in the workspace and in loaded skills."
         raise Refusal("not_readable", str(errors[0]), advice)
 
-    def _owner(self, place: str) -> tuple[Entry | None, str]:
+    def _owner(self, place: str) -> tuple[SkillInfo | None, str]:
         place = posixpath.normpath(place)
-        for entry, folder in reversed(self._skills.values()):
+        for skill, folder in reversed(self._skills.values()):
             if place == folder or place.startswith(f"{folder}/"):
-                return entry, posixpath.relpath(place, folder)
+                return skill, posixpath.relpath(place, folder)
         return None, place
 
-    def _skill_for(self, command: str, name: str | None) -> Entry | None:
+    def _skill_for(self, command: str, name: str | None) -> SkillInfo | None:
         """A command gets one skill's grant, never the sum of several, so one skill cannot use another's secrets."""
         latest_first = list(reversed(self._skills.values()))
         if name and name not in self._skills:
             raise Refusal("not_loaded", f"`{name}` is not loaded.", "Call load_skill first, or leave `skill` out.")
         if name:
             return self._skills[name][0]
-        named = [entry for entry, folder in latest_first if re.search(rf"{re.escape(folder)}(?![\w.-])", command)]
-        return next(iter(named or (entry for entry, _ in latest_first)), None)
+        named = [skill for skill, folder in latest_first if re.search(rf"{re.escape(folder)}(?![\w.-])", command)]
+        return next(iter(named or (skill for skill, _ in latest_first)), None)

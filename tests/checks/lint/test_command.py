@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from skillcue.catalog import Finding, watch
+from skillcue.catalog import Finding
 from skillcue.cli.finding_formats import annotation
 from skillcue.cli.main import main
 from skillcue.settings import BUILTIN_FOLDER
+from skillcue.support import watch
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import yaml
 from hypothesis import given, settings, strategies as st
 
 from skillcue.catalog import frontmatter
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog.finding import UnreadableFileError
 from skillcue.checks.lint import fix
 from skillcue.errors import UsageError
-from skillcue.support.files import edited
+from skillcue.support.editing import edited
 
 PATH = "/skills/odd/SKILL.md"
 BODY = "\n# Title  \n\n\tkey:value # kept\n"
@@ -92,7 +92,7 @@ def test_encoding_and_line_ends_are_kept(encoding, mark, end):
 
 
 def test_a_wrongly_guessed_encoding_never_splits_a_character(monkeypatch):
-    monkeypatch.setattr("skillcue.support.files.encoding_of", lambda data: "latin-1")
+    monkeypatch.setattr("skillcue.support.editing.encoding_of", lambda data: "latin-1")
     data = skill("name: odd\ndescription: a: 表\n").encode("shift_jis")  # Its second byte is a backslash.
     with pytest.raises(UsageError, match="Save it as UTF-8"):
         repaired(PATH, data)
@@ -146,7 +146,7 @@ def test_any_description_is_repaired_to_strict_yaml_of_the_same_meaning(pieces, 
     before = skill(f"name: odd\ndescription{colon}{''.join(pieces)} end\nlicense: MIT\n")
     try:
         read = frontmatter.parse(before)
-    except Unreadable:
+    except UnreadableFileError:
         return
     once = repaired(PATH, before.encode())
     again = frontmatter.parse(once.decode())

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from skillcue.checks.scan import scan_folder
-from skillcue.checks.scan.rules import RULES
+from skillcue.checks.scan.rules import SCAN_RULES
 
 SAMPLES = {
     name: sample
@@ -43,5 +43,5 @@ def test_broken_code_gives_a_report_whose_findings_lie_in_the_file(project, firs
     head, tail = SAMPLES[first]["bad"], SAMPLES[second]["bad"]
     text = head[: data.draw(st.integers(0, len(head)))] + tail[data.draw(st.integers(0, len(tail))) :]
     for finding in scan_text(project, SAMPLES[first]["file"], text).findings:
-        assert finding.code in RULES
+        assert finding.code in SCAN_RULES
         assert 1 <= finding.line <= text.count("\n") + 1

@@ -4,8 +4,8 @@ import functools
 import re
 from collections.abc import Iterator
 
-from skillcue.checks.lint.markdown import Lines
 from skillcue.checks.lint.rules import RUN_OF_COMMANDS
+from skillcue.support.markdown import Lines
 from skillcue.support.text import estimate_tokens
 
 Remark = tuple[int, str, str]

@@ -17,7 +17,7 @@ class Coverage:
 
 
 def coverage_of(catalog: Catalog) -> Coverage:
-    from skillcue.catalog.cases import read_cases
+    from skillcue.catalog import read_cases
 
     cases, findings = read_cases(catalog)
     positive: set[str] = set()

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from skillcue.catalog import Entry, Finding
-from skillcue.catalog.exclusions import split_exclusions
+from skillcue.catalog import Finding, SkillInfo, split_exclusions
 from skillcue.checks.lint.rules import CHARACTERS_PER_CHINESE_WORD, DESCRIPTION_WORDS, found
 from skillcue.support.language import is_chinese, languages_of
 from skillcue.support.text import CJK, one_line
@@ -41,32 +40,32 @@ _HAN = re.compile(f"[{CJK}]")
 _WORD = re.compile(rf"[^\W{CJK}][^\s{CJK}]*")
 
 
-def check_description(entry: Entry, line: int) -> Iterator[Finding]:
+def check_description(skill: SkillInfo, line: int) -> Iterator[Finding]:
     """A manual-only skill is never chosen by its description, so it gets none of this advice."""
-    if entry.manual_only:
+    if skill.manual_only:
         return
-    text = one_line(split_exclusions(entry.trigger, entry.name)[0]).lower()
+    text = one_line(split_exclusions(skill.trigger, skill.name)[0]).lower()
     own_words = _QUOTED.sub("…", text)  # Quoted text is what a user might say.
     trigger = _TRIGGER.search(own_words)
     understood = is_chinese(text) or not languages_of(text)
-    if not trigger and not entry.when_to_use and understood:
+    if not trigger and not skill.when_to_use and understood:
         opening = "当用户……时使用" if is_chinese(text) else "Load when …"
         message = f'the description says what the skill is, but not when to load it. Start with "{opening}"'
-        yield found(entry.path, line, "description-summary", f"{message}, in the words that a user would type.")
-    if (words := count_words(entry.description)) > DESCRIPTION_WORDS:
+        yield found(skill.path, line, "description-summary", f"{message}, in the words that a user would type.")
+    if (words := count_words(skill.description)) > DESCRIPTION_WORDS:
         message = f"the description has about {words} words. Keep the trigger, within {DESCRIPTION_WORDS}"
-        yield found(entry.path, line, "description-wordy", f"{message}, and move the rest to the body.")
+        yield found(skill.path, line, "description-wordy", f"{message}, and move the rest to the body.")
     # After the trigger starts, a chain of arrows names what the user is doing.
     if steps := _WORKFLOW.search(_ASIDE.sub("", own_words)) or _ARROWS.search(
         own_words, 0, trigger.start() if trigger else len(own_words)
     ):
         message = f'the description tells steps ("{steps[0].strip(",;.， ")[:60]}"). Move them to the body.'
-        yield found(entry.path, line, "description-workflow", message)
-    if not entry.pinned and (claim := _GREEDY.search(own_words)):
+        yield found(skill.path, line, "description-workflow", message)
+    if not skill.pinned and (claim := _GREEDY.search(own_words)):
         message = (
             f'the description claims everything ("{claim[0]}"). Name the requests that it serves, or pin the skill.'
         )
-        yield found(entry.path, line, "description-greedy", message)
+        yield found(skill.path, line, "description-greedy", message)
 
 
 def count_words(text: str) -> int:

@@ -4,12 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from skillcue.catalog import Entry, Finding, frontmatter
-from skillcue.catalog.keys import words
-from skillcue.catalog.languages import split_tag
-from skillcue.catalog.skill_file import VALID_NAME
+from skillcue.catalog import VALID_NAME, Finding, SkillInfo, frontmatter, split_names, split_tag
 from skillcue.checks.lint.rules import COMPATIBILITY_CHARACTERS, found
-from skillcue.evals.hosts import HOSTS
+from skillcue.hosts import HOSTS
 
 _FORMAT_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
 _HOST_KEYS = (
@@ -20,15 +17,15 @@ _HOST_METADATA = ("openclaw", "qwenpaw", "clawdbot", "requires")
 _TAG = re.compile(r"</?[A-Za-z][^<>]{0,80}>")
 
 
-def check_fields(entry: Entry, document: frontmatter.Document) -> Iterator[Finding]:
-    for key, code, message in (*_name(entry), *_lengths(entry, document), *_keys(document)):
-        yield found(entry.path, document.lines.get(key, 1), code, message)
+def check_fields(skill: SkillInfo, document: frontmatter.Document) -> Iterator[Finding]:
+    for key, code, message in (*_name(skill), *_lengths(skill, document), *_keys(document)):
+        yield found(skill.path, document.lines.get(key, 1), code, message)
 
 
 def ignored_codes(document: frontmatter.Document) -> tuple[str, ...]:
     """The rules that a skill has switched off for itself."""
     metadata = document.fields.get("metadata")
-    return words(metadata.get("lint-ignore")) if isinstance(metadata, dict) else ()
+    return split_names(metadata.get("lint-ignore")) if isinstance(metadata, dict) else ()
 
 
 def odd_delimiters(text: str) -> list[int]:
@@ -45,12 +42,12 @@ def odd_delimiters(text: str) -> list[int]:
     ]
 
 
-def _name(entry: Entry) -> Iterator[tuple[str, str, str]]:
-    folder = os.path.basename(os.path.dirname(entry.path))
-    if entry.name not in (folder, split_tag(folder)[0]):
-        step = f"Rename the folder to {entry.name}" if VALID_NAME.fullmatch(entry.name) else "Give both a valid name"
-        yield "name", "name-folder", f"the name is `{entry.name}`, but the folder is `{folder}`. {step}."
-    if reserved := re.search("anthropic|claude", entry.name):
+def _name(skill: SkillInfo) -> Iterator[tuple[str, str, str]]:
+    folder = os.path.basename(os.path.dirname(skill.path))
+    if skill.name not in (folder, split_tag(folder)[0]):
+        step = f"Rename the folder to {skill.name}" if VALID_NAME.fullmatch(skill.name) else "Give both a valid name"
+        yield "name", "name-folder", f"the name is `{skill.name}`, but the folder is `{folder}`. {step}."
+    if reserved := re.search("anthropic|claude", skill.name):
         yield (
             "name",
             "name-reserved",
@@ -58,16 +55,16 @@ def _name(entry: Entry) -> Iterator[tuple[str, str, str]]:
         )
 
 
-def _lengths(entry: Entry, document: frontmatter.Document) -> Iterator[tuple[str, str, str]]:
+def _lengths(skill: SkillInfo, document: frontmatter.Document) -> Iterator[tuple[str, str, str]]:
     compatibility = document.fields.get("compatibility")
     if isinstance(compatibility, str) and (size := len(compatibility.strip())) > COMPATIBILITY_CHARACTERS:
         message = f"`compatibility` has {size:,} characters, and the format allows {COMPATIBILITY_CHARACTERS}."
         yield "compatibility", "compatibility-too-long", f"{message} Move the detail to the body."
     host = HOSTS["claude-code"]
-    if entry.when_to_use and len(entry.trigger) > host.description_characters:
-        message = f"with `when_to_use` the description has {len(entry.trigger):,} characters, and {host.title} shows"
+    if skill.when_to_use and len(skill.trigger) > host.description_characters:
+        message = f"with `when_to_use` the description has {len(skill.trigger):,} characters, and {host.title} shows"
         yield "when_to_use", "description-cut", f"{message} about {host.description_characters:,}. Shorten them."
-    if tag := _TAG.search(entry.description):
+    if tag := _TAG.search(skill.description):
         message = f"the description holds {tag[0]}, which Anthropic's upload paths refuse as XML. Drop the brackets."
         yield "description", "description-tags", message
 

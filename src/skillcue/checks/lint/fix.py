@@ -14,16 +14,24 @@ from typing import Any
 
 import yaml
 
-from skillcue.catalog import Finding, frontmatter
-from skillcue.catalog.editing import indent_of, key_lines, quoted, with_value
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.frontmatter import KEY, Repair
-from skillcue.catalog.skill_file import VALID_NAME, read_skill
+from skillcue.catalog import (
+    KEY,
+    VALID_NAME,
+    Finding,
+    Repair,
+    UnreadableFileError,
+    frontmatter,
+    indent_of,
+    key_lines,
+    quoted,
+    read_skill,
+    with_value,
+)
 from skillcue.checks.lint.fields import ignored_codes, odd_delimiters
 from skillcue.checks.lint.rules import FIXABLE, is_fixable
 from skillcue.errors import UsageError
 from skillcue.settings import Settings
-from skillcue.support.files import Edit, plan_edit
+from skillcue.support.editing import Edit, plan_edit
 
 _MOST_REPAIRS = 200
 
@@ -76,11 +84,11 @@ def repaired(path: str, text: str, codes: Iterable[str] = FIXABLE) -> str:
 
 def _reading(path: str, text: str) -> object:
     try:
-        entry, document = read_skill(path, text)[0], frontmatter.parse(text)
-    except Unreadable:
+        skill, document = read_skill(path, text)[0], frontmatter.parse(text)
+    except UnreadableFileError:
         return None
-    fields = _trimmed(document.fields | {"name": entry.name})
-    return dataclasses.replace(entry, digest="", depends_line=0), fields, document.body.strip()
+    fields = _trimmed(document.fields | {"name": skill.name})
+    return dataclasses.replace(skill, digest="", depends_line=0), fields, document.body.strip()
 
 
 def _trimmed(value: Any) -> Any:

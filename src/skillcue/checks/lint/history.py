@@ -6,19 +6,18 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from skillcue.catalog import Catalog, Entry, limits
-from skillcue.catalog.finding import Unreadable
+from skillcue.catalog import Catalog, SkillInfo, UnreadableFileError, limits
 from skillcue.errors import UsageError
 from skillcue.support.files import read_bytes
 from skillcue.support.git import Blob, GitError, blob_reader, blobs, git
 from skillcue.support.text import decode, one_line, unix_lines
 
 
-def changed_without_cases(catalog: Catalog, skills: Sequence[Entry], base: str | None) -> Iterator[Entry]:
+def changed_without_cases(catalog: Catalog, skills: Sequence[SkillInfo], base: str | None) -> Iterator[SkillInfo]:
     """Without a `base` the revision is HEAD, and a folder that git does not keep is passed over."""
     compared = False
     for root in catalog.roots:
-        inside = [entry for entry in skills if entry.path.startswith(root + os.sep)]
+        inside = [skill for skill in skills if skill.path.startswith(root + os.sep)]
         if inside and (revision := _revision(root, base or "HEAD")):
             with contextlib.suppress(GitError), blob_reader(root) as read:  # A partial clone may lack the past.
                 then = {os.path.join(root, os.path.normpath(blob.path)): blob for blob in blobs(root, revision)}
@@ -42,26 +41,25 @@ class _Past:
     def __init__(self, then: dict[str, Blob], read: Callable[[Blob], bytes]) -> None:
         self._then, self._read = then, read
 
-    def changed(self, catalog: Catalog, skills: list[Entry], root: str) -> Iterator[Entry]:
+    def changed(self, catalog: Catalog, skills: list[SkillInfo], root: str) -> Iterator[SkillInfo]:
         shared = [path for path in catalog.case_files if path.startswith(root + os.sep)]
-        reworded = [entry for entry in skills if self._trigger(entry) not in (None, one_line(entry.trigger))]
+        reworded = [skill for skill in skills if self._trigger(skill) not in (None, one_line(skill.trigger))]
         new_in_library = "".join(map(self._new_lines, shared)) if reworded else ""
-        for entry in reworded:
-            if entry.name not in new_in_library and not any(map(self._new_lines, entry.case_files)):
-                yield entry
+        for skill in reworded:
+            if skill.name not in new_in_library and not any(map(self._new_lines, skill.case_files)):
+                yield skill
 
-    def _trigger(self, entry: Entry) -> str | None:
+    def _trigger(self, skill: SkillInfo) -> str | None:
         """What the skill's trigger was, if its file was there and has changed."""
-        blob = self._then.get(entry.path)
+        blob = self._then.get(skill.path)
         try:
-            if not blob or blob.mode == "120000" or blob.size > limits.FILE_BYTES or _is_current(entry.path, blob):
+            if not blob or blob.mode == "120000" or blob.size > limits.FILE_BYTES or _is_current(skill.path, blob):
                 return None
-            from skillcue.catalog.manifest import read_manifest
-            from skillcue.catalog.skill_file import read_skill
+            from skillcue.catalog import read_manifest, read_skill
 
-            reader = read_manifest if entry.kind == "function" else read_skill
-            read = reader(entry.path, unix_lines(decode(self._read(blob))))
-        except (Unreadable, UsageError):
+            reader = read_manifest if skill.kind == "function" else read_skill
+            read = reader(skill.path, unix_lines(decode(self._read(blob))))
+        except (UnreadableFileError, UsageError):
             return None
         return one_line(read[0].trigger) if read else None
 

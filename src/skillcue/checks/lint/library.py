@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from skillcue.catalog import Catalog, Entry, Finding
+from skillcue.catalog import Catalog, Finding, SkillInfo
 from skillcue.checks.lint.coverage import Coverage, coverage_of
 from skillcue.checks.lint.history import changed_without_cases
 from skillcue.checks.lint.inspection import Inspection, Standards, standards_of
@@ -34,7 +34,7 @@ def lint(
     findings = [as_lint(diagnostic) for diagnostic in catalog.diagnostics if _needs_action(diagnostic)]
     coverage = coverage_of(catalog)
     with Memory("lint", catalog) as memory:
-        inspections = {part.path: part for entry in skills for part in _inspect(entry, standards, memory)}
+        inspections = {part.path: part for skill in skills for part in _inspect(skill, standards, memory)}
         overlaps = {} if "overlap" in ignored else _overlaps(catalog, coverage, router, memory)
     findings += [finding for inspection in inspections.values() for finding in inspection.findings]
     findings += coverage.findings
@@ -48,15 +48,15 @@ def lint(
     return sorted(dict.fromkeys(kept), key=lambda finding: (finding.path, finding.line))
 
 
-def skills_within(catalog: Catalog, within: Sequence[str] | None) -> list[Entry]:
+def skills_within(catalog: Catalog, within: Sequence[str] | None) -> list[SkillInfo]:
     """The skills and translations to lint. Those that are shadowed count too: they may serve in another host."""
-    entries = (*catalog, *(left.entry for left in catalog.left_out if left.reason == "shadowed"))
-    versions = [version for entry in entries for version in (entry, *entry.variants)]
-    return [entry for entry in versions if within is None or _is_within(_place(entry), within)]
+    skills = (*catalog, *(left.entry for left in catalog.left_out if left.reason == "shadowed"))
+    versions = [version for skill in skills for version in (skill, *skill.variants)]
+    return [skill for skill in versions if within is None or _is_within(_place(skill), within)]
 
 
-def _place(entry: Entry) -> str:
-    return entry.path or entry.id
+def _place(skill: SkillInfo) -> str:
+    return skill.path or skill.id
 
 
 def _is_within(path: str, places: Sequence[str]) -> bool:
@@ -77,18 +77,18 @@ def _needs_action(diagnostic: Finding) -> bool:
     return not diagnostic.message.endswith("Nothing needs doing.") and diagnostic.code != "disabled"
 
 
-def _inspect(entry: Entry, standards: Standards, memory: Memory) -> list[Inspection]:
+def _inspect(skill: SkillInfo, standards: Standards, memory: Memory) -> list[Inspection]:
     def work(watched: Watched) -> list[Inspection]:
         from skillcue.checks.lint.skill import inspect
 
-        return inspect(entry, standards, watched)
+        return inspect(skill, standards, watched)
 
-    stamp = f"{entry.text_fingerprint} {entry.pinned} {standards.digest}"
-    return memory.recall(f"skill {_place(entry)}", stamp, list[Inspection], work)
+    stamp = f"{skill.text_fingerprint} {skill.pinned} {standards.digest}"
+    return memory.recall(f"skill {_place(skill)}", stamp, list[Inspection], work)
 
 
 def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", memory: Memory) -> dict[str, str]:
-    skills = [entry for entry in catalog if not entry.manual_only and TO_DO not in entry.description]
+    skills = [skill for skill in catalog if not skill.manual_only and TO_DO not in skill.description]
 
     def work(_: Watched) -> dict[str, str]:
         from skillcue.checks.lint import overlap
@@ -98,32 +98,36 @@ def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", mem
 
     if router:
         return work({})
-    stamp = digest_of("\0".join(f"{entry.id} {entry.trigger}" for entry in skills) + str(sorted(coverage.boundaries)))
+    stamp = digest_of("\0".join(f"{skill.id} {skill.trigger}" for skill in skills) + str(sorted(coverage.boundaries)))
     return memory.recall("overlap", stamp, dict[str, str], work)
 
 
-def _case_remarks(catalog: Catalog, skills: list[Entry], coverage: Coverage) -> Iterator[tuple[Entry, str, str]]:
-    for entry in skills:
-        if entry.manual_only or catalog.find(entry.id) is not entry:
+def _case_remarks(
+    catalog: Catalog, skills: list[SkillInfo], coverage: Coverage
+) -> Iterator[tuple[SkillInfo, str, str]]:
+    for skill in skills:
+        if skill.manual_only or catalog.find(skill.id) is not skill:
             continue
-        if entry.id not in coverage.positive:
-            yield entry, "no-cases", "no case expects this skill. List some real requests in evals/cases.yaml."
-        elif entry.id not in coverage.negative:
-            step = f"Add a request that is near but not its own, with `forbid: {entry.name}`."
-            yield entry, "no-negative-cases", f"no case keeps this skill out. {step}"
+        if skill.id not in coverage.positive:
+            yield skill, "no-cases", "no case expects this skill. List some real requests in evals/cases.yaml."
+        elif skill.id not in coverage.negative:
+            step = f"Add a request that is near but not its own, with `forbid: {skill.name}`."
+            yield skill, "no-negative-cases", f"no case keeps this skill out. {step}"
 
 
-def _overlap_remarks(skills: list[Entry], overlaps: dict[str, str]) -> Iterator[tuple[Entry, str, str]]:
-    for entry in {entry.id: entry for entry in reversed(skills)}.values():
-        if other := overlaps.get(entry.id):
+def _overlap_remarks(skills: list[SkillInfo], overlaps: dict[str, str]) -> Iterator[tuple[SkillInfo, str, str]]:
+    for skill in {skill.id: skill for skill in reversed(skills)}.values():
+        if other := overlaps.get(skill.id):
             step = 'Say what this one is "not for", add a case that tells them apart, or merge them.'
-            yield entry, "overlap", f"the description is much like that of `{other}`. {step}"
+            yield skill, "overlap", f"the description is much like that of `{other}`. {step}"
 
 
-def _history_remarks(catalog: Catalog, skills: list[Entry], base: str | None) -> Iterator[tuple[Entry, str, str]]:
-    for entry in changed_without_cases(catalog, skills, base):
+def _history_remarks(
+    catalog: Catalog, skills: list[SkillInfo], base: str | None
+) -> Iterator[tuple[SkillInfo, str, str]]:
+    for skill in changed_without_cases(catalog, skills, base):
         step = f"Add the request that called for it, then run: skillcue diff {base or 'HEAD'}"
-        yield entry, "description-changed", f"the description has changed, and no case has. {step}"
+        yield skill, "description-changed", f"the description has changed, and no case has. {step}"
 
 
 def _not_switched_off(findings: list[Finding], ignored: set[str], parts: Iterable[Inspection]) -> Iterator[Finding]:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from skillcue.catalog import Entry, Finding, frontmatter, watch
-from skillcue.catalog.contents import is_private
-from skillcue.checks.lint.markdown import Lines, prose_of
+from skillcue.catalog import Finding, SkillInfo, frontmatter, is_private
 from skillcue.checks.lint.rules import found
+from skillcue.support import watch
+from skillcue.support.markdown import Lines, prose_of
 
 LOCAL_LINK = r"\]\((?!https?:|#)"
 _LINK = re.compile(
@@ -27,8 +27,8 @@ _MOST_SUGGESTIONS = 20
 class Links:
     """The links of one skill, or of a sub-skill under `top`. Each folder that is looked into is noted in `watched`."""
 
-    def __init__(self, entry: Entry, top: str, watched: dict[str, int]) -> None:
-        self._entry, self._folder, self._top = entry, os.path.dirname(entry.path), top
+    def __init__(self, skill: SkillInfo, top: str, watched: dict[str, int]) -> None:
+        self._entry, self._folder, self._top = skill, os.path.dirname(skill.path), top
         self._watched = watched
         self._listings: dict[str, frozenset[str]] = {}
         self._suggested = 0

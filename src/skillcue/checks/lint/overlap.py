@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from skillcue.catalog import Entry
-from skillcue.catalog.exclusions import sets_limits
+from skillcue.catalog import SkillInfo, sets_limits
 from skillcue.checks.lint.rules import OVERLAP_BY_MEANING, OVERLAP_BY_WORDS, SAME_TEXT
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ _MOST_HOLDERS = 100  # Bounds the work for each term, so that it grows in step w
 _IMAGINED_SKILLS = 20  # Keeps a term that two skills share from looking common in a library of three.
 
 
-def alike_in_words(skills: Sequence[Entry]) -> Iterator[Pair]:
+def alike_in_words(skills: Sequence[SkillInfo]) -> Iterator[Pair]:
     """Pairs with a high TF-IDF cosine between their descriptions."""
     vectors = _vectors(skills)
     holders: defaultdict[str, list[int]] = defaultdict(list)
@@ -41,18 +40,18 @@ def alike_in_words(skills: Sequence[Entry]) -> Iterator[Pair]:
             holders[term].append(number)
 
 
-def alike_in_meaning(skills: Sequence[Entry], router: "Router") -> Iterator[Pair]:
-    for entry in skills:
+def alike_in_meaning(skills: Sequence[SkillInfo], router: "Router") -> Iterator[Pair]:
+    for skill in skills:
         yield from (
-            (entry.id, id, cosine) for id, cosine in router.similar(entry.id, 3) if cosine >= OVERLAP_BY_MEANING
+            (skill.id, id, cosine) for id, cosine in router.similar(skill.id, 3) if cosine >= OVERLAP_BY_MEANING
         )
 
 
 def without_boundary(
-    pairs: Iterable[Pair], skills: Sequence[Entry], boundaries: frozenset[tuple[str, str]]
+    pairs: Iterable[Pair], skills: Sequence[SkillInfo], boundaries: frozenset[tuple[str, str]]
 ) -> dict[str, str]:
     """For each skill, the closest one from which neither a description nor a case sets it apart."""
-    by_id = {entry.id: entry for entry in skills}
+    by_id = {skill.id: skill for skill in skills}
     closest: dict[str, str] = {}
     for first, second, cosine in sorted(pairs, key=lambda pair: -pair[2]):
         one, other = by_id.get(first), by_id.get(second)
@@ -65,26 +64,26 @@ def without_boundary(
     return closest
 
 
-def _has_own_subject(entry: Entry, other: Entry) -> bool:
+def _has_own_subject(skill: SkillInfo, other: SkillInfo) -> bool:
     """Whether it is named after a product or a language, such as Swift, that the other never mentions."""
-    subjects = {word.lower() for word in _PROPER_NOUN.findall(entry.trigger, 1)}
+    subjects = {word.lower() for word in _PROPER_NOUN.findall(skill.trigger, 1)}
     theirs = set(_WORD.findall(f"{other.name} {other.trigger}".lower()))
-    return bool(subjects.intersection(_WORD.findall(entry.name.lower())) - theirs)
+    return bool(subjects.intersection(_WORD.findall(skill.name.lower())) - theirs)
 
 
-def _draws_boundary(entry: Entry, other: Entry) -> bool:
-    text, name = entry.trigger.lower(), re.escape(other.name.lower())
+def _draws_boundary(skill: SkillInfo, other: SkillInfo) -> bool:
+    text, name = skill.trigger.lower(), re.escape(other.name.lower())
     # A name of one word, such as `weather`, may be in the text as a plain word.
     naming = rf"(?<![\w-]){name}(?![\w-])" if re.search("[-_]", other.name) else rf"(?:use|see|`|用) ?{name}\b"
     names_it = other.name.lower() in text and re.search(naming, text, re.ASCII)
-    return bool(names_it or _RESTRICTION.search(text) or sets_limits(entry.trigger, entry.name))
+    return bool(names_it or _RESTRICTION.search(text) or sets_limits(skill.trigger, skill.name))
 
 
-def _vectors(skills: Sequence[Entry]) -> list[dict[str, float]]:
-    from skillcue.routing.words import terms
+def _vectors(skills: Sequence[SkillInfo]) -> list[dict[str, float]]:
+    from skillcue.routing import terms
 
     stock = set(terms(_TRIGGER_WORDS))
-    documents = [[term for term in dict.fromkeys(terms(entry.trigger)) if term not in stock] for entry in skills]
+    documents = [[term for term in dict.fromkeys(terms(skill.trigger)) if term not in stock] for skill in skills]
     holders = Counter(term for document in documents for term in document)
     weights = {term: math.log((len(skills) + _IMAGINED_SKILLS) / count) for term, count in holders.items()}
     vectors = []

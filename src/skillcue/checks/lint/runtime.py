@@ -6,26 +6,26 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from skillcue.catalog import Entry, Finding, limits, watch
+from skillcue.catalog import Finding, SkillInfo, limits
 from skillcue.checks.lint.rules import TO_DO, found
 from skillcue.errors import UsageError
+from skillcue.support import watch
 from skillcue.support.files import read_bytes
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def check_access(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:
+def check_access(skill: SkillInfo, watched: dict[str, int]) -> Iterator[Finding]:
     """The hosts and variables that a skill asks for, and the first-use settings in its config.json."""
-    config = os.path.join(os.path.dirname(entry.path), "config.json")
+    config = os.path.join(os.path.dirname(skill.path), "config.json")
     has_config = os.path.isfile(config) and watch.note(config, watched)
-    if has_config or entry.hosts or entry.env or entry.needs_env:
-        from skillcue.sandbox.first_use import declared_settings
-        from skillcue.sandbox.grants import declared_grant
+    if has_config or skill.hosts or skill.env or skill.needs_env:
+        from skillcue.sandbox import declared_grant, declared_settings
 
-        for fault in declared_grant(entry)[1]:
-            yield _access_fault(entry.path, fault)
+        for fault in declared_grant(skill)[1]:
+            yield _access_fault(skill.path, fault)
         try:
-            declared_settings(entry)
+            declared_settings(skill)
         except UsageError as error:
             yield _access_fault(config, str(error))
 
@@ -36,9 +36,9 @@ def _access_fault(path: str, message: str) -> Finding:
     return found(path, int(line.strip(":") or 1), "access-invalid", cause)
 
 
-def check_function(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:
+def check_function(skill: SkillInfo, watched: dict[str, int]) -> Iterator[Finding]:
     """Compare a manifest with the function in the skill.py beside it, if there is one."""
-    path = os.path.join(os.path.dirname(entry.path), "skill.py")
+    path = os.path.join(os.path.dirname(skill.path), "skill.py")
     if not watch.note(path, watched):
         return
     try:
@@ -51,12 +51,12 @@ def check_function(entry: Entry, watched: dict[str, int]) -> Iterator[Finding]:
         return
     if (position := code.find(TO_DO.encode())) >= 0:
         yield found(path, code.count(b"\n", 0, position) + 1, "unfinished", "this is still to be written.")
-    name = re.sub(r"\W", "_", entry.name)
+    name = re.sub(r"\W", "_", skill.name)
     functions = [node for node in module.body if isinstance(node, _Function) and node.name == name]
     if not functions and not any(_binds(node, name) for node in ast.walk(module)):
         yield found(path, 1, "function-missing", f"it defines no `{name}`. Give the function the manifest's name.")
     elif functions and not functions[-1].decorator_list:  # A decorator may change what the function takes.
-        for message in _disagreements(entry, functions[-1].args):
+        for message in _disagreements(skill, functions[-1].args):
             yield found(path, functions[-1].lineno, "function-signature", message)
 
 
@@ -68,8 +68,8 @@ def _binds(node: ast.AST, name: str) -> bool:
     return isinstance(node, _Function | ast.ClassDef) and node.name == name
 
 
-def _disagreements(entry: Entry, arguments: ast.arguments) -> Iterator[str]:
-    schema = entry.parameters or {}
+def _disagreements(skill: SkillInfo, arguments: ast.arguments) -> Iterator[str]:
+    schema = skill.parameters or {}
     offered = schema.get("properties") or {}
     taken = [argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)]
     if not arguments.kwarg:

@@ -8,21 +8,28 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from skillcue.catalog import Entry, Finding, frontmatter, limits, watch
-from skillcue.catalog.contents import all_files, is_private
-from skillcue.catalog.finding import Unreadable
-from skillcue.catalog.keys import words
-from skillcue.catalog.sub_skills import read_sub_skills
+from skillcue.catalog import (
+    Finding,
+    SkillInfo,
+    UnreadableFileError,
+    all_files,
+    frontmatter,
+    is_private,
+    limits,
+    read_sub_skills,
+    split_names,
+)
 from skillcue.checks.lint import body
 from skillcue.checks.lint.description import check_description
 from skillcue.checks.lint.fields import check_fields, ignored_codes, odd_delimiters
 from skillcue.checks.lint.inspection import Inspection, Standards
 from skillcue.checks.lint.links import LOCAL_LINK, Links
-from skillcue.checks.lint.markdown import Lines, prose_of
 from skillcue.checks.lint.rules import FLAT_FILES, RULES, TO_DO, as_lint, found
 from skillcue.checks.lint.runtime import check_access, check_function
 from skillcue.errors import UsageError
+from skillcue.support import watch
 from skillcue.support.files import read_bytes
+from skillcue.support.markdown import Lines, prose_of
 from skillcue.support.text import decode, encoding_of, unix_lines
 
 _DOCUMENTS = (".md", ".txt", ".rst", ".html", ".pdf")
@@ -30,7 +37,7 @@ _HAS_LINK = re.compile(LOCAL_LINK.encode())
 _TEMPLATE = re.compile("template|example|sample|assets/", re.IGNORECASE)  # Their links are for where they end up.
 
 
-def inspect(entry: Entry, standards: Standards, watched: dict[str, int]) -> list[Inspection]:
+def inspect(entry: SkillInfo, standards: Standards, watched: dict[str, int]) -> list[Inspection]:
     """The skill, and then each of its sub-skills."""
     if not entry.path:
         return [Inspection(entry.id, list(check_description(dataclasses.replace(entry, path=entry.id), 1)))]
@@ -53,29 +60,29 @@ def inspect(entry: Entry, standards: Standards, watched: dict[str, int]) -> list
     return [own, *(_inspect_file(skill, Links(skill, top, watched), standards, watched) for skill in unlisted)]
 
 
-def _inspect_file(entry: Entry, links: Links, standards: Standards, watched: dict[str, int]) -> Inspection:
-    watch.note(entry.path, watched)
+def _inspect_file(skill: SkillInfo, links: Links, standards: Standards, watched: dict[str, int]) -> Inspection:
+    watch.note(skill.path, watched)
     try:
-        text, findings = _read(entry.path, read_bytes(entry.path, limits.FILE_BYTES))
-        if entry.kind == "function":
+        text, findings = _read(skill.path, read_bytes(skill.path, limits.FILE_BYTES))
+        if skill.kind == "function":
             line = text.count("\n", 0, max(text.find('"description"'), 0)) + 1
-            findings += check_function(entry, watched)
-            ignored = words(entry.options.get("lint-ignore"))
+            findings += check_function(skill, watched)
+            ignored = split_names(skill.options.get("lint-ignore"))
         else:
             document = frontmatter.parse(text)
             line = document.lines.get("description", 1)
-            findings += _check_document(entry, text, document, standards, links)
+            findings += _check_document(skill, text, document, standards, links)
             ignored = ignored_codes(document)
-    except (UsageError, Unreadable) as error:
-        return Inspection(entry.path, [found(entry.path, 1, "unreadable-file", f"it changed, and now {error}.")])
-    findings += check_description(entry, line)
+    except (UsageError, UnreadableFileError) as error:
+        return Inspection(skill.path, [found(skill.path, 1, "unreadable-file", f"it changed, and now {error}.")])
+    findings += check_description(skill, line)
     for code in ignored:
         if code not in RULES:
             message = f"`lint-ignore` names `{code}`, which is no rule. See: skillcue lint --rules"
-            findings.append(found(entry.path, 1, "option-invalid", message))
+            findings.append(found(skill.path, 1, "option-invalid", message))
     if (position := text.find(TO_DO)) >= 0:
-        findings.append(found(entry.path, Lines(text).number(position), "unfinished", "this is still to be written."))
-    return Inspection(entry.path, findings, ignored, line)
+        findings.append(found(skill.path, Lines(text).number(position), "unfinished", "this is still to be written."))
+    return Inspection(skill.path, findings, ignored, line)
 
 
 def _read(path: str, data: bytes) -> tuple[str, list[Finding]]:
@@ -89,12 +96,12 @@ def _read(path: str, data: bytes) -> tuple[str, list[Finding]]:
 
 
 def _check_document(
-    entry: Entry, text: str, document: frontmatter.Document, standards: Standards, links: Links
+    skill: SkillInfo, text: str, document: frontmatter.Document, standards: Standards, links: Links
 ) -> Iterator[Finding]:
-    yield from check_fields(entry, document)
+    yield from check_fields(skill, document)
     for line in odd_delimiters(text):
         message = "this line was read as ---, but other hosts will skip this skill. Fix: skillcue lint --fix"
-        yield found(entry.path, line, "delimiter", message)
+        yield found(skill.path, line, "delimiter", message)
     prose = prose_of(document.body)
     yield from links.check_body(document, prose)
     for source, remarks in (
@@ -103,7 +110,7 @@ def _check_document(
         (prose, body.check_repeats(prose, standards.prompts)),
     ):
         for position, code, message in remarks:
-            yield found(entry.path, Lines(source, document.body_line).number(position), code, message)
+            yield found(skill.path, Lines(source, document.body_line).number(position), code, message)
 
 
 def _check_reference(path: str, links: Links, watched: dict[str, int]) -> Iterator[Finding]:
@@ -113,10 +120,10 @@ def _check_reference(path: str, links: Links, watched: dict[str, int]) -> Iterat
             yield from links.check_reference(path, _read(path, data)[0])
 
 
-def _flat_folders(entry: Entry, files: list[str]) -> Iterator[Finding]:
+def _flat_folders(skill: SkillInfo, files: list[str]) -> Iterator[Finding]:
     counts = Counter(name.rpartition("/")[0] for name in files if name.lower().endswith(_DOCUMENTS))
     for folder, count in counts.most_common(1):
         if count > FLAT_FILES:
             step = "Group them by topic, and say in the body which folder answers what."
             message = f"{folder or '.'}/ holds {count:,} documents side by side. {step}"
-            yield found(entry.path, 1, "flat-references", message)
+            yield found(skill.path, 1, "flat-references", message)

@@ -27,11 +27,11 @@ def libraries_of(targets: Sequence[str], settings: Settings) -> tuple[str, ...]:
 def places_of(targets: Sequence[str], catalog: Catalog) -> list[str] | None:
     """The folders to report on. By default, all but the pool and the built-in skills, which are not the user's."""
     if not targets:
-        entries = (*catalog, *(left.entry for left in catalog.left_out))
-        if catalog.settings.skills or not any(entry.locked_folder or entry.builtin for entry in entries):
+        skills = (*catalog, *(left.entry for left in catalog.left_out))
+        if catalog.settings.skills or not any(skill.locked_folder or skill.builtin for skill in skills):
             return None
         own = [root for root in catalog.roots if Path(root) in catalog.settings.standard_folders]
-        return [*own, *catalog.settings.cases, *(entry.id for entry in catalog if not entry.path)]
+        return [*own, *catalog.settings.cases, *(skill.id for skill in catalog if not skill.path)]
     return [place for target in targets for place in _places(target, catalog)]
 
 
@@ -39,14 +39,14 @@ def _places(target: str, catalog: Catalog) -> list[str]:
     if os.path.exists(target):
         return [str(_skill_around(target))]
     try:
-        entry = catalog.get(target)
+        skill = catalog.get(target)
     except UnknownSkillError:
         if refusal := catalog.refusal(target):
             return [os.path.dirname(refusal.path)]
         if os.sep in target:
             raise UsageError(f"{target} is neither a path nor a skill's id.") from None
         raise
-    return [os.path.dirname(version.path) or version.id for version in (entry, *entry.variants)]
+    return [os.path.dirname(version.path) or version.id for version in (skill, *skill.variants)]
 
 
 def _skill_around(target: str) -> Path:

@@ -5,9 +5,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from skillcue.catalog.case_files import CASE_SUFFIXES
-from skillcue.catalog.contents import is_private
-from skillcue.catalog.entry import Entry
+from skillcue.catalog import CASE_SUFFIXES, SkillInfo, is_private
 from skillcue.checks.scan import paths
 from skillcue.checks.scan.code.effects import Effects
 from skillcue.checks.scan.code.scripts import LANGUAGES, Scripts, read_code
@@ -16,7 +14,7 @@ from skillcue.checks.scan.documents import read_document
 from skillcue.checks.scan.files import read_sources
 from skillcue.checks.scan.instructions import read_hidden, read_instructions
 from skillcue.checks.scan.record import Record, Site
-from skillcue.checks.scan.report import Capabilities, Report
+from skillcue.checks.scan.report import Capabilities, ScanReport
 from skillcue.checks.scan.secrets import read_secrets
 from skillcue.checks.scan.source import Source
 from skillcue.checks.scan.values import CREDENTIALS
@@ -25,10 +23,10 @@ _INTERPRETER = re.compile(rb"#!\S*/(?:env +(?:-S +)?)?([a-z]+)")
 _OUTWARD_LINK = re.compile(rb"\]\(((?:\.\./|~/|file://|/(?:etc|home|root|Users)/)[^)\s#]{0,300})")
 
 
-def scan_folder(folder: Path, entry: Entry | None = None) -> Report:
+def scan_folder(folder: Path, skill: SkillInfo | None = None) -> ScanReport:
     """Scan everything under a folder. The entry adds the skill's translations, and says what it declares."""
     root = os.path.abspath(folder)
-    versions = (entry, *entry.variants) if entry else ()
+    versions = (skill, *skill.variants) if skill else ()
     record = Record(
         Capabilities(
             tuple(sorted({host for version in versions for host in version.hosts})),
@@ -41,9 +39,9 @@ def scan_folder(folder: Path, entry: Entry | None = None) -> Report:
     }
     for place in (root, *sorted(others)):
         _scan_files(record, place)
-    if entry:
-        _compare_with_declared(record, entry)
-    return Report(root, record.findings, record.capabilities, record.declared)
+    if skill:
+        _compare_with_declared(record, skill)
+    return ScanReport(root, record.findings, record.capabilities, record.declared)
 
 
 def _scan_files(record: Record, folder: str) -> None:
@@ -101,9 +99,9 @@ def _read_links(record: Record, source: Source) -> None:
             noted = True
 
 
-def _compare_with_declared(record: Record, entry: Entry) -> None:
+def _compare_with_declared(record: Record, skill: SkillInfo) -> None:
     """A skill that asks for nothing has made no claim. One that asks for some access should ask for all it uses."""
     beyond = record.capabilities.beyond(record.declared)
-    if (entry.hosts or entry.env) and (names := beyond.hosts + beyond.variables):
-        record.enter(Site(entry.path))
+    if (skill.hosts or skill.env) and (names := beyond.hosts + beyond.variables):
+        record.enter(Site(skill.path))
         record.note("undeclared", "low", f"it uses more than it asks for: {', '.join(names)}")

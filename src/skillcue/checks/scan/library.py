@@ -8,43 +8,42 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.reading import main_file
+from skillcue.catalog import Catalog, SkillInfo, main_file
 from skillcue.checks.scan.folder import scan_folder
-from skillcue.checks.scan.report import Report
+from skillcue.checks.scan.report import ScanReport
 
 _SKILLS_PER_WORKER = 100  # With fewer, starting a worker costs more than it saves.
 
 
 @dataclass(frozen=True)
-class Target:
+class ScanTarget:
     """A folder to scan. It has no entry if the catalog does not hold it."""
 
     name: str
     folder: Path
-    entry: Entry | None = None
+    entry: SkillInfo | None = None
 
 
-def targets_of(catalog: Catalog) -> list[Target]:
+def targets_of(catalog: Catalog) -> list[ScanTarget]:
     """Every folder that some host might take for a skill, once."""
-    entries = [
+    skills = [
         *catalog,
         *(left.entry for left in catalog.left_out if left.reason == "shadowed" or not left.entry.builtin),
     ]
-    targets = {entry.folder: Target(entry.id, entry.folder, entry) for entry in entries if entry.folder}
-    covered = {os.path.realpath(v.folder) for entry in entries for v in (entry, *entry.variants) if v.folder}
+    targets = {skill.folder: ScanTarget(skill.id, skill.folder, skill) for skill in skills if skill.folder}
+    covered = {os.path.realpath(v.folder) for skill in skills for v in (skill, *skill.variants) if v.folder}
     # The catalog has a remark on each skill that it refused or took for a copy, and on each folder it could not read.
     remarked = {Path(f.path).parent for f in catalog.diagnostics if main_file([os.path.basename(f.path)])}
     remarked |= {Path(f.path) for f in catalog.diagnostics if f.severity == "error"}
     for folder in sorted(remarked):
         real = Path(os.path.realpath(folder))
         if os.path.isdir(folder) and covered.isdisjoint(map(str, (real, *real.parents))):
-            targets[folder] = Target(folder.name, folder)
+            targets[folder] = ScanTarget(folder.name, folder)
             covered.add(str(real))
     return list(targets.values())
 
 
-def scan_targets(targets: list[Target]) -> Iterator[Report]:
+def scan_targets(targets: list[ScanTarget]) -> Iterator[ScanReport]:
     """A report for each target, in order. A large library is shared among processes."""
     workers = min(os.cpu_count() or 1, len(targets) // _SKILLS_PER_WORKER)
     if workers < 2:
@@ -55,5 +54,5 @@ def scan_targets(targets: list[Target]) -> Iterator[Report]:
         yield from pool.map(_scan, targets, chunksize=8)
 
 
-def _scan(target: Target) -> Report:
+def _scan(target: ScanTarget) -> ScanReport:
     return scan_folder(target.folder, target.entry)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from skillcue.catalog.contents import holds_variables
+from skillcue.catalog import holds_variables
 from skillcue.checks.scan.values import CREDENTIALS, DOTENV, ENVIRONMENT
 
 _CREDENTIALS = re.compile(

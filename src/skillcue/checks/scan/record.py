@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from skillcue.catalog.finding import Finding
+from skillcue.catalog import Finding
 from skillcue.checks.scan.report import BLOCKING, SEVERITIES, Capabilities
-from skillcue.checks.scan.rules import RULES
+from skillcue.checks.scan.rules import SCAN_RULES
 from skillcue.support.text import one_line
 
 _LONGEST_DETAIL = 200
@@ -50,7 +50,7 @@ class Record:
         place = (self.site.path, self.site.first_line + self.row)
         old = self._findings.get((*place, code))
         if old is None or SEVERITIES.index(severity) < SEVERITIES.index(old.severity):
-            self._findings[*place, code] = Finding(*place, severity, code, f"{cause}. {RULES[code].advice}")
+            self._findings[*place, code] = Finding(*place, severity, code, f"{cause}. {SCAN_RULES[code].advice}")
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:

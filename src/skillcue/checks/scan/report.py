@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from skillcue.catalog.finding import Finding
+from skillcue.catalog import Finding
 
 SEVERITIES = ("critical", "high", "medium", "low")
 BLOCKING = SEVERITIES[:2]
@@ -30,7 +30,7 @@ class Capabilities:
 
 
 @dataclass(frozen=True)
-class Report:
+class ScanReport:
     """One skill's findings, worst first, and what its code can do beside what it declares."""
 
     folder: str

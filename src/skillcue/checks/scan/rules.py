@@ -8,7 +8,7 @@ class Rule(NamedTuple):
     advice: str
 
 
-RULES = {
+SCAN_RULES = {
     "code-injection": Rule("Outside input is run as code.", "Parse the value as data instead."),
     "shell-injection": Rule("Outside input reaches a shell.", "Pass a list of arguments, or quote each value."),
     "dynamic-code": Rule("Code that is not constant is run.", "Check where the value comes from."),

@@ -4,9 +4,7 @@ import msgspec
 
 from skillcue.cli.context import settings_of
 from skillcue.cli.output import console, count, note, print_findings, print_json, say, table
-from skillcue.pool import add
-from skillcue.pool.records import read_lock
-from skillcue.pool.source import parse_source
+from skillcue.pool import add, parse_source, read_lock
 
 _MOST_SHOWN = 30
 _MOST_WARNINGS = 3

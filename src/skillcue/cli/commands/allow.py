@@ -1,14 +1,20 @@
 import argparse
 from typing import Any
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.requirements import check_lock
+from skillcue.catalog import Catalog, SkillInfo, check_lock
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import note_unused, print_json, say
 from skillcue.errors import UsageError
-from skillcue.sandbox.access import Access, access_of, grant_holder
-from skillcue.sandbox.grants import Grant, checked_grant, granted_names, revoke_grant
-from skillcue.sandbox.package_lists import REQUIREMENTS_FILES
+from skillcue.sandbox import (
+    REQUIREMENTS_FILES,
+    Access,
+    Grant,
+    access_of,
+    checked_grant,
+    grant_holder,
+    granted_names,
+    revoke_grant,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,23 +41,23 @@ def run(args: argparse.Namespace) -> int:
         return _list(catalog, as_json=args.json)
     if args.show:
         note_unused(args, ("host", "env", "packages", "install"), "with --show")
-    entry = grant_holder(catalog.get(args.id))
-    for version in () if args.show else (entry, *entry.variants):
+    skill = grant_holder(catalog.get(args.id))
+    for version in () if args.show else (skill, *skill.variants):
         access = access_of(catalog.settings, version)
         if args.revoke:
             revoke_grant(catalog.settings, version, access.content.hash, named or None)
         else:
             check_lock(version)
             access.allow(named or access.asked)
-    access = access_of(catalog.settings, entry)
+    access = access_of(catalog.settings, skill)
     print_json(_as_json(access)) if args.json else _print(access)
     return 0
 
 
 def _list(catalog: Catalog, *, as_json: bool) -> int:
     names = granted_names(catalog.settings)
-    concerned = [entry for entry in catalog if entry.folder and (entry.id in names or _declares(entry))]
-    accesses = [access_of(catalog.settings, entry) for entry in concerned]
+    concerned = [skill for skill in catalog if skill.folder and (skill.id in names or _declares(skill))]
+    accesses = [access_of(catalog.settings, skill) for skill in concerned]
     if as_json:
         print_json({"skills": [_as_json(access) for access in accesses]})
         return 0
@@ -62,9 +68,9 @@ def _list(catalog: Catalog, *, as_json: bool) -> int:
     return 0
 
 
-def _declares(entry: Entry) -> bool:
-    lists = entry.folder and any((entry.folder / name).is_file() for name in REQUIREMENTS_FILES)
-    return bool(entry.hosts or entry.env or entry.needs_env or lists)
+def _declares(skill: SkillInfo) -> bool:
+    lists = skill.folder and any((skill.folder / name).is_file() for name in REQUIREMENTS_FILES)
+    return bool(skill.hosts or skill.env or skill.needs_env or lists)
 
 
 def _as_json(access: Access) -> dict[str, Any]:

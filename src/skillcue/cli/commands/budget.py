@@ -6,7 +6,7 @@ from skillcue.checks.budget import Budget, Cost, budget
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import console, count, print_json, say, table
 from skillcue.errors import UsageError
-from skillcue.evals.hosts import AS_OF, CONTEXT_TOKENS, Listing, State
+from skillcue.hosts import AS_OF, CONTEXT_TOKENS, Listing, State
 
 _MOST_ROWS = 25
 _MOST_NAMED = 4

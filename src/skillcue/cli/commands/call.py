@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.cli.context import catalog_of
 from skillcue.cli.model_options import approve_at_terminal
 from skillcue.cli.output import note, print_json, short_path
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args, warn=False)
     entry, arguments = catalog.get(args.id), _arguments(args.args)
 
-    def approve(skill: Entry, given: dict[str, Any]) -> bool:
+    def approve(skill: SkillInfo, given: dict[str, Any]) -> bool:
         return args.yes or approve_at_terminal(skill, given)
 
     with sandbox_of(args, catalog.settings) as sandbox, contextlib.redirect_stdout(sys.stderr):

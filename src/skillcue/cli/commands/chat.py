@@ -17,7 +17,7 @@ from skillcue.toolkit import Trace
 
 if TYPE_CHECKING:
     from skillcue.agent import Conversation
-    from skillcue.store import Hold, Store
+    from skillcue.store import Lease, Store
 
 _LATEST = "latest"
 
@@ -31,24 +31,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from skillcue.store import Store
-    from skillcue.store.records import has_files
+    from skillcue.store import Store, has_files
 
     catalog = catalog_of(args)
     agent = agent_of(args, catalog)
     with Store(catalog.settings) as store:
-        hold = store.hold(_id_to_resume(store, args.resume) if args.resume else None)
-        if hold.state:
-            note(f"Resuming {hold.id} after {count(hold.turns, 'turn')}.")
-        args.workspace = args.workspace or Path(hold.workspace)
-        conversation = agent.conversation(state=hold.state, sandbox=sandbox_of(args, catalog.settings))
+        lease = store.lease(_id_to_resume(store, args.resume) if args.resume else None)
+        if lease.state:
+            note(f"Resuming {lease.id} after {count(lease.turns, 'turn')}.")
+        args.workspace = args.workspace or Path(lease.workspace)
+        conversation = agent.conversation(state=lease.state, sandbox=sandbox_of(args, catalog.settings))
         try:
             for request in _requests():
-                _turn(conversation, request, store, hold, as_json=args.json)
+                _turn(conversation, request, store, lease, as_json=args.json)
         finally:
             conversation.close()
-            if hold.turns or has_files(hold.folder):
-                note(f"Go on later with: skillcue chat --resume {hold.id}")
+            if lease.turns or has_files(lease.folder):
+                note(f"Go on later with: skillcue chat --resume {lease.id}")
     expire_workspaces(catalog.settings)
     return 0
 
@@ -64,13 +63,13 @@ def _id_to_resume(store: "Store", wanted: str) -> str:
     return latest[0].id
 
 
-def _turn(conversation: "Conversation", request: str, store: "Store", hold: "Hold", *, as_json: bool) -> None:
+def _turn(conversation: "Conversation", request: str, store: "Store", lease: "Lease", *, as_json: bool) -> None:
     """At a terminal, a turn that fails or is interrupted leaves the conversation open. In a script it ends it."""
     try:
         reply, streamed = answer(conversation, request, as_json=as_json)
     except (SkillcueError, KeyboardInterrupt) as error:
         if isinstance(error, SkillcueError) and isinstance(error.trace, Trace):
-            store.save_trace(error.trace, hold=hold)
+            store.save_trace(error.trace, lease=lease)
         if not sys.stdin.isatty():
             raise
         note(f"! {str(error) or 'Interrupted.'}")
@@ -78,7 +77,7 @@ def _turn(conversation: "Conversation", request: str, store: "Store", hold: "Hol
             print_json({"error": str(error)})
         return
     try:
-        store.save_turn(hold, conversation.state(), reply.trace, reply.response)
+        store.save_turn(lease, conversation.state(), reply.trace, reply.response)
     finally:  # Stored before it is shown, so that a turn which the user has seen end survives a kill.
         show_reply(reply, streamed=streamed, as_json=as_json)
 

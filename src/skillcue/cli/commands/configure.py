@@ -6,8 +6,7 @@ from skillcue.cli.context import catalog_of
 from skillcue.cli.output import print_json, say
 from skillcue.cli.sandbox_options import ask_at_terminal
 from skillcue.errors import UsageError
-from skillcue.sandbox.access import Access, access_of, grant_holder
-from skillcue.sandbox.first_use import CONFIG_FILE, Setting, declared_settings, forget_answers
+from skillcue.sandbox import CONFIG_FILE, Access, Setting, access_of, declared_settings, forget_answers, grant_holder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,21 +24,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args, warn=False)
-    entry, settings = grant_holder(catalog.get(args.id)), catalog.settings
-    access = access_of(settings, entry, args.user)
-    declared_settings(entry)  # A faulty config.json is an error here.
+    skill, settings = grant_holder(catalog.get(args.id)), catalog.settings
+    access = access_of(settings, skill, args.user)
+    declared_settings(skill)  # A faulty config.json is an error here.
     if args.values and (args.show or args.reset):
         raise UsageError("Give values without --show or --reset.")
     if args.reset:
-        forget_answers(settings, entry, args.user)
+        forget_answers(settings, skill, args.user)
     elif not args.show and (given := _given(access, args.values) if args.values else _asked(access)):
         access.configure(given)
-    access = access_of(settings, entry, args.user)
+    access = access_of(settings, skill, args.user)
     rows = [_row(access, setting) for setting in access.declared]
     if args.json:
-        print_json({"id": entry.id, "settings": rows})
+        print_json({"id": skill.id, "settings": rows})
     elif not rows:
-        say(f"`{entry.id}` has no first-use settings. A skill lists them under `first_use` in its {CONFIG_FILE}.")
+        say(f"`{skill.id}` has no first-use settings. A skill lists them under `first_use` in its {CONFIG_FILE}.")
     else:
         for row in rows:
             state = row["value"] if row["value"] is not None else "(secret)" if row["set"] else "(not set)"

@@ -11,7 +11,7 @@ from skillcue.errors import UsageError
 from skillcue.support.files import read_text
 
 if TYPE_CHECKING:
-    from skillcue.evals.diff import Diff
+    from skillcue.evals import Diff
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from skillcue.evals.base import base_catalog
-    from skillcue.evals.diff import diff_routing, reworded
+    from skillcue.evals import base_catalog, diff_routing, reworded
 
     if not (args.base or args.describe or args.prompts):
         raise UsageError(
@@ -45,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if not subjects:
         return show(_with_unread(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new), new, args)
 
-    from skillcue.evals.model_diff import ModelDiff
+    from skillcue.evals import ModelDiff
 
     planned = ModelDiff(router_of(base), router_of(new), subjects, options_of(args))
     return show(_with_unread(planned.run(progress), new), new, args) if agreed(planned.estimate(), args) else 0
@@ -53,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _with_unread(diff: "Diff", catalog: Catalog) -> "Diff":
     """A diff reports only new errors. But an unread case file, however old, hides regressions, so it fails too."""
-    from skillcue.evals.suite import read_suite
+    from skillcue.evals import read_suite
 
     old = [finding for finding in read_suite(catalog).findings if finding not in diff.findings]
     unread = [f for f in old if f.severity == "error" and f.code not in ("bad-case", "unknown-skill", "dependency")]

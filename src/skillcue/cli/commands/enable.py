@@ -2,13 +2,11 @@ import argparse
 
 import msgspec
 
-from skillcue.catalog.enabled import read_enabled
+from skillcue.catalog import read_enabled
 from skillcue.cli.context import settings_of
 from skillcue.cli.output import console, note_unused, print_json, table
 from skillcue.cli.pool_changes import add_review_arguments, carry_out
-from skillcue.pool import plan_enable
-from skillcue.pool.choices import available
-from skillcue.pool.source import parse_source
+from skillcue.pool import available, parse_source, plan_enable
 from skillcue.settings import Settings
 
 

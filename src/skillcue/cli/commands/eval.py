@@ -17,8 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from skillcue.evals.router_eval import evaluate_router
-    from skillcue.evals.suite import read_suite
+    from skillcue.evals import evaluate_router, read_suite
 
     settings = settings_of(args)
     settings = dataclasses.replace(settings, cases=(*settings.cases, *map(os.path.abspath, args.cases)))
@@ -31,15 +30,14 @@ def run(args: argparse.Namespace) -> int:
             evaluate_router(router, read_suite(catalog, args.ids, args.match), keep=not args.fresh), catalog, args
         )
 
-    from skillcue.evals.model_eval import ModelEval
-    from skillcue.evals.worth import WorthEval
+    from skillcue.evals import AblationEval, ModelEval
 
-    planned: ModelEval | WorthEval
+    planned: ModelEval | AblationEval
     if args.worth:
         note_unused(args, ("match",), "with --worth")
         if set(args.ids) - {args.worth}:
             note(f"--worth runs only the cases of `{args.worth}`, so the other ids have no effect.")
-        planned = WorthEval(router, args.worth, subjects, options_of(args))
+        planned = AblationEval(router, args.worth, subjects, options_of(args))
     else:
         planned = ModelEval(router, subjects, read_suite(catalog, args.ids, args.match), options_of(args))
     return show(planned.run(progress), catalog, args) if agreed(planned.estimate(), args) else 0

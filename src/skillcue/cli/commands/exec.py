@@ -3,7 +3,7 @@ import os
 import re
 import sys
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import note, print_json, short_path
 from skillcue.cli.sandbox_options import add_sandbox_arguments, sandbox_of
@@ -26,15 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args, warn=False)
-    entry = catalog.get(args.id)
-    if entry.folder is None:
-        raise UsageError(f"`{entry.id}` is a function in your program, and has no sandbox. Use: skillcue call")
+    skill = catalog.get(args.id)
+    if skill.folder is None:
+        raise UsageError(f"`{skill.id}` is a function in your program, and has no sandbox. Use: skillcue call")
     typed = args.words[1:] if args.words[0] == "--" else args.words
     with sandbox_of(args, catalog.settings) as sandbox:
-        folder = sandbox.add_skills(catalog.load_order(entry))[entry.id]
-        words = [_in_skill(word, entry, folder, str(sandbox.workspace)) for word in typed]
+        folder = sandbox.add_skills(catalog.load_order(skill))[skill.id]
+        words = [_in_skill(word, skill, folder, str(sandbox.workspace)) for word in typed]
         command = typed[0] if len(words) == 1 and words == typed else words
-        outcome = sandbox.run(command, skill=entry, timeout=args.timeout)
+        outcome = sandbox.run(command, skill=skill, timeout=args.timeout)
         files = sandbox.files_made()
     if args.json:
         print_json({**vars(outcome), "files": files})
@@ -43,12 +43,12 @@ def run(args: argparse.Namespace) -> int:
     return 1 if outcome.exit_code else 0
 
 
-def _in_skill(word: str, entry: Entry, folder: str, workspace: str) -> str:
+def _in_skill(word: str, skill: SkillInfo, folder: str, workspace: str) -> str:
     """Commands run in the workspace, yet people type a script's path as the skill's own text does."""
 
     if (named := re.match(r"(\$SKILL_DIR|\$\{SKILL_DIR\})(?=/|$)", word)) and " " not in word:
         return folder + word[named.end() :]
-    is_script = entry.folder and not os.path.isabs(word) and os.path.isfile(entry.folder / word)
+    is_script = skill.folder and not os.path.isabs(word) and os.path.isfile(skill.folder / word)
     return os.path.join(folder, word) if is_script and not os.path.lexists(os.path.join(workspace, word)) else word
 
 

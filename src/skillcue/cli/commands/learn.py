@@ -1,17 +1,23 @@
 import argparse
 from collections.abc import Sequence
 
-from skillcue.catalog import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import Catalog, read_cases
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.eval_options import print_result
 from skillcue.cli.output import confirm, console, count, note, note_unused, print_json, say, short_path, table
 from skillcue.cli.stored_traces import TRACE_HELP, find_trace
 from skillcue.errors import UsageError
-from skillcue.evals.diff import diff_routing
-from skillcue.evals.learn import Lesson, checked, is_editable, lesson_from_trace, plan_edits
-from skillcue.evals.wording import Proposal, propose
-from skillcue.support.files import Edit, apply_edits
+from skillcue.evals import (
+    Feedback,
+    Proposal,
+    checked_feedback,
+    diff_routing,
+    feedback_from_trace,
+    is_editable,
+    plan_edits,
+    propose,
+)
+from skillcue.support.editing import Edit, apply_edits
 from skillcue.support.text import one_line, shorten
 
 _PATCH_STYLES = {"+": "green", "-": "red", "@": "dim"}
@@ -41,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         return _list_unused(catalog, as_json=args.json)
     if not args.gotcha and not args.trace:
         note_unused(args, ("skill",), "without --gotcha")
-    lesson, router = checked(catalog, _lesson(args, catalog)), router_of(catalog)
+    lesson, router = checked_feedback(catalog, _lesson(args, catalog)), router_of(catalog)
     proposals = propose(router, lesson.case) if lesson.case else []
     taken = [one for one in proposals if args.reword and one.sound and is_editable(catalog.get(one.skill))]
     edits = plan_edits(catalog, lesson, taken)
@@ -62,12 +68,12 @@ def run(args: argparse.Namespace) -> int:
     return int(bool(diff and diff.regressions))
 
 
-def _lesson(args: argparse.Namespace, catalog: Catalog) -> Lesson:
+def _lesson(args: argparse.Namespace, catalog: Catalog) -> Feedback:
     if args.trace and args.request:
         raise UsageError("Give a request or a --trace, not both.")
     trace, history = find_trace(catalog.settings, args.trace) if args.trace else (None, ())
-    told = Lesson(args.request, history, tuple(args.expect), tuple(args.forbid), args.none, args.gotcha, args.skill)
-    return lesson_from_trace(trace, told) if trace else told
+    told = Feedback(args.request, history, tuple(args.expect), tuple(args.forbid), args.none, args.gotcha, args.skill)
+    return feedback_from_trace(trace, told) if trace else told
 
 
 def _show(edits: Sequence[Edit], proposals: Sequence[Proposal], taken: Sequence[Proposal]) -> None:

@@ -3,18 +3,13 @@ import dataclasses
 import os
 from collections import Counter
 
-from skillcue.catalog import Catalog, Finding
-from skillcue.catalog.frontmatter import FIX
-from skillcue.checks.lint import RULES, lint
-from skillcue.checks.lint.fix import plan_fixes
-from skillcue.checks.lint.library import skills_within
-from skillcue.checks.lint.rules import FIXABLE
-from skillcue.checks.lint.targets import libraries_of, places_of
+from skillcue.catalog import FIX, Catalog, Finding
+from skillcue.checks.lint import FIXABLE, RULES, libraries_of, lint, places_of, plan_fixes, skills_within
 from skillcue.cli.context import catalog_of, router_of, settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
 from skillcue.cli.output import console, count, note, note_unused, print_json, say, short_path, table
 from skillcue.errors import SkillcueError, UsageError
-from skillcue.support.files import Edit, apply_edits
+from skillcue.support.editing import Edit, apply_edits
 
 _LEVELS = ("error", "warning", "note")
 _NOT_REPAIRED = "It was not repaired, so correct it by hand."

@@ -1,8 +1,7 @@
 import argparse
 from typing import Any
 
-from skillcue.catalog import Catalog, Entry, Finding
-from skillcue.catalog.sub_skills import read_sub_skills
+from skillcue.catalog import Catalog, Finding, SkillInfo, read_sub_skills
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import console, count, print_findings, print_json, say
 from skillcue.support.text import one_line
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args, warn=False)
     findings = list(catalog.diagnostics)
-    inner: dict[str, list[Entry]] = {}
+    inner: dict[str, list[SkillInfo]] = {}
     for entry in catalog:
         for version in (entry, *entry.variants):
             skills, problems = read_sub_skills(version)
@@ -33,12 +32,12 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _sub_skill_note(skill: Entry) -> Finding:
+def _sub_skill_note(skill: SkillInfo) -> Finding:
     message = f"it is a sub-skill of `{skill.parent}`: not in the index, and loaded as `{skill.id}`."
     return Finding(skill.path, 1, "note", "sub-skill", message)
 
 
-def _as_json(entry: Entry, inner: list[Entry]) -> dict[str, Any]:
+def _as_json(entry: SkillInfo, inner: list[SkillInfo]) -> dict[str, Any]:
     return {
         **{key: getattr(entry, key) for key in ("id", "name", "description", "kind")},
         "path": entry.path or None,
@@ -48,18 +47,18 @@ def _as_json(entry: Entry, inner: list[Entry]) -> dict[str, Any]:
     }
 
 
-def _print_skills(catalog: Catalog, inner: dict[str, list[Entry]]) -> None:
+def _print_skills(catalog: Catalog, inner: dict[str, list[SkillInfo]]) -> None:
     from rich.cells import cell_len, set_cell_size
 
-    width = min(max((cell_len(entry.id) for entry in catalog), default=0), 36)
-    for entry in catalog:
-        marks = {"function": entry.kind == "function", "pinned": entry.pinned, "manual": entry.manual_only}
+    width = min(max((cell_len(skill.id) for skill in catalog), default=0), 36)
+    for skill in catalog:
+        marks = {"function": skill.kind == "function", "pinned": skill.pinned, "manual": skill.manual_only}
         tags = [mark for mark, applies in marks.items() if applies]
-        tags += [f"+{other.language or 'default'}" for other in entry.variants]
-        tags += [count(len(inner[entry.id]), "sub-skill")] if inner[entry.id] else []
-        head = entry.id + " " * (max(width - cell_len(entry.id), 0) + 2)
+        tags += [f"+{other.language or 'default'}" for other in skill.variants]
+        tags += [count(len(inner[skill.id]), "sub-skill")] if inner[skill.id] else []
+        head = skill.id + " " * (max(width - cell_len(skill.id), 0) + 2)
         tail = f"({', '.join(tags)}) " if tags else ""
-        room, text = max(console().width - cell_len(head + tail), 20), one_line(entry.description)
+        room, text = max(console().width - cell_len(head + tail), 20), one_line(skill.description)
         say((head, "bold"), (tail, "cyan"), text if cell_len(text) <= room else set_cell_size(text, room - 1) + "…")
 
 

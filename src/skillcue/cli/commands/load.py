@@ -3,7 +3,7 @@ import argparse
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import count, note, print_json
 from skillcue.support.text import printable
-from skillcue.toolkit.loading import load_whole
+from skillcue.toolkit import load_with_dependencies
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    load = load_whole(catalog_of(args, warn=False), args.id, " ".join(args.arguments))
+    load = load_with_dependencies(catalog_of(args, warn=False), args.id, " ".join(args.arguments))
     if args.json:
         print_json(load)
     else:

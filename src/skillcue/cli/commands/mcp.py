@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from skillcue.cli.context import catalog_of
 from skillcue.cli.output import count, note, print_json
-from skillcue.errors import UsageError, missing_extra
+from skillcue.errors import UsageError
 
 if TYPE_CHECKING:
-    from skillcue.serve.mcp_server import SkillServer
+    from skillcue.serve import SkillServer
 
 _PORT = 8081
 _DRAIN_SECONDS = 5  # A host keeps a stream open for notifications, so a shutdown cannot wait for them all.
@@ -31,11 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from pathlib import Path
 
     from skillcue.sandbox import Sandbox
-
-    try:
-        from skillcue.serve.mcp_server import SkillServer
-    except ModuleNotFoundError as error:
-        raise missing_extra("Serving MCP", "mcp") from error
+    from skillcue.serve import SkillServer
 
     # At every listing it would remark on each nested SKILL.md that it serves as a plain file.
     logging.getLogger("mcp.extensions.skills.catalog").setLevel(logging.ERROR)
@@ -60,9 +56,7 @@ def run(args: argparse.Namespace) -> int:
 def _serve_http(server: "SkillServer", args: argparse.Namespace, skills: int) -> None:
     import uvicorn
 
-    from skillcue.serve.guard import check_address, read_tokens
-    from skillcue.serve.listening import listen
-    from skillcue.serve.mcp_server import PATH
+    from skillcue.serve import PATH, check_address, listen, read_tokens
 
     host, tokens = "127.0.0.1" if args.host is None else args.host, read_tokens()
     check_address(host, tokens)

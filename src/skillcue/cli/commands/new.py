@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from skillcue.catalog import Catalog
-from skillcue.checks.scaffold import Draft, check_draft, near_misses, write_skill
+from skillcue.checks import Draft, check_draft, near_misses, write_skill
 from skillcue.cli.context import router_of, settings_of
 from skillcue.cli.output import count, note, print_json, say, short_path
 from skillcue.support.text import one_line, printable, shorten

@@ -9,8 +9,7 @@ import msgspec
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.output import print_json, say
 from skillcue.errors import UsageError
-from skillcue.routing import Candidate, Evidence, Route, Router
-from skillcue.routing.router import REQUEST_CHARACTERS
+from skillcue.routing import REQUEST_CHARACTERS, Candidate, Evidence, Route, Router
 from skillcue.support.files import MEGABYTE, read_text
 from skillcue.support.text import decode, one_line, shorten, unix_lines
 

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from skillcue.catalog import Catalog
-from skillcue.checks.scan import SEVERITIES, Report
-from skillcue.checks.scan.library import Target, scan_targets, targets_of
-from skillcue.checks.scan.rules import RULES
+from skillcue.checks.scan import SCAN_RULES, SEVERITIES, ScanReport, ScanTarget, scan_targets, targets_of
 from skillcue.cli.context import settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
 from skillcue.cli.output import count, note_unused, print_findings, progress, say
@@ -33,25 +31,25 @@ def run(args: argparse.Namespace) -> int:
         _print(scanned, everything=args.all or len(targets) <= _MOST_DESCRIBED)
     else:
         findings = list(dict.fromkeys(finding for report in reports for finding in report.findings))
-        reasons = {code: rule.reason for code, rule in RULES.items()}
+        reasons = {code: rule.reason for code, rule in SCAN_RULES.items()}
         print_report(findings, format, reasons, skills=[_as_json(*pair) for pair in scanned])
     return 1 if any(report.blocking for report in reports) else 0
 
 
-def _targets(args: argparse.Namespace) -> list[Target]:
+def _targets(args: argparse.Namespace) -> list[ScanTarget]:
     """A folder with no skill in it is scanned as it stands. Naming no folder and finding no skill is an error."""
     settings, targets = settings_of(args), []
     for name in filter(os.path.exists, args.names):
         folder = Path(name).absolute() if os.path.isdir(name) else Path(name).absolute().parent
-        targets += targets_of(Catalog(folder, settings=settings)) or [Target(folder.name, folder)]
+        targets += targets_of(Catalog(folder, settings=settings)) or [ScanTarget(folder.name, folder)]
     ids = [name for name in args.names if not os.path.exists(name)]
     if ids or not args.names:
         catalog = Catalog(settings=settings)  # Not `catalog_of`, which would import the modules in `tools`.
         everything = targets_of(catalog)
         for id in ids:
             named = [target for target in everything if target.name == id]
-            entry = None if named else catalog.get(id)
-            targets += [Target(id, entry.folder, entry)] if entry and entry.folder else named
+            skill = None if named else catalog.get(id)
+            targets += [ScanTarget(id, skill.folder, skill)] if skill and skill.folder else named
         targets += [] if ids else everything
     else:
         note_unused(args, ("skills",), "when only folders are named")
@@ -60,7 +58,7 @@ def _targets(args: argparse.Namespace) -> list[Target]:
     return targets
 
 
-def _as_json(target: Target, report: Report) -> dict[str, Any]:
+def _as_json(target: ScanTarget, report: ScanReport) -> dict[str, Any]:
     return {
         "id": target.name,
         "path": report.folder,
@@ -69,7 +67,7 @@ def _as_json(target: Target, report: Report) -> dict[str, Any]:
     }
 
 
-def _print(scanned: list[tuple[Target, Report]], *, everything: bool) -> None:
+def _print(scanned: list[tuple[ScanTarget, ScanReport]], *, everything: bool) -> None:
     # The worst skills come last, where a terminal leaves them in view.
     for target, report in sorted(scanned, key=lambda pair: bool(pair[1].blocking)):
         shown = [finding for finding in report.findings if everything or finding.severity != "low"]
@@ -88,7 +86,7 @@ def _print(scanned: list[tuple[Target, Report]], *, everything: bool) -> None:
     say((summary, "bold"), "" if everything else " See low findings and capabilities with --all.")
 
 
-def _print_capabilities(report: Report) -> None:
+def _print_capabilities(report: ScanReport) -> None:
     for kind in ("hosts", "variables", "programs"):
         undeclared = getattr(report.undeclared, kind)
         declared = [name for name in getattr(report.capabilities, kind) if name not in undeclared]

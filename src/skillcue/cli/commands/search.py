@@ -4,7 +4,7 @@ import textwrap
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.model_options import positive
 from skillcue.cli.output import print_json, say
-from skillcue.routing.passages import search_within
+from skillcue.routing import search_within
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,8 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     catalog = catalog_of(args, warn=False)
-    entry = catalog.translated(catalog.get(args.within), args.query)
-    hits = search_within(router_of(catalog), entry, args.query, top=args.top)
+    skill = catalog.translated(catalog.get(args.within), args.query)
+    hits = search_within(router_of(catalog), skill, args.query, top=args.top)
     if args.json:
         print_json({"hits": hits})
         return 0
@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
         say((f"{hit.path}:{hit.line}", "bold"), "  ", (hit.heading, "cyan"))
         say(textwrap.indent(hit.text, "  "), "\n")
     if not hits:
-        say(f"Nothing in {entry.id} matches. Try other words.")
+        say(f"Nothing in {skill.id} matches. Try other words.")
     return 0

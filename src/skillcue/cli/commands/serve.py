@@ -24,8 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from skillcue.serve import AgentServer
-    from skillcue.serve.limits import Limits
+    from skillcue.serve import AgentServer, Limits
 
     names = ("max_requests", "max_queue", "max_body_mb", "max_sandboxes", "drain_seconds")
     limits = Limits(**{name.removeprefix("max_"): value for name in names if (value := getattr(args, name))})
@@ -38,5 +37,5 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_json(url: str, catalog: Catalog) -> None:
-    print_json({"url": url, "skills": [entry.id for entry in catalog]})
+    print_json({"url": url, "skills": [skill.id for skill in catalog]})
     sys.stdout.flush()

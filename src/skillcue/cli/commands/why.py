@@ -6,8 +6,8 @@ from skillcue.cli.model_options import MODEL_OPTIONS, add_model_arguments, agent
 from skillcue.cli.output import note_unused, print_json, say
 from skillcue.cli.stored_traces import TRACE_HELP, find_trace
 from skillcue.errors import UsageError
-from skillcue.evals.hosts import HOSTS
-from skillcue.evals.why import why
+from skillcue.evals import find_cause
+from skillcue.hosts import HOSTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         note_unused(args, ("model", "base_url", *MODEL_OPTIONS), "with --trace")
     elif not args.model:
         note_unused(args, ("base_url", *MODEL_OPTIONS), "without --model")
-    cause = why(router_of(catalog), args.id, request, history=history, trace=trace, host=HOSTS.get(args.listing))
+    cause = find_cause(router_of(catalog), args.id, request, history=history, trace=trace, host=HOSTS.get(args.listing))
     if args.json:
         print_json(cause)
         return 0

@@ -11,10 +11,10 @@ from skillcue.catalog import Catalog
 from skillcue.errors import SkillcueError
 from skillcue.evals.diff import Diff
 from skillcue.evals.metrics import NO_SKILL, confusion, score_skills
-from skillcue.evals.reports.outline import outline, percent, place, wanted
+from skillcue.evals.reports.outline import outline_of, percent, place, wanted
 from skillcue.evals.results import Evaluation, overall
 from skillcue.support.text import estimate_tokens, one_line, printable, shorten
-from skillcue.toolkit.index import index_tokens
+from skillcue.toolkit import index_tokens
 
 _MOST_IN_MAP = 28
 _STEP_TOKENS = 150
@@ -50,7 +50,7 @@ def page(result: Evaluation | Diff, catalog: Catalog) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals |= {"percent": percent, "place": place, "wanted": wanted, "overall": overall, "brief": _brief}
-    values: dict[str, Any] = {"report": outline(result), "command": "diff", "status": result.exit_status}
+    values: dict[str, Any] = {"report": outline_of(result), "command": "diff", "status": result.exit_status}
     if isinstance(result, Evaluation):
         maps = [_heat_map(result, subject) for subject in result.subjects]
         order = ("failed", "unmeasured", "passed")
@@ -80,8 +80,8 @@ def _skills(evaluation: Evaluation, catalog: Catalog) -> list[dict[str, Any]]:
     rows = []
     for id, _ in misses.most_common():
         try:
-            entry = catalog.get(id)
-            tokens = [f"{index_tokens(entry):,}", f"{estimate_tokens(entry.read_body()):,}"]
+            skill = catalog.get(id)
+            tokens = [f"{index_tokens(skill):,}", f"{estimate_tokens(skill.read_body()):,}"]
         except SkillcueError:
             tokens = ["–", "–"]
         rows.append({"id": id, "tokens": tokens, "scores": [own.get(id) for own in scores]})

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from skillcue.evals.diff import Diff
-from skillcue.evals.reports.outline import outline, place, wanted
+from skillcue.evals.reports.outline import outline_of, place, wanted
 from skillcue.evals.results import Evaluation
 from skillcue.support.text import one_line
 
@@ -20,7 +20,7 @@ def junit(result: Evaluation | Diff) -> str:
     errors = (finding for finding in result.findings if finding.severity == "error")
     tests += [("files", place(error.path, error.line), "unmeasured", error.message) for error in errors]
     tests = tests or [
-        ("run", outline(result).headline, "unmeasured" if result.exit_status else "passed", " ".join(result.notes))
+        ("run", outline_of(result).headline, "unmeasured" if result.exit_status else "passed", " ".join(result.notes))
     ]
     outcomes = [outcome for _, _, outcome, _ in tests]
     counts = {"tests": len(tests), "failures": outcomes.count("failed"), "errors": outcomes.count("unmeasured")}

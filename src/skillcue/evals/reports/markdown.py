@@ -3,7 +3,7 @@
 import re
 
 from skillcue.evals.diff import Diff
-from skillcue.evals.reports.outline import Table, outline
+from skillcue.evals.reports.outline import Table, outline_of
 from skillcue.evals.results import Evaluation
 from skillcue.support.text import one_line
 
@@ -13,7 +13,7 @@ _AUTOLINK = re.compile(r"[@#](?=\w)|:(?=//|\w+:)|(?<=www)\.")
 
 
 def markdown(result: Evaluation | Diff) -> str:
-    report = outline(result)
+    report = outline_of(result)
     parts = [f"## skillcue {'diff' if isinstance(result, Diff) else 'eval'}: {_text(report.headline)}"]
     parts.append("\n".join(f"- {_text(remark)}" for remark in report.remarks))
     return "\n\n".join(filter(None, [*parts, *map(_table, report.tables)])) + "\n"

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from skillcue.catalog import Finding
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case, Finding
 from skillcue.evals.diff import Change, Diff
 from skillcue.evals.metrics import NO_SKILL, confusion, disagreements, score_skills, summarise
 from skillcue.evals.results import ROUTER, Evaluation, Result, Worth
@@ -31,7 +30,7 @@ class Outline:
     tables: list[Table]
 
 
-def outline(result: Evaluation | Diff) -> Outline:
+def outline_of(result: Evaluation | Diff) -> Outline:
     whole = _of_diff(result) if isinstance(result, Diff) else _of_evaluation(result)
     tables = [table for table in (*whole.tables, _findings(result.findings)) if table.rows]
     return Outline(whole.headline, [*whole.remarks, *result.notes], tables)

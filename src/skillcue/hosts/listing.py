@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from skillcue.catalog import Entry
+from skillcue.catalog import SkillInfo
 
 AS_OF = "2026-12"
 CONTEXT_TOKENS = 200_000
@@ -71,9 +71,9 @@ class Listing:
         return [skill.id for skill in self.skills if skill.state == state]
 
 
-def list_as(host: Host, entries: Iterable[Entry], context_tokens: int = CONTEXT_TOKENS) -> Listing:
+def list_as(host: Host, entries: Iterable[SkillInfo], context_tokens: int = CONTEXT_TOKENS) -> Listing:
     """The index as the host would cut it. Where it favours the most used skills, the earlier stand in for those."""
-    whole = {entry.id: " ".join(entry.trigger.split()) for entry in entries if not entry.manual_only}
+    whole = {skill.id: " ".join(skill.trigger.split()) for skill in entries if not skill.manual_only}
     shown = _cut(dict(list(whole.items())[: host.most_skills]), host.description_characters)
     budget = host.budget(context_tokens)
     if budget is not None and _size(shown) > budget:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-from skillcue.catalog import Catalog, Entry
-from skillcue.catalog.contents import shown_files
+from skillcue.catalog import Catalog, SkillInfo, shown_files
 from skillcue.functions import ToolDefinition, portable_schema, tool_names
 from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import tools
@@ -45,7 +44,7 @@ class Prefix:
     renamed: dict[str, str] = field(default_factory=dict)
     """The usual name of each standard tool that goes by another here."""
 
-    def tool_for(self, function: Entry) -> str | None:
+    def tool_for(self, function: SkillInfo) -> str | None:
         """The name of the tool that calls a function skill, if there is one."""
         own = (name for name, id in self.native.items() if id == function.id)
         standard = (tool.name for tool in self.tools if tool.name not in self.native)
@@ -70,14 +69,14 @@ class Prefix:
             renamed=self.renamed | {new: self.renamed.get(old, old) for old, new in standard.items()},
         )
 
-    def with_functions(self, functions: Mapping[str, Entry]) -> "Prefix":
+    def with_functions(self, functions: Mapping[str, SkillInfo]) -> "Prefix":
         """This prefix with a tool of the given name for each of some function skills."""
         base = self.beside(functions)
         added = [
-            ToolDefinition(name, entry.trigger, portable_schema(entry.parameters or {}))
-            for name, entry in functions.items()
+            ToolDefinition(name, skill.trigger, portable_schema(skill.parameters or {}))
+            for name, skill in functions.items()
         ]
-        native = base.native | {name: entry.id for name, entry in functions.items()}
+        native = base.native | {name: skill.id for name, skill in functions.items()}
         return replace(base, tools=(*base.tools, *added), native=native)
 
 
@@ -92,44 +91,44 @@ def prefix_of(catalog: Catalog, *, whole: bool | None = None) -> Prefix:
 
 def _fits(catalog: Catalog) -> bool:
     room = catalog.settings.index_tokens - estimate_tokens(_WHOLE)
-    for entry in catalog:
-        room -= 0 if entry.manual_only else index_tokens(entry)
+    for skill in catalog:
+        room -= 0 if skill.manual_only else index_tokens(skill)
         if room < 0:
             return False
     return True
 
 
 def _whole(catalog: Catalog) -> Prefix:
-    shown = [entry for entry in catalog if not entry.manual_only]
-    lines = "".join(index_line(entry) for entry in shown if entry.kind == "folder")
-    functions = [entry for entry in shown if entry.kind == "function"]
+    shown = [skill for skill in catalog if not skill.manual_only]
+    lines = "".join(index_line(skill) for skill in shown if skill.kind == "folder")
+    functions = [skill for skill in shown if skill.kind == "function"]
     # A function of the user's program keeps its name. A skill from a folder cannot take a standard tool's.
-    reserved = tools.STANDARD_TOOLS.keys() - {entry.id for entry in functions if not entry.path}
-    names = tool_names([entry.id for entry in functions], reserved)
-    searchable = any(_has_accessory_files(entry) for entry in catalog if entry.kind == "folder")
-    has_unlisted_functions = any(entry.kind == "function" and entry.manual_only for entry in catalog)
+    reserved = tools.STANDARD_TOOLS.keys() - {skill.id for skill in functions if not skill.path}
+    names = tool_names([skill.id for skill in functions], reserved)
+    searchable = any(_has_accessory_files(skill) for skill in catalog if skill.kind == "folder")
+    has_unlisted_functions = any(skill.kind == "function" and skill.manual_only for skill in catalog)
     prefix = Prefix(
         prompt=_WHOLE + lines if lines else "",
         tools=_standard_tools(catalog.skills, search=searchable, call=has_unlisted_functions),
         whole=True,
-        listed={entry.id: entry.digest for entry in shown},
+        listed={skill.id: skill.digest for skill in shown},
         native={},
         tokens=estimate_tokens(_WHOLE if lines else "") + sum(map(index_tokens, shown)),
     )
-    return prefix.with_functions({names[entry.id]: entry for entry in functions})
+    return prefix.with_functions({names[skill.id]: skill for skill in functions})
 
 
 def _shortlisted(catalog: Catalog) -> Prefix:
-    call = any(entry.kind == "function" for entry in catalog)
+    call = any(skill.kind == "function" for skill in catalog)
     prompt = _SHORTLISTED + _FUNCTIONS * call
     room = int(catalog.settings.index_tokens * _PINNED_SHARE) - estimate_tokens(prompt + _PINNED)
-    pinned = fit([entry for entry in catalog if entry.pinned and not entry.manual_only], room)
+    pinned = fit([skill for skill in catalog if skill.pinned and not skill.manual_only], room)
     prompt += _PINNED + pinned.text if pinned.text else ""
     return Prefix(
         prompt=prompt,
         tools=_standard_tools(catalog.skills, search=True, call=call),
         whole=False,
-        listed={entry.id: entry.digest for entry in pinned.listed},
+        listed={skill.id: skill.digest for skill in pinned.listed},
         native={},
         tokens=estimate_tokens(prompt),
         shortened=pinned.shortened,
@@ -137,9 +136,9 @@ def _shortlisted(catalog: Catalog) -> Prefix:
     )
 
 
-def _standard_tools(skills: Sequence[Entry], *, search: bool, call: bool) -> tuple[ToolDefinition, ...]:
-    folders = any(entry.kind == "folder" for entry in skills)
-    apart = any(entry.fork or entry.model for entry in skills)
+def _standard_tools(skills: Sequence[SkillInfo], *, search: bool, call: bool) -> tuple[ToolDefinition, ...]:
+    folders = any(skill.kind == "folder" for skill in skills)
+    apart = any(skill.fork or skill.model for skill in skills)
     needed = (
         (tools.LOAD_SKILL_WITH_TASK if apart else tools.LOAD_SKILL, folders or call),
         (tools.SEARCH_SKILLS, search),
@@ -151,5 +150,5 @@ def _standard_tools(skills: Sequence[Entry], *, search: bool, call: bool) -> tup
     return tuple(tool for tool, wanted in needed if wanted)
 
 
-def _has_accessory_files(entry: Entry) -> bool:
-    return entry.folder is not None and any(name.lower() != "skill.md" for name in shown_files(entry.folder))
+def _has_accessory_files(skill: SkillInfo) -> bool:
+    return skill.folder is not None and any(name.lower() != "skill.md" for name in shown_files(skill.folder))

@@ -10,7 +10,7 @@ from skillcue.support.cache import digest_of
 
 
 @dataclass(frozen=True)
-class Entry:
+class SkillInfo:
     """A folder skill or a function skill. Making one never runs or imports the skill's code."""
 
     id: str
@@ -47,7 +47,7 @@ class Entry:
 
     language: str = ""
     """The tag in a translated folder's name, in lower case: `zh` for `weather-zh/`."""
-    variants: tuple["Entry", ...] = ()
+    variants: tuple["SkillInfo", ...] = ()
     """The same skill in its other languages."""
     parent: str | None = None
     parent_folder: str = ""
@@ -96,17 +96,17 @@ class Entry:
 
         return read_body(self.path)
 
-    def described_as(self, description: str) -> "Entry":
+    def described_as(self, description: str) -> "SkillInfo":
         """This skill with another description, for trying a wording without touching its file."""
         return dataclasses.replace(self, description=description, digest=digest_of(self.digest + description))
 
-    def changed(self, **fields: Any) -> "Entry":
+    def changed(self, **fields: Any) -> "SkillInfo":
         """This skill and each of its translations with the same fields replaced."""
         return dataclasses.replace(self, **fields, variants=tuple(other.changed(**fields) for other in self.variants))
 
 
 @runtime_checkable
-class Declared(Protocol):
+class DeclaredSkill(Protocol):
     """A skill declared in Python: a decorated function or a `Skill` subclass."""
 
-    def skill_entry(self) -> Entry: ...
+    def skill_info(self) -> SkillInfo: ...
