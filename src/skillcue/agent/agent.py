@@ -102,6 +102,29 @@ class Agent:
         other.catalog, other.router = router.catalog, router
         return other
 
+    def with_options(
+        self,
+        *,
+        router: Router | None = None,
+        catalog: Catalog | None = None,
+        system_prompt: str | None = None,
+        model_settings: "ModelSettings | None" = None,
+        load_ahead: bool | None = None,
+    ) -> "Agent":
+        """A copy that shares this agent's open connections. A router brings its own catalog, unless one is given."""
+        other = copy.copy(self)
+        if router is not None:
+            other.router, other.catalog = router, router.catalog
+        if catalog is not None:
+            other.catalog = catalog
+        if system_prompt is not None:
+            other.instructions = system_prompt
+        if model_settings is not None:
+            other.model_settings = model_settings
+        if load_ahead is not None:
+            other.load_ahead = load_ahead
+        return other
+
     @property
     def model_name(self) -> str | None:
         return self.model if self.model is None or isinstance(self.model, str) else self.model.model_name

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
         render as render,
     )
     from skillcue.toolkit.results import Refusal as Refusal, ToolResult as ToolResult
-    from skillcue.toolkit.system_prompt import Prefix as Prefix, prefix_of as prefix_of
+    from skillcue.toolkit.system_prompt import (
+        WHOLE_INDEX_HEAD as WHOLE_INDEX_HEAD,
+        Prefix as Prefix,
+        prefix_of as prefix_of,
+    )
     from skillcue.toolkit.toolkit import Toolkit as Toolkit
     from skillcue.toolkit.tools import SEARCH_SKILLS as SEARCH_SKILLS
     from skillcue.toolkit.trace import (

@@ -10,7 +10,7 @@ from skillcue.support.text import estimate_tokens
 from skillcue.toolkit import tools
 from skillcue.toolkit.index import fit, index_line, index_tokens
 
-_WHOLE = (
+WHOLE_INDEX_HEAD = (
     "You have skills: instructions for particular tasks. When a request matches one, even in part, call load_skill "
     "before you answer or act, and follow what it says.\n\nSkills:\n"
 )
@@ -90,7 +90,7 @@ def prefix_of(catalog: Catalog, *, whole: bool | None = None) -> Prefix:
 
 
 def _fits(catalog: Catalog) -> bool:
-    room = catalog.settings.index_tokens - estimate_tokens(_WHOLE)
+    room = catalog.settings.index_tokens - estimate_tokens(WHOLE_INDEX_HEAD)
     for skill in catalog:
         room -= 0 if skill.manual_only else index_tokens(skill)
         if room < 0:
@@ -108,12 +108,12 @@ def _whole(catalog: Catalog) -> Prefix:
     searchable = any(_has_accessory_files(skill) for skill in catalog if skill.kind == "folder")
     has_unlisted_functions = any(skill.kind == "function" and skill.manual_only for skill in catalog)
     prefix = Prefix(
-        prompt=_WHOLE + lines if lines else "",
+        prompt=WHOLE_INDEX_HEAD + lines if lines else "",
         tools=_standard_tools(catalog.skills, search=searchable, call=has_unlisted_functions),
         whole=True,
         listed={skill.id: skill.digest for skill in shown},
         native={},
-        tokens=estimate_tokens(_WHOLE if lines else "") + sum(map(index_tokens, shown)),
+        tokens=estimate_tokens(WHOLE_INDEX_HEAD if lines else "") + sum(map(index_tokens, shown)),
     )
     return prefix.with_functions({names[skill.id]: skill for skill in functions})
 
