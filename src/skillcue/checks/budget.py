@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from skillcue.catalog import Catalog, DependencyError, SkillInfo, all_files, is_private, limits
-from skillcue.checks.memory import Memory, Watched
+from skillcue.checks.cache import ResultsCache, Watched
 from skillcue.errors import UsageError
 from skillcue.hosts import CONTEXT_TOKENS, HOSTS, Listing, list_as
 from skillcue.support import watch
@@ -59,7 +59,7 @@ class _Size:
 
 def costs(catalog: Catalog, skills: Iterable[SkillInfo] | None = None) -> list[Cost]:
     """The cost of some skills, by default all."""
-    with Memory("budget", catalog) as memory:
+    with ResultsCache("budget", catalog) as memory:
         sizes = _Sizes(memory)
         return [_cost(catalog, skill, sizes) for skill in (catalog if skills is None else skills)]
 
@@ -68,7 +68,7 @@ def budget(catalog: Catalog, context_tokens: int = CONTEXT_TOKENS) -> Budget:
     """The cost of a library, and what other hosts would cut from it with a context of this size."""
     from skillcue.toolkit import prefix_of
 
-    with Memory("budget", catalog) as memory:
+    with ResultsCache("budget", catalog) as memory:
         sizes = _Sizes(memory)
         skills = [_cost(catalog, skill, sizes) for skill in catalog]
     listable = [skill for skill in catalog if skill.kind == "folder"]  # Other hosts know no function skills.
@@ -85,7 +85,7 @@ def budget(catalog: Catalog, context_tokens: int = CONTEXT_TOKENS) -> Budget:
 
 
 class _Sizes:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: ResultsCache) -> None:
         self._memory = memory
         self._known: dict[str, _Size] = {}
 

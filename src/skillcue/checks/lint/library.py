@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog, Finding, SkillInfo
+from skillcue.checks.cache import ResultsCache, Watched
 from skillcue.checks.lint.coverage import Coverage, coverage_of
 from skillcue.checks.lint.history import changed_without_cases
 from skillcue.checks.lint.inspection import Inspection, Standards, standards_of
 from skillcue.checks.lint.rules import RULES, TO_DO, as_lint, found
-from skillcue.checks.memory import Memory, Watched
 from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of
 
@@ -33,7 +33,7 @@ def lint(
     standards = standards_of(catalog.settings)
     findings = [as_lint(diagnostic) for diagnostic in catalog.diagnostics if _needs_action(diagnostic)]
     coverage = coverage_of(catalog)
-    with Memory("lint", catalog) as memory:
+    with ResultsCache("lint", catalog) as memory:
         inspections = {part.path: part for skill in skills for part in _inspect(skill, standards, memory)}
         overlaps = {} if "overlap" in ignored else _overlaps(catalog, coverage, router, memory)
     findings += [finding for inspection in inspections.values() for finding in inspection.findings]
@@ -77,7 +77,7 @@ def _needs_action(diagnostic: Finding) -> bool:
     return not diagnostic.message.endswith("Nothing needs doing.") and diagnostic.code != "disabled"
 
 
-def _inspect(skill: SkillInfo, standards: Standards, memory: Memory) -> list[Inspection]:
+def _inspect(skill: SkillInfo, standards: Standards, memory: ResultsCache) -> list[Inspection]:
     def work(watched: Watched) -> list[Inspection]:
         from skillcue.checks.lint.skill import inspect
 
@@ -87,7 +87,7 @@ def _inspect(skill: SkillInfo, standards: Standards, memory: Memory) -> list[Ins
     return memory.recall(f"skill {_place(skill)}", stamp, list[Inspection], work)
 
 
-def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", memory: Memory) -> dict[str, str]:
+def _overlaps(catalog: Catalog, coverage: Coverage, router: "Router | None", memory: ResultsCache) -> dict[str, str]:
     skills = [skill for skill in catalog if not skill.manual_only and TO_DO not in skill.description]
 
     def work(_: Watched) -> dict[str, str]:

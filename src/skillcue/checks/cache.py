@@ -21,7 +21,7 @@ class _Result:
     value: msgspec.Raw
 
 
-class Memory:
+class ResultsCache:
     """One job's results for one library. Use it in a `with` block, which saves what is new."""
 
     def __init__(self, job: str, catalog: Catalog) -> None:
@@ -29,7 +29,7 @@ class Memory:
         self._results = read_cached(self._file, dict[str, _Result]) or {}
         self._changed = False
 
-    def __enter__(self) -> "Memory":
+    def __enter__(self) -> "ResultsCache":
         return self
 
     def __exit__(self, *_: object) -> None:
