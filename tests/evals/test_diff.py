@@ -4,6 +4,9 @@ import subprocess
 
 import pytest
 
+from skillcue import Catalog, Router
+from skillcue.evals import diff_routing
+
 GREEDY = "When is high tide in Dover? Load when someone asks when high tide is in Dover."
 
 
@@ -122,3 +125,11 @@ def test_only_errors_that_are_new_fail_it(library, project, run):
     assert run("diff", base)[0] == 0
     (library / "chess/evals/new.yaml").write_text("- request: x\n  expect: tids\n")
     assert run("diff", base)[0] == 2 and "Did you mean `tides`" in run.said
+
+
+def test_an_unread_case_file_fails_a_diff_made_from_python_however_old_it_is(library):
+    (library / "chess/evals/cases.yaml").write_text("cases: [\n")
+    router = Router(Catalog(library))
+    diff = diff_routing(router, router)
+    assert diff.exit_status == 2
+    assert [finding.path for finding in diff.findings] == [str(library / "chess/evals/cases.yaml")]

@@ -1,6 +1,7 @@
 """What a change to a library does to its requests: which change hands, from which skill, and to which."""
 
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from skillcue.evals.probes import not_excluded, probes_of
 from skillcue.evals.results import ROUTER, Attempt
 from skillcue.evals.router_eval import WORDS_ONLY, grade_route
 from skillcue.evals.stats import Rate
+from skillcue.evals.suite import find_unopened_files
 from skillcue.routing import Router
 from skillcue.toolkit import index_tokens
 
@@ -173,7 +175,15 @@ def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: Read | None 
     probes = [case for skill in bare for case in not_excluded(probes_of(skill), new.get(skill.id))]
     folds = assign_folds([*base_cases, *new_cases])
     findings = _new_errors([*base.diagnostics, *base_findings], [*new.diagnostics, *new_findings])
-    notes = () if cases or probes else ("Nothing was measured, since there are no cases. Add one with: skillcue learn",)
+    notes: tuple[str, ...] = (
+        () if cases or probes else ("Nothing was measured, since there are no cases. Add one with: skillcue learn",)
+    )
+    # An unread case file, however old, hides regressions, so it fails the diff too.
+    old = [finding for finding in (*new_findings, *find_unopened_files(new)) if finding not in findings]
+    unread = [f for f in old if f.severity == "error" and f.code not in ("bad-case", "unknown-skill", "dependency")]
+    named = [f for f in old if f.severity != "note" and f not in unread]
+    findings = (*findings, *unread)
+    notes = (*notes, *(f"{f.path.removeprefix(os.getcwd() + os.sep)}:{f.line}: {f.message}" for f in named))
     blank = Diff(_edits(base, new, new_cases), len(cases), len(probes), findings=findings, notes=notes)
     folds = {case.request: -1 for case in probes} | folds  # A probe teaches nothing, so it needs no fold of cases.
     return Comparison((*base_cases,), (*new_cases,), (*cases, *probes), frozenset(deleted.values()), folds, blank)

@@ -32,7 +32,7 @@ def read_suite(catalog: Catalog, skills: Sequence[str] = (), match: str = "") ->
         files = {*catalog.case_files, *(path for entry in entries for path in entry.case_files)}
         findings = [finding for finding in findings if finding.path in files]
     else:
-        findings += _never_opened(catalog)
+        findings += find_unopened_files(catalog)
     notes = []
     if not graded:
         advice = "No case matches the selection." if cases else "There are no cases. Add one with: skillcue learn"
@@ -41,7 +41,7 @@ def read_suite(catalog: Catalog, skills: Sequence[str] = (), match: str = "") ->
     return Suite(tuple(cases), tuple(graded), folds, tuple(findings), tuple(notes))
 
 
-def _never_opened(catalog: Catalog) -> Iterator[Finding]:
+def find_unopened_files(catalog: Catalog) -> Iterator[Finding]:
     """The case files that the catalog does not lead to. Their absence must not look like a pass."""
     for finding in catalog.diagnostics:
         folder = os.path.dirname(finding.path)

@@ -1,17 +1,13 @@
 import argparse
 import dataclasses
 import os
-from typing import TYPE_CHECKING
 
 from skillcue.catalog import Catalog
 from skillcue.cli.context import catalog_of, router_of
 from skillcue.cli.eval_options import add_eval_arguments, agreed, options_of, show, subjects_of
-from skillcue.cli.output import progress, short_path
+from skillcue.cli.output import progress
 from skillcue.errors import UsageError
 from skillcue.support.files import read_text
-
-if TYPE_CHECKING:
-    from skillcue.evals import Diff
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,22 +38,12 @@ def run(args: argparse.Namespace) -> int:
     if args.prompts:
         base, new = _prompted(base, args.prompts[0]), _prompted(new, args.prompts[1])
     if not subjects:
-        return show(_with_unread(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new), new, args)
+        return show(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new, args)
 
     from skillcue.evals import ModelDiff
 
     planned = ModelDiff(router_of(base), router_of(new), subjects, options_of(args))
-    return show(_with_unread(planned.run(progress), new), new, args) if agreed(planned.estimate(), args) else 0
-
-
-def _with_unread(diff: "Diff", catalog: Catalog) -> "Diff":
-    """A diff reports only new errors. But an unread case file, however old, hides regressions, so it fails too."""
-    from skillcue.evals import read_suite
-
-    old = [finding for finding in read_suite(catalog).findings if finding not in diff.findings]
-    unread = [f for f in old if f.severity == "error" and f.code not in ("bad-case", "unknown-skill", "dependency")]
-    notes = [f"{short_path(f.path)}:{f.line}: {f.message}" for f in old if f.severity != "note" and f not in unread]
-    return dataclasses.replace(diff, findings=(*diff.findings, *unread), notes=(*diff.notes, *notes))
+    return show(planned.run(progress), new, args) if agreed(planned.estimate(), args) else 0
 
 
 def _prompted(catalog: Catalog, prompt: str) -> Catalog:
