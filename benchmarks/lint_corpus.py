@@ -19,8 +19,7 @@ from pathlib import Path
 import yaml
 
 from skillcue import Catalog, Settings
-from skillcue.catalog import frontmatter
-from skillcue.catalog.skill_file import read_skill
+from skillcue.catalog import frontmatter, read_skill
 from skillcue.checks.lint import lint
 from skillcue.checks.lint.fix import plan_fixes, repaired
 from skillcue.errors import UsageError

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skillcue import Catalog
-from skillcue.catalog import SkillInfo
-from skillcue.catalog.cases import Case
+from skillcue.catalog import Case, SkillInfo
 from skillcue.support.cache import digest_of
 
 ENGLISH = ("nvidia", "skillsbench", "magnus", "addy", "toole", "toole-multi", "bfcl", "bfcl-live")

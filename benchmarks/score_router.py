@@ -17,7 +17,7 @@ import routing_sets as sets
 from routing_sets import Trial, read_requests, read_trial
 
 from skillcue import Catalog, Router, Settings
-from skillcue.catalog.cases import Case
+from skillcue.catalog import Case
 from skillcue.routing import Route
 
 

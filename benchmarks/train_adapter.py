@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from routing_sets import ENGLISH, Trial, read_trial
 
-from skillcue.catalog.cases import Case
+from skillcue.catalog import Case
 from skillcue.routing.encoder import encoders_for
 from skillcue.routing.engine import Engine
 from skillcue.routing.profile import prose

@@ -13,7 +13,7 @@ from scripted import Call, Fail, Raw, Refusal, Unfinished
 from skillcue import Rule, skill
 from skillcue.agent.truncation import context_window
 from skillcue.agent.turn import Turn
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.errors import UnavailableError
 from skillcue.evals.conduct import Conduct
 from skillcue.evals.judge import rubric_problems

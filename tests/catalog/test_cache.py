@@ -7,7 +7,7 @@ import time
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog import reading
+from skillcue.catalog.formats import skill_file
 from skillcue.catalog.live import LiveCatalog
 from skillcue.settings import load_settings
 from skillcue.support import watch
@@ -17,9 +17,9 @@ from skillcue.support import watch
 def parsed(monkeypatch):
     """The folders whose SKILL.md was parsed. Files count as settled at once, as they do two seconds after an edit."""
     monkeypatch.setattr(watch, "_SETTLING_NS", 0)
-    folders, real = [], reading.read_skill
+    folders, real = [], skill_file.read_skill
     monkeypatch.setattr(
-        reading, "read_skill", lambda path, *rest: folders.append(path.split("/")[-2]) or real(path, *rest)
+        skill_file, "read_skill", lambda path, *rest: folders.append(path.split("/")[-2]) or real(path, *rest)
     )
     return folders
 

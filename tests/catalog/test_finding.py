@@ -7,7 +7,7 @@ import pytest
 
 from skillcue import Catalog
 from skillcue.catalog import UnknownSkillError, limits
-from skillcue.catalog.languages import for_request
+from skillcue.catalog.translations import for_request
 from skillcue.errors import UsageError
 from skillcue.settings import load_settings
 

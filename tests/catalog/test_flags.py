@@ -5,7 +5,7 @@ import json
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.call_options import read_call_options
+from skillcue.catalog import read_call_options
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import read_cases
 from skillcue.checks.lint import lint
 from skillcue.cli.main import main
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from skillcue import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import read_cases
 from skillcue.cli.main import main
 
 FAULTY = "---\nname: {}\ndescription: Load when: bills\n---\nBody\n"

@@ -4,8 +4,7 @@ import pytest
 from scripted import Call, ScriptedModel
 
 from skillcue import Catalog
-from skillcue.catalog import frontmatter
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import frontmatter, read_cases
 from skillcue.catalog.editing import with_longer_description
 from skillcue.errors import UsageError
 from skillcue.evals.editing import with_case, with_gotcha

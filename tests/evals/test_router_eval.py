@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from skillcue import Catalog, Router
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.evals.folds import NEAR, assign_folds
 from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.stats import Rate, sign_test

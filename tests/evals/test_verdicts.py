@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from skillcue.catalog.case import Case
+from skillcue.catalog import Case
 from skillcue.evals.stats import Rate
 from skillcue.evals.verdicts import change_of, first_tries, outcome_of
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from web_service import WebService
 
-from skillcue.catalog.schemas import validator_of
+from skillcue.catalog import validator_of
 from skillcue.errors import UsageError
 from skillcue.functions import ArgumentError, check_arguments, function_skill
 

@@ -1,7 +1,7 @@
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.call_options import read_call_options
+from skillcue.catalog import read_call_options
 
 TEXT = {"type": "string"}
 CITY = {"type": "object", "properties": {"city": TEXT}, "required": ["city"]}

@@ -6,7 +6,7 @@ import pytest
 from provider_rules import faults
 
 from skillcue import skill
-from skillcue.catalog.schemas import validator_of
+from skillcue.catalog import validator_of
 from skillcue.functions import ArgumentError, check_arguments, export_tools, import_tools, portable_schema
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}

@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 from skillcue import Catalog
-from skillcue.catalog.requirements import check_lock
+from skillcue.catalog import check_lock
 from skillcue.cli.main import build_parser, main
 from skillcue.pool.records import read_holdings
 from skillcue.pool.store import intact_copy

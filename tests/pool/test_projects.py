@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.requirements import check_lock
+from skillcue.catalog import check_lock
 from skillcue.cli.main import main
 from skillcue.errors import SkillError
 

@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skillcue import Catalog, pool
+from skillcue.catalog import check_lock, read_enabled
 from skillcue.catalog.contents import shown_files
-from skillcue.catalog.enabled import read_enabled
-from skillcue.catalog.requirements import check_lock
 from skillcue.errors import SkillError
 from skillcue.pool.records import read_holdings, read_lock
 from skillcue.pool.source import parse_source

@@ -3,7 +3,7 @@
 import shutil
 
 from skillcue import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import read_cases
 from skillcue.settings import McpServer, Rule, load_settings
 
 

@@ -12,7 +12,7 @@ from serving import eventually, serve_command
 
 import skillcue
 from skillcue import Catalog, Router, Rule, Settings, skill
-from skillcue.catalog.cases import Case
+from skillcue.catalog import Case
 from skillcue.catalog.live import LiveCatalog
 from skillcue.checks.lint import lint
 from skillcue.errors import UnavailableError

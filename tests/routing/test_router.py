@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from skillcue import Catalog, Router, Rule, SkillRouter, skill
-from skillcue.catalog.cases import Case
+from skillcue.catalog import Case
 from skillcue.errors import UsageError
 from skillcue.routing.router import REQUEST_CHARACTERS
 

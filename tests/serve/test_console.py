@@ -13,7 +13,7 @@ from scripted import Call, Fail, ScriptedModel
 from serving import serving
 
 from skillcue import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import read_cases
 from skillcue.serve import console
 
 expect.set_options(timeout=120_000)

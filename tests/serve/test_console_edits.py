@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from serving import serving
 
 from skillcue import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import read_cases
 from skillcue.catalog.editing import with_description
 from skillcue.support.editing import apply_edits, plan_edit
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import yaml
 
-from skillcue.catalog import frontmatter
 from skillcue.catalog.finding import UnreadableFileError
-from skillcue.catalog.frontmatter import KEY
-from skillcue.catalog.manifest import read_manifest
-from skillcue.catalog.skill_file import read_skill
+from skillcue.catalog.formats import frontmatter
+from skillcue.catalog.formats.frontmatter import KEY
+from skillcue.catalog.formats.manifest import read_manifest
+from skillcue.catalog.formats.skill_file import read_skill
 from skillcue.errors import UsageError
 
 _CHANGED = "its description has changed since you began. Nothing was written; start again from the present one"

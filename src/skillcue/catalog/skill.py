@@ -92,7 +92,7 @@ class SkillInfo:
         """The SKILL.md without its frontmatter, from disk. Empty for a function skill."""
         if self.held_body is not None or self.kind == "function" or not self.path:
             return self.held_body or ""
-        from skillcue.catalog.skill_file import read_body
+        from skillcue.catalog.formats.skill_file import read_body
 
         return read_body(self.path)
 

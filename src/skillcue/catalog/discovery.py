@@ -1,17 +1,22 @@
 """Finds the skill folders under a root, at any depth and through links."""
 
+import dataclasses
 import os
-from collections import deque
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from skillcue.catalog import limits
-from skillcue.catalog.case_files import STRAY_NAMES, case_files_in, is_likely
-from skillcue.catalog.contents import CASE_FOLDERS, ENVIRONMENT_MARKERS, TRIGGER_TESTS, is_skipped
+from skillcue.catalog.cases.files import STRAY_NAMES, case_files_in, is_likely
+from skillcue.catalog.contents import CASE_FOLDERS, ENVIRONMENT_MARKERS, TRIGGER_TESTS, content_hash, is_skipped
 from skillcue.catalog.finding import Finding
-from skillcue.catalog.reading import Reading, main_file, read_folder
+from skillcue.catalog.folder import Reading, digest_files, main_file, read_folder
+from skillcue.catalog.skill import SkillInfo
+from skillcue.catalog.translations import split_tag
 from skillcue.errors import UsageError
 from skillcue.support import watch
+from skillcue.support.cache import digest_of, read_cached, write_cached
 
 
 @dataclass
@@ -104,3 +109,100 @@ def _cases_beside(root: str, watched: dict[str, int]) -> list[str]:
     # A project's evals/ may also hold large data sets and results, which are not worth opening on every change.
     in_evals = case_files_in(os.path.join(project, "evals"), watched)
     return found + [path for path in in_evals if is_likely(path) or path.lower().endswith((".yaml", ".yml"))]
+
+
+@dataclass(frozen=True)
+class Root:
+    """The skills under one folder, and the state of every path that they were read from."""
+
+    path: str
+    skills: list[SkillInfo]
+    findings: list[Finding]
+    case_files: list[str]
+    cases_digest: str
+    watched: dict[str, int]
+
+
+def read_root(path: str, cache: Path) -> Root:
+    """Read a root, parsing only what changed since it was last read."""
+    file = cache / "catalogs" / digest_of(os.fsencode(path))
+    root = read_cached(file, Root)
+    if root and watch.unchanged(root.watched):
+        return root
+
+    readings_file = file.with_suffix(".readings")
+    found = find_skills(path, read_cached(readings_file, dict[str, Reading]) or {})
+    root = _assemble(path, found)
+    write_cached(readings_file, found.readings)
+    write_cached(file, root)
+    return root
+
+
+def _assemble(path: str, found: "Walk") -> Root:
+    watched, findings = found.watched, found.findings
+    for reading in found.readings.values():
+        watched |= reading.watched
+        findings += reading.findings
+    skills, clashes = identify(path, (reading.entry for reading in found.readings.values() if reading.entry), watched)
+    findings = sorted([*findings, *clashes], key=lambda finding: (finding.path, finding.line))
+    cases_digest = digest_files(found.case_files, watched)
+    return Root(path, skills, findings, found.case_files, cases_digest, watched)
+
+
+def identify(root: str, entries: Iterable[SkillInfo], watched: dict[str, int]) -> tuple[list[SkillInfo], list[Finding]]:
+    """Count copies once, join translations, and qualify the ids of different skills that share a name."""
+    by_name: defaultdict[str, list[SkillInfo]] = defaultdict(list)
+    for skill in entries:
+        by_name[skill.name].append(skill)
+    skills: list[SkillInfo] = []
+    findings: list[Finding] = []
+    for name, group in by_name.items():
+        if len(group) > 1:
+            group = _join_translations(_drop_copies(group, findings, watched), findings)
+        if len(group) > 1:
+            group = [_qualified(skill, root) for skill in group]
+            for skill in group:
+                message = f"{len(group)} different skills are named `{name}`, so this one's id is `{skill.id}`."
+                findings.append(Finding(skill.path, 1, "warning", "name-clash", f"{message} Rename it to end that."))
+        skills += group
+    return sorted(skills, key=lambda skill: skill.id), findings
+
+
+def is_listed(skill: SkillInfo, names: Iterable[str]) -> bool:
+    """Whether a setting's list holds the skill's id, or its name in any letter case."""
+    return any(name == skill.id or name.casefold() == skill.name.casefold() for name in names)
+
+
+def _drop_copies(group: list[SkillInfo], findings: list[Finding], watched: dict[str, int]) -> list[SkillInfo]:
+    by_digest: defaultdict[str, list[SkillInfo]] = defaultdict(list)
+    for skill in sorted(group, key=lambda skill: skill.path.count(os.sep + ".")):  # A hidden folder is the copy.
+        by_digest[skill.digest].append(skill)
+    kept: dict[str, SkillInfo] = {}
+    for digest, twins in by_digest.items():
+        for skill in twins:
+            content = content_hash(os.path.dirname(skill.path), watched) if len(twins) > 1 else digest
+            if (first := kept.setdefault(content, skill)) is not skill:
+                message = f"it is a copy of {first.path}, and counts once. Nothing needs doing."
+                findings.append(Finding(skill.path, 1, "note", "copy", message))
+    return list(kept.values())
+
+
+def _join_translations(group: list[SkillInfo], findings: list[Finding]) -> list[SkillInfo]:
+    families: defaultdict[tuple[str, str], list[SkillInfo]] = defaultdict(list)
+    for skill in group:
+        parent, folder_name = os.path.split(os.path.dirname(skill.path))
+        stem, tag = (folder_name, "") if folder_name == skill.name else split_tag(folder_name)
+        families[parent, stem].append(dataclasses.replace(skill, language=tag))
+    joined = []
+    for family in families.values():
+        first, *others = sorted(family, key=lambda skill: (skill.language[:2] not in ("", "en"), skill.language))
+        for other in others:
+            message = f"it is the `{other.language}` variant of {first.path}. Nothing needs doing."
+            findings.append(Finding(other.path, 1, "note", "variant", message))
+        joined.append(dataclasses.replace(first, variants=tuple(others)))
+    return joined
+
+
+def _qualified(skill: SkillInfo, root: str) -> SkillInfo:
+    relative = os.path.relpath(os.path.dirname(skill.path), root).replace(os.sep, "/")
+    return skill.changed(id=relative if "/" in relative else f"./{relative}")

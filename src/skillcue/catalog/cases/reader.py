@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from skillcue.catalog.case import Case, Check
-from skillcue.catalog.case_files import READABLE_SUFFIXES, is_certain, is_likely, is_negative
-from skillcue.catalog.case_formats import (
+from skillcue.catalog.cases.case import Case
+from skillcue.catalog.cases.files import READABLE_SUFFIXES, is_certain, is_likely, is_negative
+from skillcue.catalog.cases.formats import (
     REQUEST_KEYS,
     VERDICT_KEYS,
     BadCase,
@@ -17,8 +17,7 @@ from skillcue.catalog.case_formats import (
     read_case,
     usual_key,
 )
-from skillcue.catalog.case_syntax import Located, parse_values, tidied
-from skillcue.catalog.case_tables import is_table, parse_table
+from skillcue.catalog.cases.syntax import Located, is_table, parse_table, parse_values, tidied
 from skillcue.catalog.catalog import Catalog, UnknownSkillError
 from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.skill import SkillInfo
@@ -26,8 +25,6 @@ from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of, read_cached, write_cached
 from skillcue.support.files import MEGABYTE, read_bytes
 from skillcue.support.text import decode, unix_lines
-
-__all__ = ["CASES_FILE", "Case", "Check", "read_case_file", "read_cases"]
 
 CASES_FILE = "evals/cases.yaml"
 FORMAT_VERSION = 1

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
-from skillcue.catalog.enabled import read_enabled
+import msgspec
+
+from skillcue.catalog.discovery import Root, is_listed, read_root
 from skillcue.catalog.finding import Finding
-from skillcue.catalog.identity import is_listed
-from skillcue.catalog.languages import in_language
-from skillcue.catalog.root import Root, read_root
 from skillcue.catalog.skill import DeclaredSkill, SkillInfo
+from skillcue.catalog.translations import in_language
 from skillcue.errors import UsageError
 from skillcue.settings import BUILTIN_FOLDER, Settings
+from skillcue.support.files import write_atomically
 
 OFF_BY_DEFAULT = frozenset({"get_current_weather"})
 """Built-in skills that would compete with a twin. This one does the job of `weather`."""
@@ -24,7 +26,13 @@ class LeftOut:
 
     entry: SkillInfo
     reason: Literal["shadowed", "disabled"]
-    detail: str
+    cause: str
+    remedy: str
+    """With `cause`, two sentences that each end in a full stop or a command."""
+
+    @property
+    def detail(self) -> str:
+        return f"{self.cause} {self.remedy}"
 
 
 @dataclass
@@ -109,16 +117,16 @@ class _Gatherer:
         taken = []
         for skill in skills:
             if is_listed(skill, settings.disabled):
-                self._leave_out(skill, "disabled", "note", "the settings list it under `disabled`. Remove it there.")
+                self._leave_out(skill, "disabled", "note", "the settings list it under `disabled`.", "Remove it there.")
             elif winner := self._names.get(skill.name) or found.skills.get(skill.id):
                 where = winner.path or "the program"
                 if winner.digest == skill.digest:
                     self._leave_out(
-                        skill, "shadowed", "note", f"the same skill in {where} serves. Nothing needs doing."
+                        skill, "shadowed", "note", f"the same skill in {where} serves.", "Nothing needs doing."
                     )
                 else:
-                    detail = f"`{skill.name}` in {where} comes first and serves instead. Rename or remove one of them."
-                    self._leave_out(skill, "shadowed", "warning", detail)
+                    cause = f"`{skill.name}` in {where} comes first and serves instead."
+                    self._leave_out(skill, "shadowed", "warning", cause, "Rename or remove one of them.")
             else:
                 if is_listed(skill, settings.pinned):
                     skill = skill.changed(pinned=True)
@@ -149,8 +157,55 @@ class _Gatherer:
         return [skill.changed(builtin=True) for skill in root.skills] if builtin else root.skills
 
     def _switch_off(self, skill: SkillInfo) -> None:
-        self.gathered.left_out.append(LeftOut(skill, "disabled", f"it is off here. Run: skillcue enable {skill.name}"))
+        self.gathered.left_out.append(
+            LeftOut(skill, "disabled", "it is off here.", f"Run: skillcue enable {skill.name}")
+        )
 
-    def _leave_out(self, skill: SkillInfo, reason: Literal["shadowed", "disabled"], severity: str, detail: str) -> None:
-        self.gathered.left_out.append(LeftOut(skill, reason, detail))
-        self.gathered.findings.append(Finding(skill.path or skill.id, 1, severity, reason, detail))
+    def _leave_out(
+        self, skill: SkillInfo, reason: Literal["shadowed", "disabled"], severity: str, cause: str, remedy: str
+    ) -> None:
+        self.gathered.left_out.append(LeftOut(skill, reason, cause, remedy))
+        self.gathered.findings.append(Finding(skill.path or skill.id, 1, severity, reason, f"{cause} {remedy}"))
+
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class PoolSkill:
+    """A skill in the pool, as one project has it."""
+
+    folder: str
+    """Relative to the home folder. Empty for a built-in skill."""
+    content_hash: str = ""
+    enabled: bool = True
+
+
+@dataclass(frozen=True)
+class _Record:
+    format: int = FORMAT
+    project: str = ""
+    skills: dict[str, PoolSkill] = field(default_factory=dict)
+
+
+def enabled_file(settings: Settings) -> Path:
+    return settings.project_home / "enabled.json"
+
+
+def read_enabled(settings: Settings) -> dict[str, PoolSkill]:
+    """The pool skills that the user has enabled or disabled in this project, by name."""
+    path = enabled_file(settings)
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=_Record)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, msgspec.DecodeError) as error:
+        raise UsageError(f"{path} cannot be read ({error}). Delete it, then run: skillcue sync") from error
+    if record.format > FORMAT:
+        raise UsageError(f"{path} was written by a later skillcue. Upgrade this one.")
+    return record.skills
+
+
+def write_enabled(settings: Settings, skills: dict[str, PoolSkill]) -> None:
+    record = _Record(FORMAT, str(settings.project), dict(sorted(skills.items())))
+    write_atomically(enabled_file(settings), msgspec.json.format(msgspec.json.encode(record)) + b"\n")

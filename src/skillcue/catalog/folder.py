@@ -3,16 +3,15 @@
 import dataclasses
 import os
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from skillcue.catalog import limits
-from skillcue.catalog.case_files import case_files_of
-from skillcue.catalog.contents import CASE_FOLDERS
+from skillcue.catalog.cases.files import case_files_of
+from skillcue.catalog.contents import CASE_FOLDERS, shown_files
 from skillcue.catalog.finding import Finding, UnreadableFileError
-from skillcue.catalog.manifest import read_manifest
 from skillcue.catalog.skill import SkillInfo
-from skillcue.catalog.skill_file import POLICY_FILE, read_skill
 from skillcue.errors import UsageError
 from skillcue.support import watch
 from skillcue.support.cache import digest_of
@@ -41,6 +40,8 @@ def main_file(names: Collection[str]) -> str | None:
 
 def read_folder(folder: str, main: str, names: Collection[str]) -> Reading:
     """Read the skill that `main` declares. Whatever is wrong with it comes back as findings."""
+    from skillcue.catalog.formats.skill_file import read_skill
+
     path = os.path.join(folder, main)
     watched: dict[str, int] = {}
     watch.note(folder, watched)
@@ -104,6 +105,8 @@ def _text(path: str, watched: dict[str, int]) -> tuple[str, str]:
 
 
 def _read_manifest(path: str, text: str, names: Collection[str]) -> tuple[SkillInfo, list[Finding]] | None:
+    from skillcue.catalog.formats.manifest import read_manifest
+
     read = read_manifest(path, text)
     if read is None and "skill.py" in names:
         message = 'it has no `parameters`, so skill.py is not offered. Add "parameters": {"type": "object"}'
@@ -112,6 +115,8 @@ def _read_manifest(path: str, text: str, names: Collection[str]) -> tuple[SkillI
 
 
 def _policy(folder: str, names: Collection[str], watched: dict[str, int]) -> str:
+    from skillcue.catalog.formats.skill_file import POLICY_FILE
+
     path = os.path.join(folder, POLICY_FILE)
     if "agents" not in names or not watch.note(path, watched):
         return ""
@@ -121,3 +126,27 @@ def _policy(folder: str, names: Collection[str], watched: dict[str, int]) -> str
         raise UnreadableFileError(
             error.code, f"agents/openai.yaml may say that this skill is manual, but {error}"
         ) from error
+
+
+def read_sub_skills(parent: SkillInfo) -> tuple[list[SkillInfo], list[Finding]]:
+    """The sub-skills at every depth. An id is `parent/name`, or `parent/path` where a name repeats."""
+    if not parent.has_folders or parent.folder is None:
+        return [], []
+    found: dict[str, SkillInfo] = {}
+    findings: list[Finding] = []
+    for relative in shown_files(parent.folder):
+        inner, _, main = relative.rpartition("/")
+        if inner and main.lower() == "skill.md":
+            folder = os.path.join(parent.folder, inner)
+            reading = read_folder(folder, main, os.listdir(folder))
+            findings += reading.findings
+            if reading.entry:
+                found[inner] = reading.entry
+    names = Counter(skill.name for skill in found.values())
+    inherited = {key: getattr(parent, key) for key in ("builtin", "locked_folder", "locked_hash")}
+    inherited |= {"parent": parent.id, "parent_folder": str(parent.folder)}
+    skills = [
+        skill.changed(id=f"{parent.id}/{skill.name if names[skill.name] == 1 else inner}", **inherited)
+        for inner, skill in found.items()
+    ]
+    return skills, findings

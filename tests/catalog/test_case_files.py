@@ -5,7 +5,8 @@ import yaml
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from skillcue import Catalog
-from skillcue.catalog.cases import Check, read_case_file, read_cases
+from skillcue.catalog import Check, read_cases
+from skillcue.catalog.cases.reader import read_case_file
 
 FORMAT_1 = """\
 version: 1

@@ -5,9 +5,10 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from skillcue.catalog import frontmatter, limits
+from skillcue.catalog import limits
 from skillcue.catalog.finding import Finding, UnreadableFileError
-from skillcue.catalog.keys import QUOTES, Given, KeyReader
+from skillcue.catalog.formats import frontmatter
+from skillcue.catalog.formats.keys import QUOTES, Given, KeyReader
 from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import SkillError
 from skillcue.support.cache import digest_of

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.cases import read_cases
+from skillcue.catalog import read_cases
 from skillcue.cli.main import main
 
 RAIN, SNOW = ("Will it rain, or not?", ("weather",), ()), ("Any snow?", ("weather",), ())

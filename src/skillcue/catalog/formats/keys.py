@@ -1,6 +1,7 @@
 """Reads the keys of a frontmatter or a manifest however they are spelt, and names each one that cannot be used."""
 
 import functools
+import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -8,7 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skillcue.catalog.finding import Finding
+from skillcue.catalog import limits
+from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.support.text import closest, one_line, shorten
 
 RESTRICTIONS = {
@@ -154,3 +156,33 @@ def _lines_with(key: str) -> re.Pattern[str]:
 def _shown(given: Given) -> str:
     value = shorten(one_line(str(given.value)), 12)
     return f"`{given.key}` is " + (f"`{value}`" if value else "empty")
+
+
+def parse_json(path: str, text: str) -> tuple[Any, list[Finding]]:
+    """The value, and a warning if comments, trailing commas or single quotes had to be read past."""
+    try:
+        return json.loads(text, strict=False, object_pairs_hook=_mapping), []
+    except json.JSONDecodeError as error:
+        import pyjson5
+
+        try:
+            value = pyjson5.decode(text, maxdepth=limits.NESTING)
+        except pyjson5.Json5Exception:
+            message = f"it is not valid JSON: {error.msg}, at column {error.colno}. Mend it there."
+            raise UnreadableFileError("invalid-json", message, error.lineno) from error
+        message = "it has a comment, a trailing comma or loose quotes, which other tools will refuse. Remove them."
+        return value, [Finding(path, error.lineno, "warning", "loose-json", message)]
+    except (RecursionError, ValueError) as error:
+        raise UnreadableFileError(
+            "too-deep", "it nests too deeply, or holds a number too long to read. Simplify it."
+        ) from error
+
+
+def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if mapping.setdefault(key, value) is not value and mapping[key] != value:
+            raise UnreadableFileError(
+                "duplicate-key", f"`{key}` is given twice in one object, with different values. Keep one."
+            )
+    return mapping

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from skillcue.catalog.case import Case, Check, CheckKind
-from skillcue.catalog.keys import flag_of, match_key
+from skillcue.catalog.cases.case import Case, Check, CheckKind
+from skillcue.catalog.formats.keys import flag_of, match_key
 from skillcue.support.text import closest
 
 REQUEST_KEYS = ("request", "prompt", "question", "task", "query", "text")
