@@ -314,3 +314,12 @@ def test_a_value_with_a_null_character_is_not_handed_on(sandbox, skill, project)
     padding = "# Valid UTF-8 is text, even with a null in it: café.\n"
     (project / ".env").write_text(f'{padding}WORD="a\0--setenv\0PLANTED\0yes"\n')
     assert sandbox.run('echo "$WORD$PLANTED"', skill=skill(env="WORD", allowed=True)).stdout == "\n"
+
+
+def test_an_outcome_says_whether_its_hint_asks_for_a_grant(settings, skill):
+    plain, asking = skill("plain"), skill("asking", env="CITY")
+    with Sandbox(settings) as sandbox:
+        assert sandbox.run("false", skill=asking).needs_grant
+        assert sandbox.run("python -c 'import absent_module'", skill=plain).needs_grant
+        assert not sandbox.run("true", skill=asking).needs_grant
+        assert not sandbox.run("cat /absent/file", skill=plain).needs_grant

@@ -61,12 +61,17 @@ class Access:
     @property
     def faults(self) -> list[str]:
         """What the skill declares wrongly. Such a part is left out, so that the rest of the skill still works."""
-        faults = [*declared_grant(self.entry)[1], *listed_packages(self.entry, self.content)[1]]
+        errors = [*declared_grant(self.entry)[1], *listed_packages(self.entry, self.content)[1], self.config_error]
+        return [error for error in errors if error]
+
+    @property
+    def config_error(self) -> str:
+        """What is wrong with the first-use settings in config.json, if anything."""
         try:
             declared_settings(self.entry)
         except UsageError as error:
-            faults.append(str(error))
-        return faults
+            return str(error)
+        return ""
 
     @functools.cached_property
     def answered(self) -> dict[Setting, str]:

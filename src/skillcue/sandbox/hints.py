@@ -2,6 +2,8 @@
 
 import re
 import signal
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from skillcue.sandbox.access import Access
 from skillcue.sandbox.first_use import CONFIG_FILE
@@ -25,12 +27,24 @@ _HOST = re.compile(
     r"(?:https?://|host='|resolve host: |EAI_AGAIN |ENOTFOUND )"
     r"((?:[a-z0-9-]{1,63}\.){0,9}[a-z0-9-]{1,63}(?::(?:[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3})\b)?)"
 )
+_PATH_OUTSIDE = re.compile(r"""(^|[\s'"=<>])(/|~|\.\./)""")
+_FILE_ACCESS = (
+    "The sandbox can read only the workspace and the loaded skills, and write only to the workspace and"
+    " to $TMPDIR, which is emptied after each command. The user can attach files with --file."
+)
 _ONLY_USER = "Only the user can grant this, by running:"
+
+
+class Hint(NamedTuple):
+    text: str
+    needs_grant: bool = False
+    """The text tells the user to run `skillcue allow`."""
 
 
 def missing_access(access: Access) -> str:
     """What the skill asks for and lacks, and the command that grants it."""
-    if not (missing := access.missing):
+    missing = access.missing
+    if not missing:
         return ""
     state = "has changed since it was allowed, and needs" if access.changed_since_granted else "has not been granted"
     return f"`{access.entry.id}` {state}: {'; '.join(missing.describe())}. {_ONLY_USER} {access.command('allow')}"
@@ -39,51 +53,28 @@ def missing_access(access: Access) -> str:
 def first_use_text(access: Access, folder: str) -> str:
     """The settings that are no secret, and how the rest get their values."""
     if not access.declared:
-        return "\n".join(fault for fault in access.faults if CONFIG_FILE in fault)
+        return access.config_error
     values = access.setting_values
     lines = ["First-use settings, which this skill's commands get as variables:"]
     for setting in access.declared:
-        question = setting.as_question(access.entry)
-        choices = f" ({', '.join(question.choices)})" if question.choices else ""
-        value = values.get(setting, f"not set. {question.text}{choices}")
-        shown = "set, and secret" if setting.secret and setting in values else value
+        if setting in values:
+            shown = "set, and secret" if setting.secret else values[setting]
+        else:
+            question = setting.as_question(access.entry)
+            choices = f" ({', '.join(question.choices)})" if question.choices else ""
+            shown = f"not set. {question.text}{choices}"
         lines.append(f"- {setting.name} (${setting.variable}): {shown}")
     if plain := [setting.name for setting in access.unset if not setting.secret]:
         example = ", ".join(f'"{name}": "…"' for name in plain)
-        lines.append(f"Ask the user, then keep the answers by writing {{{example}}} to {folder}/{CONFIG_FILE}.")
+        lines.append(f"Ask the user, then save the answers by writing {{{example}}} to {folder}/{CONFIG_FILE}.")
     if secret := [setting.name for setting in access.unset if setting.secret]:
         command = access.command("allow" if access.missing.secrets else "configure")
         lines.append(f"Never ask for {' or '.join(secret)} in the conversation. The user runs: {command}")
     return "\n".join(lines)
 
 
-def hint_for(finished: Finished, command: str, output: str, access: Access | None, timeout: float, memory: int) -> str:
-    """Why a confined command may have failed, and the next step. Empty if nothing points at the sandbox."""
-    if finished.ending != "exit":
-        return limit_hint(finished, timeout, memory)
-    hints = []
-    if access and finished.refused_hosts:
-        hints.append(_host_hint(access, finished.refused_hosts))
-    elif finished.exit_code and _lacks_network(finished, command, output):
-        hints.append(_network_hint(access, f"{command}\n{output}"))
-    elif access and access.missing.hosts and _NO_NETWORK.search(output):
-        hints.append(missing_access(access))  # Scripts often report a failure and still end with 0.
-    if finished.exit_code:
-        hints += _lacks(access) if access else []
-        if _NO_MEMORY.search(output):
-            hints.append(_memory_hint(memory))
-        if (module := _NO_MODULE.search(output)) and not (access and access.missing.packages):
-            hints.append(_package_hint(access, module[1]))
-        hints += [_script_hint(access, command)] if access and _ABSENT_FILE.search(output) else []
-        if not any(hints) and (_NO_FILE.search(output) or (_ABSENT_FILE.search(output) and _names_a_path(command))):
-            hints.append(
-                "The sandbox can read only the workspace and the loaded skills, and write only to the workspace and"
-                " to $TMPDIR, which is emptied after each command. The user can attach files with --file."
-            )
-    return "\n".join(dict.fromkeys(filter(None, hints)))
-
-
-def limit_hint(finished: Finished, timeout: float, memory: int) -> str:
+def limit_hint(result: Finished, timeout: float, memory: int) -> str:
+    """Which limit stopped a command. Empty if it ended by itself."""
     return {
         "exit": "",
         "timeout": f"It was stopped after {timeout:g} seconds. Do less in one command, or allow it more time.",
@@ -91,62 +82,88 @@ def limit_hint(finished: Finished, timeout: float, memory: int) -> str:
         "memory": _memory_hint(memory),
         "disk": "It was stopped for taking too much disk space.",
         "processes": f"It was stopped for running more than {MOST_PROCESSES} processes. Run fewer at once.",
-    }[finished.ending]
+    }[result.ending]
 
 
-def quota_hint(finished: Finished, output: str, quota: Quota) -> str:
+def quota_hint(result: Finished, output: str, quota: Quota) -> str:
     """Also for a command that succeeded and left the workspace full, since the next one would fail."""
-    refused = finished.exit_code == 128 + signal.SIGXFSZ or (finished.exit_code and _NO_ROOM.search(output))
-    return quota.explanation() if finished.ending == "disk" or refused or quota.room() <= 0 else ""
+    refused = result.exit_code == 128 + signal.SIGXFSZ or (result.exit_code and _NO_ROOM.search(output))
+    return quota.explanation() if result.ending == "disk" or refused or quota.room() <= 0 else ""
 
 
-def _package_hint(access: Access | None, module: str | None) -> str:
-    cause = f"The module `{module}` is not installed." if module else "Commands cannot install packages."
-    command = access.command("allow") if access else "skillcue allow SKILL"
-    return f"{cause} The user can add a package to the skill by running: {command} --install PACKAGE"
+def denial_hints(result: Finished, command: str, output: str, access: Access | None, memory: int) -> list[Hint]:
+    """What the sandbox may have denied a command that ended by itself, and the next step."""
+    hints = []
+    silent_curl = result.exit_code in _CURL_NO_NETWORK and "curl" in command
+    if access and result.refused_hosts:
+        hints.append(_host_hint(access, result.refused_hosts))
+    elif result.exit_code and (silent_curl or _NO_NETWORK.search(output)):
+        hints.append(_network_hint(access, f"{command}\n{output}"))
+    elif access and access.missing.hosts and _NO_NETWORK.search(output):
+        # Scripts often report a failure and still end with 0.
+        hints.append(Hint(missing_access(access), needs_grant=True))
+    if not result.exit_code:
+        return hints
 
-
-def _script_hint(access: Access, command: str) -> str:
-    words = (word.removeprefix("./") for word in re.split(r"""[\s'";|&()<>]+""", command))
-    relative = next((word for word in words if word in access.content.files), None)
-    return f'Commands start in the workspace. The skill\'s own file is "$SKILL_DIR/{relative}".' if relative else ""
+    if access:
+        hints += _setup_hints(access)
+    if _NO_MEMORY.search(output):
+        hints.append(Hint(_memory_hint(memory)))
+    if (module := _NO_MODULE.search(output)) and not (access and access.missing.packages):
+        hints.append(_package_hint(access, module[1]))
+    absent_file = _ABSENT_FILE.search(output)
+    if access and absent_file:
+        hints += _script_hints(access, command)
+    if not hints and (_NO_FILE.search(output) or (absent_file and _PATH_OUTSIDE.search(command))):
+        hints.append(Hint(_FILE_ACCESS))
+    return hints
 
 
 def _memory_hint(memory: int) -> str:
     return f"A command may use {memory // MEGABYTE:,} MB of memory (the setting `sandbox_memory_mb`). Work in parts."
 
 
-def _names_a_path(command: str) -> bool:
-    return bool(re.search(r"""(^|[\s'"=<>])(/|~|\.\./)""", command))
-
-
-def _lacks_network(finished: Finished, command: str, output: str) -> bool:
-    return bool(_NO_NETWORK.search(output)) or (finished.exit_code in _CURL_NO_NETWORK and "curl" in command)
-
-
-def _lacks(access: Access) -> list[str]:
-    hints = [missing_access(access), *access.faults]
+def _setup_hints(access: Access) -> Iterator[Hint]:
+    """What the user has yet to grant, fix or configure for a skill."""
+    if access.missing:
+        yield Hint(missing_access(access), needs_grant=True)
+    yield from map(Hint, access.faults)
     if empty := [name for name in access.granted.env if name not in access.granted_variables]:
-        hints.append(f"No value is set for {', '.join(empty)}. The user sets one in the environment or in .env.")
+        yield Hint(f"No value is set for {', '.join(empty)}. The user sets one in the environment or in .env.")
     if access.unset and not access.missing.secrets:
         names = ", ".join(setting.name for setting in access.unset)
-        hints.append(f"These settings have no value yet: {names}. The user runs: {access.command('configure')}")
-    return hints
+        yield Hint(f"These settings have no value yet: {names}. The user runs: {access.command('configure')}")
 
 
-def _network_hint(access: Access | None, text: str) -> str:
+def _package_hint(access: Access | None, module: str | None) -> Hint:
+    cause = f"The module `{module}` is not installed." if module else "Commands cannot install packages."
+    command = access.command("allow") if access else "skillcue allow SKILL"
+    text = f"{cause} The user can add a package to the skill by running: {command} --install PACKAGE"
+    return Hint(text, needs_grant=True)
+
+
+def _script_hints(access: Access, command: str) -> list[Hint]:
+    """For a command that names one of the skill's files as if it were in the workspace."""
+    for word in re.split(r"""[\s'";|&()<>]+""", command):
+        if (name := word.removeprefix("./")) in access.content.files:
+            return [Hint(f'Commands start in the workspace. The skill\'s own file is "$SKILL_DIR/{name}".')]
+    return []
+
+
+def _network_hint(access: Access | None, text: str) -> Hint:
     if access is None:
-        return "The sandbox has no network, except for a skill to which the user has granted hosts (skillcue allow)."
+        cause = "The sandbox has no network, except for a skill to which the user has granted hosts (skillcue allow)."
+        return Hint(cause, needs_grant=True)
     named = tuple(_HOST.findall(text)[:1])
     if access.granted.hosts and not Grant(hosts=named).minus(access.granted):
-        return "Granted hosts are reached only through the proxy in $HTTPS_PROXY. Use a client that honours it."
+        return Hint("Granted hosts are reached only through the proxy in $HTTPS_PROXY. Use a client that honours it.")
     return _host_hint(access, named)
 
 
-def _host_hint(access: Access, hosts: tuple[str, ...]) -> str:
-    unasked = Grant(hosts=hosts).minus(access.missing).hosts
+def _host_hint(access: Access, hosts: tuple[str, ...]) -> Hint:
+    unasked = Grant(hosts=hosts).minus(access.missing).hosts[:5]
     if access.missing.hosts and not unasked:
-        return missing_access(access)
-    options = " ".join(f"--host {host}" for host in unasked[:5] or ["HOST"])
-    what = ", ".join(unasked[:5]) or "any host"
-    return f"`{access.entry.id}` has no grant for {what}. {_ONLY_USER} {access.command('allow')} {options}"
+        return Hint(missing_access(access), needs_grant=True)
+    options = " ".join(f"--host {host}" for host in unasked or ["HOST"])
+    cause = f"`{access.entry.id}` has no grant for {', '.join(unasked) or 'any host'}."
+    return Hint(f"{cause} {_ONLY_USER} {access.command('allow')} {options}", needs_grant=True)

@@ -43,6 +43,8 @@ class Outcome:
     timed_out: bool = False
     hint: str = ""
     """The missing grant or the next step, written for the model."""
+    needs_grant: bool = False
+    """Whether the hint asks the user to run `skillcue allow`."""
 
 
 class Sandbox:
@@ -146,16 +148,24 @@ class Sandbox:
             self._running.discard(cancelled)
         stdout, stderr = map(self._known_secrets().text_of, (done.stdout, done.stderr))
         ends = f"{stderr[-_HINTED_CHARACTERS:]}\n{stdout[-_HINTED_CHARACTERS:]}"
-        if self.unconfined:
-            cause = hints.limit_hint(done, timeout, job.memory)
+        if self.unconfined or done.ending != "exit":
+            causes = [hints.Hint(hints.limit_hint(done, timeout, job.memory))]
         else:
-            cause = hints.hint_for(done, line, ends, access, timeout, job.memory)
+            causes = hints.denial_hints(done, line, ends, access, job.memory)
+        cause = "\n".join(dict.fromkeys(hint.text for hint in causes))
         notes = [self.mask(cause), hints.quota_hint(done, ends, quota)]
         if mask_stdout:
             notes.append(self.note_on(stdout + stderr))
         elif not done.stdout.dropped:
             stdout = (done.stdout.head + done.stdout.tail).decode(errors="replace")
-        return Outcome(done.exit_code, stdout, stderr, done.ending == "timeout", "\n".join(filter(None, notes)))
+        return Outcome(
+            done.exit_code,
+            stdout,
+            stderr,
+            done.ending == "timeout",
+            "\n".join(filter(None, notes)),
+            any(hint.needs_grant for hint in causes),
+        )
 
     def cancel(self) -> None:
         """End whatever is running or waiting to run."""
