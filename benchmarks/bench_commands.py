@@ -9,7 +9,7 @@ from score_passages import generated_tree
 
 from skillcue import Agent, Catalog, Router
 from skillcue.routing.passages import search_within
-from skillcue.toolkit.loading import load_with_dependencies
+from skillcue.toolkit.rendering import load_with_dependencies
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from scripted import Call, ScriptedModel

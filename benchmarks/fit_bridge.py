@@ -1,4 +1,4 @@
-"""Fit the linear map from the multilingual encoder's space to the English one's, and write routing/bridge.npy.
+"""Fit the linear map from the multilingual encoder's space to the English one's, and write routing/encoders/bridge.npy.
 
 Usage: python benchmarks/fit_bridge.py DATA CORPUS
 
@@ -15,10 +15,10 @@ import numpy as np
 from routing_sets import read_requests
 
 from skillcue import Catalog, Settings
-from skillcue.routing.encoder import ENGLISH, MULTILINGUAL
-from skillcue.routing.model import load_model, unit
-from skillcue.routing.profile import prose
-from skillcue.routing.translate import BRIDGE_FILE
+from skillcue.routing.encoders import ENGLISH, MULTILINGUAL
+from skillcue.routing.encoders.model import load_model, unit
+from skillcue.routing.encoders.translate import BRIDGE_FILE
+from skillcue.routing.index.profile import prose
 
 REQUESTS = {"clinc": 1200, "toole": 500, "bfcl-live": 700, "magnus": 100}
 SENTENCES = 3000

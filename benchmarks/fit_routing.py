@@ -27,11 +27,11 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skillcue.routing import weights as tuned
-from skillcue.routing.encoder import Encoder, NamedEncoder, encoders_for
-from skillcue.routing.engine import Engine
-from skillcue.routing.ranker import FINALISTS, Ranking, confidences, log_odds, weighted
-from skillcue.routing.reading import read_all
-from skillcue.routing.vectors import kept_meanings
+from skillcue.routing.encoders.encoder import Encoder, NamedEncoder, encoders_for
+from skillcue.routing.encoders.vectors import kept_meanings
+from skillcue.routing.index.engine import Engine
+from skillcue.routing.query import read_all
+from skillcue.routing.scoring import FINALISTS, Ranking, confidences, log_odds, weighted
 
 LEXICAL = ["words", "pairs", "fragments", "length", "name"]
 RANK = {

@@ -15,10 +15,10 @@ import numpy as np
 from routing_sets import ENGLISH, Trial, read_trial
 
 from skillcue.catalog import Case
-from skillcue.routing.encoder import encoders_for
-from skillcue.routing.engine import Engine
-from skillcue.routing.profile import prose
-from skillcue.routing.reading import read_all
+from skillcue.routing.encoders.encoder import encoders_for
+from skillcue.routing.index.engine import Engine
+from skillcue.routing.index.profile import prose
+from skillcue.routing.query import read_all
 
 RANK, FINALISTS, REQUESTS, MINED = 16, 12, 300, 150
 EPOCHS, STEP, DECAY = (10, 30, 100), 0.01, 0.02

@@ -6,7 +6,7 @@ import pytest
 from scripted import HALF_A_PAIR, Call, Cut, Endless, Raw, RawCall, Refusal, Stalled, Unfinished
 
 from skillcue import skill
-from skillcue.agent import responses
+from skillcue.agent.models import responses
 from skillcue.errors import UnavailableError
 
 
@@ -164,13 +164,13 @@ def test_calls_with_one_id_or_none_each_get_their_result(turn, provider, streame
 
 @pytest.mark.parametrize("item", ["again and " * 1000, Call("take_note")], ids=["text", "calls"])
 def test_an_endless_reply_is_one_error(turn, notes, item, monkeypatch):
-    monkeypatch.setattr(responses, "MOST_BYTES", 2**23)
+    monkeypatch.setattr(responses, "MAX_BYTES", 2**23)
     assert "did not stop" in str(turn(lambda _: Endless(item)))
     assert notes == []
 
 
 def test_an_endless_stream_of_small_pieces_ends_too(connect, monkeypatch):
-    monkeypatch.setattr(responses, "MOST_PIECES", 100)
+    monkeypatch.setattr(responses, "MAX_PIECES", 100)
     with pytest.raises(UnavailableError, match="past 100 streamed pieces"):
         list(connect("compatible", [Endless("啊")], [])[1].stream("Hello"))
 

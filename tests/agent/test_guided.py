@@ -4,7 +4,7 @@ import pytest
 from scripted import Fail, ScriptedModel
 
 from skillcue import Agent, Catalog, Rule, skill
-from skillcue.agent.grounding import made_up
+from skillcue.agent.guided_arguments import made_up_fields
 from skillcue.functions import import_tools
 from skillcue.sandbox import Sandbox
 
@@ -134,4 +134,4 @@ def test_a_folder_skill_is_loaded_and_may_have_one_command_run(write_skill):
 )
 def test_only_a_value_with_no_source_counts_as_made_up(said, arguments, invented):
     schema = {"properties": {"unit": {"enum": ["celsius", "kelvin"]}}}
-    assert made_up(arguments, schema, "get_weather", said) == invented
+    assert made_up_fields(arguments, schema, "get_weather", said) == invented

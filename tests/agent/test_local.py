@@ -7,7 +7,7 @@ import pytest
 from tiny_model import tiny_model
 
 from skillcue import Agent, Catalog, skill
-from skillcue.agent.local import local_model, model_file
+from skillcue.agent.models.local import local_model, model_file
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.settings import load_settings
 

@@ -11,8 +11,8 @@ from pydantic_ai.models import KnownModelName, infer_model
 from scripted import Call, Fail, Raw, Refusal, Unfinished
 
 from skillcue import Rule, skill
-from skillcue.agent.truncation import context_window
-from skillcue.agent.turn import Turn
+from skillcue.agent.loop import Turn
+from skillcue.agent.models.truncation import context_window
 from skillcue.catalog import Case
 from skillcue.errors import UnavailableError
 from skillcue.evals.conduct import Conduct

@@ -18,7 +18,9 @@ from skillcue.checks.lint import lint
 from skillcue.errors import UnavailableError
 from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.wording import propose
-from skillcue.routing import encoder, index, model, reading, vectors
+from skillcue.routing import query as reading
+from skillcue.routing.encoders import encoder, model, vectors
+from skillcue.routing.index import rows as index
 from skillcue.support import cache, watch
 
 RAIN = "Will it rain in Oslo?"

@@ -7,7 +7,7 @@ import pytest
 
 from skillcue import Catalog, Router, Settings
 from skillcue.errors import UnavailableError, UsageError
-from skillcue.routing import encoder, model
+from skillcue.routing.encoders import encoder, model
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ import threading
 import pytest
 
 from skillcue import Catalog, Router, Settings
-from skillcue.routing import index, reading
-from skillcue.routing.model import Model
+from skillcue.routing import query as reading
+from skillcue.routing.encoders.model import Model
+from skillcue.routing.index import rows as index
 
 REQUESTS = ["Will it rain in Oslo?", "Undo my rebase and sign the form", "What goes into a soup?"]
 
@@ -113,7 +114,7 @@ def test_an_interrupted_build_resumes(write_skill, project, encoded, monkeypatch
 
 
 def test_a_server_answers_by_words_until_the_index_is_ready(router_for, monkeypatch):
-    monkeypatch.setattr("skillcue.routing.opening._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("skillcue.routing.index.loader._PATIENCE_SECONDS", 0)
     go_on = threading.Event()
     router = router_for(background=True, progress=lambda *_: go_on.wait()).prepare()
     early = router.route("the weather forecast for Oslo")

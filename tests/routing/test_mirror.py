@@ -15,7 +15,8 @@ import pytest
 from safetensors.numpy import save
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from skillcue.routing.encoder import ENGLISH, WIDTH
+from skillcue.routing.encoders import ENGLISH
+from skillcue.routing.encoders.encoder import WIDTH
 
 MOVED_ON = "f" * 40
 

@@ -75,8 +75,8 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         request = self._with_skills(request)
         if required := self._toolkit(request.state).required_tool:
             with _unless_rejected():
-                return self._recorded(request, handler(request.override(tool_choice=required)))
-        return self._recorded(request, handler(request))
+                return self._record_replies(request, handler(request.override(tool_choice=required)))
+        return self._record_replies(request, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
@@ -84,16 +84,16 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         request = self._with_skills(request)
         if required := self._toolkit(request.state).required_tool:
             with _unless_rejected():
-                return self._recorded(request, await handler(request.override(tool_choice=required)))
-        return self._recorded(request, await handler(request))
+                return self._record_replies(request, await handler(request.override(tool_choice=required)))
+        return self._record_replies(request, await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return handler(self._bound(request))
+        return handler(self._bind_to_toolkit(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        return await handler(self._bound(request))
+        return await handler(self._bind_to_toolkit(request))
 
     def after_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
         toolkit, messages = self._toolkit(state), state["messages"]
@@ -137,13 +137,13 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         content = f"{own}\n\n{prompt}".lstrip() if isinstance(own, str) else [*own, {"type": "text", "text": prompt}]
         return request.override(system_message=SystemMessage(content))
 
-    def _recorded(self, request: ModelRequest[Any], response: Any) -> Any:
+    def _record_replies(self, request: ModelRequest[Any], response: Any) -> Any:
         for message in response.result:
             if isinstance(message, AIMessage):
                 self._toolkit(request.state).record(_model_step(message))
         return response
 
-    def _bound(self, request: ToolCallRequest) -> ToolCallRequest:
+    def _bind_to_toolkit(self, request: ToolCallRequest) -> ToolCallRequest:
         """Swap one of our tools for the same tool on this run's toolkit."""
         name, arguments = request.tool_call["name"], request.tool_call["args"]
         toolkit = self._toolkit(request.state)

@@ -15,24 +15,24 @@ Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class _Call:
+class _RequestedCall:
     id: str
     name: str
     arguments: dict[str, Any] | str
 
 
 @dataclass(frozen=True)
-class _Reply:
+class _ParsedReply:
     messages: list[Message]
     text: str
-    calls: list[_Call]
+    calls: list[_RequestedCall]
     finish: str | None
     tokens: tuple[int, int, int]
     """Input, of which cached, and output."""
 
 
 @dataclass(frozen=True)
-class _Result:
+class _ToolOutput:
     call_id: str
     text: str
     ok: bool
@@ -91,22 +91,22 @@ class Loop(ABC):
         self.answer, self.trace = reply.text, toolkit.end_turn()
         return False
 
-    async def _run(self, call: _Call, stop: Stop | None) -> _Result:
+    async def _run(self, call: _RequestedCall, stop: Stop | None) -> _ToolOutput:
         """Every call gets a result, even one that is not run: providers refuse a history with a call left open."""
         if stop:
             refusal = Refusal("not_run", f"The turn was stopped ({stop}).", "Call it again if it is needed.")
-            return _Result(call.id, refusal.text, ok=False)
+            return _ToolOutput(call.id, refusal.text, ok=False)
         result = await self.toolkit.use(call.name, call.arguments)
-        return _Result(call.id, result.text, result.ok)
+        return _ToolOutput(call.id, result.text, result.ok)
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _read(self, response: Any) -> _Reply: ...
+    def _read(self, response: Any) -> _ParsedReply: ...
 
     @abstractmethod
-    def _results(self, results: list[_Result]) -> list[Message]: ...
+    def _results(self, results: list[_ToolOutput]) -> list[Message]: ...
 
 
 class OpenAIChat(Loop):
@@ -120,18 +120,21 @@ class OpenAIChat(Loop):
         choice = name and {"type": "function", "function": {"name": name}}
         return {"messages": [*system, *self.messages], "tools": self._tools, "tool_choice": choice}
 
-    def _read(self, response: Any) -> _Reply:
+    def _read(self, response: Any) -> _ParsedReply:
         if not response.choices:
-            return _Reply([], "", [], "error", (0, 0, 0))
+            return _ParsedReply([], "", [], "error", (0, 0, 0))
         said, usage = response.choices[0].message, response.usage
         finish = "content_filter" if said.refusal else finish_of(response.choices[0].finish_reason or "error")
         cached = usage and usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
         tokens = (usage.prompt_tokens, cached or 0, usage.completion_tokens) if usage else (0, 0, 0)
-        calls = [_Call(call.id, call.function.name, call.function.arguments or "{}") for call in said.tool_calls or ()]
+        calls = [
+            _RequestedCall(call.id, call.function.name, call.function.arguments or "{}")
+            for call in said.tool_calls or ()
+        ]
         message = _plain(said, "annotations", "parsed", *(() if calls else ("tool_calls",)))
-        return _Reply([{"content": "", **message}], said.content or said.refusal or "", calls, finish, tokens)
+        return _ParsedReply([{"content": "", **message}], said.content or said.refusal or "", calls, finish, tokens)
 
-    def _results(self, results: list[_Result]) -> list[Message]:
+    def _results(self, results: list[_ToolOutput]) -> list[Message]:
         return [{"role": "tool", "tool_call_id": result.call_id, "content": result.text} for result in results]
 
 
@@ -145,9 +148,9 @@ class OpenAIResponses(Loop):
         choice = name and {"type": "function", "name": name}
         return {"instructions": self._system, "input": self.messages, "tools": self._tools, "tool_choice": choice}
 
-    def _read(self, response: Any) -> _Reply:
+    def _read(self, response: Any) -> _ParsedReply:
         items = response.output
-        calls = [_Call(i.call_id, i.name, i.arguments or "{}") for i in items if i.type == "function_call"]
+        calls = [_RequestedCall(i.call_id, i.name, i.arguments or "{}") for i in items if i.type == "function_call"]
         parts = [part for item in items if item.type == "message" for part in item.content]
         refusal = "".join(part.refusal for part in parts if part.type == "refusal")
         reason = response.incomplete_details.reason if response.incomplete_details else response.status
@@ -155,9 +158,9 @@ class OpenAIResponses(Loop):
         usage = response.usage
         cached = usage and usage.input_tokens_details and usage.input_tokens_details.cached_tokens
         tokens = (usage.input_tokens, cached or 0, usage.output_tokens) if usage else (0, 0, 0)
-        return _Reply([*map(_plain, items)], response.output_text or refusal, calls, finish, tokens)
+        return _ParsedReply([*map(_plain, items)], response.output_text or refusal, calls, finish, tokens)
 
-    def _results(self, results: list[_Result]) -> list[Message]:
+    def _results(self, results: list[_ToolOutput]) -> list[Message]:
         return [
             {"type": "function_call_output", "call_id": result.call_id, "output": result.text} for result in results
         ]
@@ -172,17 +175,17 @@ class AnthropicMessages(Loop):
         caching = {"type": "ephemeral"}
         return {"system": self._system, "messages": self.messages, "tools": self._tools, "cache_control": caching}
 
-    def _read(self, response: Any) -> _Reply:
+    def _read(self, response: Any) -> _ParsedReply:
         blocks = response.content
-        calls = [_Call(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]
+        calls = [_RequestedCall(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]
         text = "".join(block.text for block in blocks if block.type == "text")
         messages = [{"role": "assistant", "content": [*map(_plain, blocks)]}] if blocks else []
         usage = response.usage
         cached = usage.cache_read_input_tokens or 0
         tokens = (usage.input_tokens + cached + (usage.cache_creation_input_tokens or 0), cached, usage.output_tokens)
-        return _Reply(messages, text, calls, finish_of(response.stop_reason or "error"), tokens)
+        return _ParsedReply(messages, text, calls, finish_of(response.stop_reason or "error"), tokens)
 
-    def _results(self, results: list[_Result]) -> list[Message]:
+    def _results(self, results: list[_ToolOutput]) -> list[Message]:
         blocks = [
             {"type": "tool_result", "tool_use_id": result.call_id, "content": result.text, "is_error": not result.ok}
             for result in results

@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import contextlib
 import functools
+import json
 import logging
 import os
 import re
@@ -33,17 +34,15 @@ try:
     from mcp import Client, MCPError, StdioServerParameters, types
     from mcp.client.stdio import stdio_client
     from mcp.client.streamable_http import streamable_http_client
-
-    from skillcue.adapters.mcp_results import as_result
 except ImportError as error:
     raise missing_extra("Using an MCP server's tools", "mcp") from error
 
 _START_SECONDS = 60  # `npx` and `uvx` install a server the first time that they start it.
-_MOST_PAGES = 1000
+_MAX_PAGES = 1000
 _STARTED_BY = "SKILLCUE_MCP_PARENTS"
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 _log = logging.getLogger(__name__)
-_lasting = contextlib.ExitStack()
+_exit_stack = contextlib.ExitStack()
 _opening = threading.Lock()
 
 
@@ -64,7 +63,7 @@ def server_skills(settings: Settings) -> list[SkillInfo]:
 
     def skills_of(name: str) -> list[SkillInfo]:
         try:
-            return _Connection(name, _filled(name, settings.mcp_servers[name], variables)).skills()
+            return _Connection(name, _with_variables(name, settings.mcp_servers[name], variables)).skills()
         except UnavailableError as error:
             _log.warning("%s Its tools are left out.", error)
             return []
@@ -83,9 +82,9 @@ class _Connection:
         if bool(server.command) == bool(server.url):
             raise UsageError(f"The MCP server `{name}` needs either a `command` or a `url`.")
         self._name, self._server = name, server
-        self._held: tuple[Future[None], Client] | None = None
+        self._connection: tuple[Future[None], Client] | None = None
         self._lock = threading.Lock()
-        self._last_words = ""
+        self._last_error_line = ""
         """The end of what the server's program wrote on standard error, once it has ended."""
 
     def skills(self) -> list[SkillInfo]:
@@ -133,18 +132,18 @@ class _Connection:
 
     def _client(self) -> Client:
         with self._lock:
-            if self._held is None or self._held[0].done():
+            if self._connection is None or self._connection[0].done():
                 try:
-                    self._held = _portal().start_task(self._hold)
+                    self._connection = _portal().start_task(self._stay_connected)
                 except Exception as error:
                     raise self._unavailable("could not be reached", error) from error
-            return self._held[1]
+            return self._connection[1]
 
     def _drop(self, client: Client) -> None:
-        if (held := self._held) and held[1] is client:
+        if (held := self._connection) and held[1] is client:
             held[0].cancel()
 
-    async def _hold(self, *, task_status: TaskStatus[Client]) -> None:
+    async def _stay_connected(self, *, task_status: TaskStatus[Client]) -> None:
         """A client must be opened and closed by one task. This one lives until it is cancelled."""
         with anyio.fail_after(_START_SECONDS) as start:
             async with self._connect() as client:
@@ -175,13 +174,13 @@ class _Connection:
             finally:
                 log.seek(0)
                 lines = deque(filter(str.strip, log), maxlen=1)
-                self._last_words = mask_secrets(one_line("".join(lines)), self._server.env)
+                self._last_error_line = mask_secrets(one_line("".join(lines)), self._server.env)
 
     def _unavailable(self, what: str, error: BaseException) -> UnavailableError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = one_line(str(error)).rstrip(".") or type(error).__name__
-        cause += f" (its last line: {shorten(self._last_words, 100)})" if self._last_words else ""
+        cause += f" (its last line: {shorten(self._last_error_line, 100)})" if self._last_error_line else ""
         advice = "Check its `url` and `headers`." if self._server.url else "Check that its `command` runs by itself."
         return UnavailableError(f"The MCP server `{self._name}` {what}: {cause}. {advice}")
 
@@ -193,9 +192,9 @@ def _portal() -> BlockingPortal:
 
 @functools.cache
 def _open_portal() -> BlockingPortal:
-    portal = _lasting.enter_context(start_blocking_portal())
-    _lasting.callback(portal.call, portal.stop, True)  # Cancels the holding tasks, which ends the servers.
-    atexit.register(_lasting.close)
+    portal = _exit_stack.enter_context(start_blocking_portal())
+    _exit_stack.callback(portal.call, portal.stop, True)  # Cancels the holding tasks, which ends the servers.
+    atexit.register(_exit_stack.close)
     return portal
 
 
@@ -203,15 +202,15 @@ async def _list_tools(client: Client) -> list[types.Tool]:
     tools: list[types.Tool] = []
     cursor = None
     with anyio.fail_after(_START_SECONDS):
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             page = await client.list_tools(cursor=cursor)
             tools += page.tools
             if not (cursor := page.next_cursor):
                 return tools
-    raise UsageError(f"the list goes on past {_MOST_PAGES:,} pages")
+    raise UsageError(f"the list goes on past {_MAX_PAGES:,} pages")
 
 
-def _filled(name: str, server: McpServer, variables: Mapping[str, str]) -> McpServer:
+def _with_variables(name: str, server: McpServer, variables: Mapping[str, str]) -> McpServer:
     """`${NAME}` takes a variable's value, so that the settings need hold no secret."""
 
     def value_of(match: re.Match[str]) -> str:
@@ -223,3 +222,26 @@ def _filled(name: str, server: McpServer, variables: Mapping[str, str]) -> McpSe
         return {key: _VARIABLE.sub(value_of, text) for key, text in values.items()}
 
     return msgspec.structs.replace(server, env=fill(server.env), headers=fill(server.headers))
+
+
+def as_result(result: types.CallToolResult) -> Result:
+    texts = [_as_text(block) for block in result.content]
+    if result.is_error:
+        return Result.failure("skill_error", "\n".join(texts) or "The tool reported a failure.")
+    if (data := result.structured_content) is not None:
+        return Result.success(data["result"] if isinstance(data, dict) and [*data] == ["result"] else data)
+    text = "\n".join(texts)
+    with contextlib.suppress(ValueError, RecursionError):
+        if text.startswith(("{", "[")):
+            return Result.success(json.loads(text))
+    return Result.success(text)
+
+
+def _as_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"{block.name}: {block.uri}"
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return block.resource.text
+    return f"[The tool also returned {block.type} data, which cannot be shown as text.]"

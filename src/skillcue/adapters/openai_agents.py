@@ -54,7 +54,7 @@ class Skills:
 
         Tracing is off unless you turn it on, since the SDK would upload each skill's text and results to OpenAI.
         """
-        conversation = _Conversation(self._toolkits.open(state), self._own_names)
+        conversation = _InputFilter(self._toolkits.open(state), self._own_names)
         # A guardrail is the one part of a RunConfig that hears of a run's last reply.
         at_the_end = OutputGuardrail[Any](conversation.at_the_end, name="skillcue")
         config["output_guardrails"] = [*(config.get("output_guardrails") or ()), at_the_end]
@@ -68,10 +68,10 @@ class Skills:
 
 def toolkit_of(config: RunConfig | None) -> Toolkit:
     """A conversation's toolkit, for its `end_turn()` and `state()`."""
-    return _conversation_of(config).toolkit
+    return _filter_of(config).toolkit
 
 
-class _Conversation:
+class _InputFilter:
     """Adds the index to what the model is sent. The SDK's own history stays as the user knows it."""
 
     def __init__(self, toolkit: Toolkit, own_names: dict[int, set[str]]) -> None:
@@ -119,15 +119,15 @@ class _Conversation:
         return backwards[::-1]
 
 
-def _conversation_of(config: RunConfig | None) -> _Conversation:
+def _filter_of(config: RunConfig | None) -> _InputFilter:
     conversation = config.call_model_input_filter if config else None
-    if not isinstance(conversation, _Conversation):
+    if not isinstance(conversation, _InputFilter):
         raise UsageError("Skills need a conversation. Pass run_config=skills.conversation() to the Runner.")
     return conversation
 
 
 async def _use(context: ToolContext[Any], arguments: str) -> str:
-    conversation = _conversation_of(context.run_config)
+    conversation = _filter_of(context.run_config)
     conversation.count_replies(context.usage)
     return await conversation.toolkit.acall(context.tool_name, arguments or "{}")
 

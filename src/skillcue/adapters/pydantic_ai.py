@@ -86,7 +86,7 @@ class SkillsToolset(AbstractToolset[Any]):
 
 
 @dataclass
-class _GivingWay(WrapperToolset[Any]):
+class _RenamingToolset(WrapperToolset[Any]):
     """All of an agent's tools. If two share a name, it lists the agent's own, and the toolkit renames its tool."""
 
     toolkit: Toolkit
@@ -131,7 +131,7 @@ class Skills(AbstractCapability[Any]):
         return SkillsToolset(lambda _: self._toolkit)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _GivingWay(toolset, self._toolkit)
+        return _RenamingToolset(toolset, self._toolkit)
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext

@@ -1,20 +1,19 @@
 """An agent: a catalog, a router and a model, from which any number of conversations start."""
 
-import asyncio
 import contextlib
 import copy
-import functools
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
+from skillcue.agent.client import ModelClient
 from skillcue.agent.conversation import Conversation
 from skillcue.agent.reply import Event, Reply
 from skillcue.catalog import Catalog, SkillInfo
 from skillcue.routing import Router, SkillRouter
 from skillcue.sandbox import Sandbox
 from skillcue.settings import Rule
+from skillcue.support.records import check_format
 from skillcue.support.threads import iterate_sync, run_sync
 from skillcue.toolkit import Prefix, Toolkit
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
 
-class Agent:
+class Agent(ModelClient):
     """Answers requests with a catalog's skills. With no model, here or in the settings, it routes and loads.
 
     `model` is `provider:name`, `local` or a pydantic-ai model; with `base_url`, a name on that OpenAI-compatible
@@ -46,16 +45,10 @@ class Agent:
         approve: Callable[[SkillInfo, dict[str, Any]], bool] | None = None,
     ) -> None:
         self.catalog = Catalog() if catalog is None else catalog
-        settings = self.catalog.settings
-        self.model = model or settings.model
-        self.instructions = settings.system_prompt if system_prompt is None else system_prompt
-        self.model_settings = model_settings
+        super().__init__(self.catalog.settings, model, base_url, api_key, system_prompt, model_settings, guided)
         self.router = router if isinstance(router, Router) else Router(self.catalog, rules=router)
-        self._base_url = base_url or (settings.base_url if self.model == settings.model else None)
-        local = isinstance(self.model, str) and self.model.partition(":")[0] == "local" and not self._base_url
-        self.guided = local if guided is None else guided
-        self._api_key, self.load_ahead, self._approve = api_key, load_ahead, approve
-        self._models: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, Model]] = WeakKeyDictionary()
+        self.load_ahead = load_ahead
+        self._approve = approve
 
     def conversation(
         self,
@@ -70,13 +63,20 @@ class Agent:
         """Start a conversation, or resume one from its `state()`. `files` are attached to its workspace."""
         if workspace and not sandbox:
             sandbox = Sandbox(self.catalog.settings, workspace=Path(workspace), user=user)
-        new_toolkit = functools.partial(
-            Toolkit, self.catalog, router=self.router, approve=self._approve, load_ahead=self.load_ahead, user=user
+        check_format(state, "That conversation")
+        toolkit = Toolkit(
+            self.catalog,
+            router=self.router,
+            sandbox=sandbox,
+            user=user,
+            approve=self._approve,
+            load_ahead=self.load_ahead,
+            prefix=prefix,
+            state=state["toolkit"] if state else None,
         )
-        conversation = Conversation(self, functools.partial(new_toolkit, sandbox=sandbox, prefix=prefix), state)
         for file in files:
-            conversation.toolkit.sandbox.attach(Path(file))
-        return conversation
+            toolkit.sandbox.attach(Path(file))
+        return Conversation(self, toolkit, state)
 
     def run(self, request: str, **options: Any) -> Reply:
         """Answer one request in a conversation of its own. The options are those of `conversation`."""
@@ -124,42 +124,3 @@ class Agent:
         if load_ahead is not None:
             other.load_ahead = load_ahead
         return other
-
-    @property
-    def model_name(self) -> str | None:
-        return self.model if self.model is None or isinstance(self.model, str) else self.model.model_name
-
-    def open_model(self, name: str | None = None) -> "Model":
-        """The agent's model, or another for a sub-task. Connections belong to an event loop, so each has its own."""
-        from skillcue.agent.models import open_model
-
-        model = name or self.model or ""
-        if not isinstance(model, str):
-            return model
-        opened = self._models.setdefault(asyncio.get_running_loop(), {})
-        if model not in opened:
-            opened[model] = open_model(model, *self._server_of(model), self.catalog.settings)
-        return opened[model]
-
-    @contextlib.contextmanager
-    def explaining_failures(self, name: str | None = None) -> Iterator[None]:
-        """Turn a model's failure into an UnavailableError of one line."""
-        from pydantic_ai.exceptions import AgentRunError, UserError
-
-        from skillcue.agent.models import explained
-
-        try:
-            yield
-        except (AgentRunError, UserError) as error:
-            name = name or self.model_name or ""
-            raise explained(error, name, *self._server_of(name)) from error
-
-    def _server_of(self, name: str) -> tuple[str | None, str | None]:
-        """The address and key for a model. The agent's own key never goes to another provider."""
-        from skillcue.agent.models import is_provider
-
-        provider, colon, _ = name.partition(":")
-        if name == self.model or (self._base_url and not (colon and is_provider(provider))):
-            return self._base_url, self._api_key
-        same_provider = not self._base_url and (self.model_name or "").startswith(f"{provider}:")
-        return None, self._api_key if same_provider else None

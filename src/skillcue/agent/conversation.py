@@ -5,30 +5,25 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequenc
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from skillcue.agent.client import ModelClient
 from skillcue.agent.reply import Event, PendingCall, Reply, last_use
-from skillcue.catalog import SkillInfo
 from skillcue.errors import SkillcueError, UsageError
-from skillcue.support.text import compact_json
 from skillcue.support.threads import iterate_sync, run_sync
-from skillcue.toolkit import Step, Toolkit, ToolResult, Trace
+from skillcue.toolkit import Toolkit, Trace
 
 if TYPE_CHECKING:
-    from skillcue.agent.agent import Agent
     from skillcue.agent.history import Exchange
 
 FORMAT = 1
 Emit = Callable[[Event], None]
-_NOT_RUN = {"status": "error", "error_type": "not_run", "message": "The user did not run it.", "instruction": "Go on."}
 
 
 class Conversation:
     """Made by `Agent.conversation`. A turn that fails or is cancelled leaves it as it was before that turn."""
 
-    def __init__(self, agent: "Agent", new_toolkit: Callable[..., Toolkit], state: dict[str, Any] | None) -> None:
-        if state and state.get("format", FORMAT) > FORMAT:
-            raise UsageError("That conversation was stored by a later skillcue. Upgrade this one.")
-        self._agent = agent
-        self.toolkit = new_toolkit(state=state and state["toolkit"])
+    def __init__(self, client: ModelClient, toolkit: Toolkit, state: dict[str, Any] | None) -> None:
+        self._client = client
+        self.toolkit = toolkit
         self.pending = [PendingCall(**call) for call in state["pending"]] if state else []
         self._exchanges: list[Exchange] = []
         self.trace: Trace | None = None
@@ -50,7 +45,8 @@ class Conversation:
 
     async def astream(self, request: str) -> AsyncGenerator[Event, None]:
         """Text and steps as they happen, and then the reply. Closing the generator cancels the turn."""
-        loop, events = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
+        loop = asyncio.get_running_loop()
+        events = asyncio.Queue[Event | None]()
 
         def emit(event: Event | None) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
@@ -102,14 +98,18 @@ class Conversation:
             raise UsageError("The request is empty.")
         if self._busy:
             raise UsageError("This conversation is in the middle of a turn. Wait for it, or start another.")
-        toolkit, self._busy = self.toolkit, True
-        on_step = (lambda step: emit(Event("step", step=step))) if emit else None
+        toolkit = self.toolkit
+        self._busy = True
         try:
-            if self._agent.model is None:
-                toolkit.start_turn(request, on_step=on_step)
-                use, response = await asyncio.to_thread(_route_and_load, toolkit), None
+            if self._client.model is None:
+                toolkit.start_turn(request, on_step=(lambda step: emit(Event("step", step=step))) if emit else None)
+                response = None
+                use = await asyncio.to_thread(_route_and_load, toolkit)
             else:
-                response = await self._answer(request, emit, on_step, results or {})
+                from skillcue.agent.turn import take_turn
+
+                turn = take_turn(self._client, toolkit, self._exchanges, request, self.pending, results or {}, emit)
+                response, self._exchanges, self.pending = await turn
                 use = last_use(toolkit.trace)
         except BaseException as error:
             self.trace = toolkit.abort_turn()
@@ -122,49 +122,13 @@ class Conversation:
         files = toolkit.sandbox.files_made() if toolkit.sandbox.used else []
         return Reply(*use, response, trace, tuple(files), tuple(self.pending))
 
-    async def _answer(
-        self, request: str | None, emit: Emit | None, on_step: Callable[[Step], None] | None, results: Mapping[str, Any]
-    ) -> str | None:
-        from pydantic_ai import DeferredToolResults
-
-        from skillcue.agent.compaction import compacted
-        from skillcue.agent.history import Exchange
-        from skillcue.agent.subtask import run_subtask
-        from skillcue.agent.turn import Turn
-
-        async def delegate(skill: SkillInfo, task: str) -> ToolResult | None:
-            with agent.explaining_failures(skill.model):
-                return await run_subtask(turn, agent.open_model, skill, task)
-
-        agent, toolkit = self._agent, self.toolkit
-        toolkit.start_turn(
-            request, model=agent.model_name, on_step=on_step, delegate=None if agent.guided else delegate
-        )
-        turn = Turn(agent.open_model(), toolkit, agent.instructions, agent.model_settings)
-        turn.on_text = (lambda text: emit(Event("text", text))) if emit else None
-        given: dict[str, Any] = {call.id: compact_json(results.get(call.id, _NOT_RUN)) for call in self.pending}
-        with agent.explaining_failures():
-            exchanges = self._exchanges if given else await compacted(self._exchanges, turn)
-            turn.history = [message for exchange in exchanges for message in exchange.messages]
-            if agent.guided:
-                from skillcue.agent.guided import answer_guided, resume_guided
-
-                response = await (answer_guided(turn, request) if request else resume_guided(turn, given))
-            else:
-                notes = await asyncio.to_thread(toolkit.turn_context) if request else ""
-                prompt = f"{request}\n\n{notes}" if notes else request
-                deferred = DeferredToolResults(calls=given) if given else None
-                response = await turn.answer(prompt, results=deferred, force=toolkit.required_tool)
-        if given:  # A call and its result stay in one exchange, so that compaction cannot part them.
-            exchanges, turn.messages = exchanges[:-1], [*exchanges[-1].messages, *turn.messages]
-        self._exchanges, self.pending = [*exchanges, Exchange(toolkit.turn_number, turn.messages)], turn.pending
-        return response
-
 
 def _route_and_load(toolkit: Toolkit) -> tuple[str | None, Any, Any]:
     """A turn as far as it goes with no model: the first pick, and what a model would be given for all of them."""
     route = toolkit.route()
     if not route.selected:
         return None, None, None
-    text, first = toolkit.preview(route), toolkit.catalog.get(route.selected[0])
-    return first.id, {}, first.parameters if first.kind == "function" and len(route.selected) == 1 else text
+    text = toolkit.preview(route)
+    first = toolkit.catalog.get(route.selected[0])
+    is_lone_function = first.kind == "function" and len(route.selected) == 1
+    return first.id, {}, first.parameters if is_lone_function else text

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 from pydantic_ai import ModelRequest, ModelResponse, TextPart, exceptions
 
-from skillcue.agent.filling import Filled, ask_for_json, fill_arguments
+from skillcue.agent.guided_arguments import FilledArguments, ask_for_json, fill_arguments
+from skillcue.agent.loop import Turn
 from skillcue.agent.reply import PendingCall
-from skillcue.agent.turn import Turn
 from skillcue.catalog import SkillInfo
 from skillcue.functions import ANSWER
 from skillcue.routing import Route
@@ -32,7 +32,7 @@ _LOOKED_UP = "This was looked up for the request:"
 _STATE_IT = "State this result as the answer. Be brief, and add nothing."
 _FOLLOW_IT = "Answer the request above by these instructions."
 _NOTHING_RAN = "No command was run. Do not make up what one would have printed."
-_WORDS = {
+_MESSAGES = {
     "en": {"ask": "To run {skill}, I need: {fields}.", "failed": "{skill} did not work. {message}"},
     "zh": {"ask": "要运行 {skill}，还需要：{fields}。", "failed": "{skill} 运行失败。{message}"},
 }
@@ -49,31 +49,31 @@ async def answer_guided(turn: Turn, request: str) -> str | None:
     route = await asyncio.to_thread(turn.toolkit.route)
     try:
         notes = [
-            await (_follow(turn, skill, route) if filled is None else _call(turn, skill, filled, route))
+            await (_load_and_run(turn, skill, route) if filled is None else _call(turn, skill, filled, route))
             for skill, filled in await _plan(turn, route)
         ]
     except exceptions.UsageLimitExceeded:
         notes = []  # The next request is past the same limit, and records how the turn stopped.
     except _Interruption as stop:
         turn.pending.clear()
-        _remember(turn, request, stop.text, stop.call)
+        _add_to_history(turn, request, stop.text, stop.call)
         if turn.on_text:
             turn.on_text(stop.text)
         return stop.text
     if turn.pending:
         turn.toolkit.stop("pending")
-        _remember(turn, "\n\n".join(filter(None, [request, *notes])), "One moment.")
+        _add_to_history(turn, "\n\n".join(filter(None, [request, *notes])), "One moment.")
         return None
-    return await _word(turn, request, [turn.toolkit.attachments_note(), *notes])
+    return await _word_answer(turn, request, [turn.toolkit.attachments_note(), *notes])
 
 
 async def resume_guided(turn: Turn, results: Mapping[str, str]) -> str | None:
     """Word the results of the calls that the caller ran."""
     notes = [*(f"{_LOOKED_UP}\n{text}" for text in results.values()), _STATE_IT]
-    return await _word(turn, turn.toolkit.trace.request, notes)
+    return await _word_answer(turn, turn.toolkit.trace.request, notes)
 
 
-async def _plan(turn: Turn, route: Route) -> list[tuple[SkillInfo, Filled | None]]:
+async def _plan(turn: Turn, route: Route) -> list[tuple[SkillInfo, FilledArguments | None]]:
     """The skills to use, each function with its arguments. One that lacks a value comes first, before anything runs."""
     earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.requests[:-1])
     if completed := await _complete_waiting_call(turn, route, earlier):
@@ -86,7 +86,7 @@ async def _plan(turn: Turn, route: Route) -> list[tuple[SkillInfo, Filled | None
     return sorted(plan, key=lambda step: not (step[1] and step[1].missing))
 
 
-async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tuple[SkillInfo, Filled] | None:
+async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tuple[SkillInfo, FilledArguments] | None:
     """A reply such as "Oslo" routes nowhere. It completes the call if it gives a required value that is new."""
     call = (turn.history[-1].metadata or {}).get(_WAITING) if turn.history else None
     skill = turn.toolkit.catalog.find(call["name"]) if call else None
@@ -98,7 +98,7 @@ async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tupl
     return (skill, filled) if any(filled.arguments[name] != call["arguments"].get(name) for name in required) else None
 
 
-async def _call(turn: Turn, skill: SkillInfo, filled: Filled, route: Route) -> str:
+async def _call(turn: Turn, skill: SkillInfo, filled: FilledArguments, route: Route) -> str:
     toolkit, call = turn.toolkit, {"name": skill.id, "arguments": filled.arguments}
     if filled.discarded:
         given = compact_json(filled.discarded)
@@ -107,16 +107,16 @@ async def _call(turn: Turn, skill: SkillInfo, filled: Filled, route: Route) -> s
     assert isinstance(step, CallStep | RefusedStep)
     if filled.missing:  # The call was refused for the lack, and the trace shows that.
         fields = "; ".join(_field_in_words(skill, name) for name in filled.missing)
-        raise _Interruption(_phrase("ask", route.request, skill=skill.id, fields=fields), call)
+        raise _Interruption(_localised("ask", route.request, skill=skill.id, fields=fields), call)
     if isinstance(step, RefusedStep) or not step.ok:
-        raise _Interruption(_phrase("failed", route.request, skill=skill.id, message=step.message), call)
+        raise _Interruption(_localised("failed", route.request, skill=skill.id, message=step.message), call)
     if step.result is None:
         turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", skill.id, step.arguments))
         return ""
     return _result_in_lines(step.result, toolkit.catalog.settings.page_tokens)
 
 
-async def _follow(turn: Turn, skill: SkillInfo, route: Route) -> str:
+async def _load_and_run(turn: Turn, skill: SkillInfo, route: Route) -> str:
     """Load a folder skill. If it works through commands, the model may have one run."""
     toolkit = turn.toolkit
     if not (text := toolkit.try_load(skill.id, by=route.by)):
@@ -133,11 +133,11 @@ async def _follow(turn: Turn, skill: SkillInfo, route: Route) -> str:
     output = await toolkit.use("execute_shell_command", {"command": command, "skill": skill.id}, by=route.by)
     if not output.ok:
         message = f"$ {command}\n{shorten(output.text, _FAILURE_TOKENS)}"
-        raise _Interruption(_phrase("failed", route.request, skill=skill.id, message=message))
+        raise _Interruption(_localised("failed", route.request, skill=skill.id, message=message))
     return f"{note}\n\nThis was run: {command}\nIt gave: {output.text}"
 
 
-async def _word(turn: Turn, request: str, notes: list[str]) -> str | None:
+async def _word_answer(turn: Turn, request: str, notes: list[str]) -> str | None:
     return await turn.answer("\n\n".join(filter(None, [request, *notes])), tools=False)
 
 
@@ -150,7 +150,7 @@ def _result_in_lines(result: dict[str, Any], tokens: int) -> str:
     return f"{_LOOKED_UP}\n{shown}{cut}\n{_STATE_IT}{own}"
 
 
-def _remember(turn: Turn, request: str, answer: str, waiting: dict[str, Any] | None = None) -> None:
+def _add_to_history(turn: Turn, request: str, answer: str, waiting: dict[str, Any] | None = None) -> None:
     response = ModelResponse([TextPart(answer)], metadata={_WAITING: waiting} if waiting else None)
     turn.messages += [ModelRequest.user_text_prompt(request), response]
 
@@ -161,5 +161,5 @@ def _field_in_words(skill: SkillInfo, name: str) -> str:
     return name.replace("_", " ") + (f" ({note})" if note else "")
 
 
-def _phrase(key: str, request: str, **values: str) -> str:
-    return _WORDS["zh" if is_chinese(request) else "en"][key].format(**values)
+def _localised(key: str, request: str, **values: str) -> str:
+    return _MESSAGES["zh" if is_chinese(request) else "en"][key].format(**values)

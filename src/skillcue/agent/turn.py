@@ -1,261 +1,113 @@
-"""One turn's dealings with a model: the loop of requests and tool calls, within the limits, into the trace."""
+"""One turn with a model: make room in the history, put the request to the model, and run any sub-tasks."""
 
-import contextlib
-import functools
+import asyncio
+import dataclasses
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import pydantic_ai
-from pydantic_ai import (
-    DeferredToolRequests,
-    DeferredToolResults,
-    ModelMessage,
-    ModelRequest,
-    ModelResponse,
-    ModelSettings,
-    RunUsage,
-    ToolReturnPart,
-    UsageLimits,
-    UserPromptPart,
-    exceptions,
-)
-from pydantic_ai.models import Model
+from pydantic_ai import DeferredToolResults
 
-from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset, record_response
-from skillcue.agent.reply import PendingCall
-from skillcue.agent.responses import MOST_SECONDS, broke_off, keep_only_text, lacks_reason, repair, streamed_text
-from skillcue.agent.truncation import may_truncate, tokens_sent_if_cut
-from skillcue.errors import SkillcueError
-from skillcue.support.text import one_line, shorten, well_formed
-from skillcue.toolkit import Stop, Toolkit
+from skillcue.agent.client import ModelClient
+from skillcue.agent.guided import answer_guided, resume_guided
+from skillcue.agent.history import Exchange, compact
+from skillcue.agent.loop import Turn
+from skillcue.agent.models.providers import allowed_model
+from skillcue.agent.reply import Event, PendingCall
+from skillcue.catalog import SkillInfo
+from skillcue.errors import SkillError
+from skillcue.support.text import compact_json, estimate_tokens
+from skillcue.toolkit import SubtaskStep, Toolkit, ToolResult
 
-_CONTINUATIONS = 2
-_CONTINUE = "Your answer was cut off by the length limit. Go on exactly where it stopped, repeating nothing."
-_STEP_LIMIT = "The model had not answered within the limit of {} steps. Raise `max_steps`."
-_TOKEN_LIMIT = "The model had not answered within the limit of {} tokens. Raise `max_tokens`."
-_CUT_OFF = "The answer is not whole: the model's output limit cut it off."
-_FILTERED = "The answer is not whole: the model refused, or the provider's content filter stopped it."
-_BROKE_OFF = "The answer is not whole: it broke off before the server said that it was finished. Try again."
-_PROMPT_CUT = (
-    "The answer is not to be trusted: the server read only {read:,} of at least {sent:,} tokens, and dropped the rest. "
-    "Give it a longer context (in Ollama, OLLAMA_CONTEXT_LENGTH), and set `context_tokens` below that."
-)
-_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
-_SILENT = "The model ended its turn after the tools' results, with nothing more to say."
-_REFUSAL_TOKENS = 60
+_NOT_RUN = {"status": "error", "error_type": "not_run", "message": "The user did not run it.", "instruction": "Go on."}
 
 
-class _TokenLimit(exceptions.UsageLimitExceeded):
-    """pydantic-ai's own limit is left to count the steps."""
+async def take_turn(
+    client: ModelClient,
+    toolkit: Toolkit,
+    exchanges: list[Exchange],
+    request: str | None,
+    pending: Sequence[PendingCall],
+    results: Mapping[str, Any],
+    emit: Callable[[Event], None] | None,
+) -> tuple[str | None, list[Exchange], list[PendingCall]]:
+    """Returns the model's answer, the new history, and the calls that are now the caller's to run.
 
+    With no request, the last turn goes on with the `results` of its `pending` calls.
+    """
 
-class _Ended(exceptions.AgentRunError):
-    """A response ends the run, and none of its calls are run. The message is the warning for the trace."""
+    async def delegate(skill: SkillInfo, task: str) -> ToolResult | None:
+        with client.explaining_failures(skill.model):
+            return await _run_subtask(client, turn, skill, task)
 
-    def __init__(self, stop: Stop, message: str, *, can_continue: bool = False, usable: bool = False) -> None:
-        super().__init__(message)
-        self.stop, self.text = stop, ""
-        self.can_continue = can_continue
-        self.usable = usable or can_continue
-        """Whether its text will do for a side question. Asking again would give no more."""
-
-
-@functools.cache
-def _runner(*, tools: bool) -> pydantic_ai.Agent[Toolkit, Any]:
-    return pydantic_ai.Agent(
-        name="skillcue",
-        deps_type=Toolkit,
-        output_type=[str, DeferredToolRequests] if tools else str,
-        toolsets=[SkillsToolset(lambda ctx: ctx.deps, defer=True)] if tools else [],
-        model_settings=STABLE_PREFIX,
-        retries=3,
+    toolkit.start_turn(
+        request,
+        model=client.model_name,
+        on_step=(lambda step: emit(Event("step", step=step))) if emit else None,
+        delegate=None if client.guided else delegate,
     )
+    on_text = (lambda text: emit(Event("text", text))) if emit else None
+    turn = Turn(client.open_model(), toolkit, client.instructions, client.model_settings, on_text=on_text)
+    answers = {call.id: _as_text(results.get(call.id, _NOT_RUN)) for call in pending}
+    with client.explaining_failures():
+        if not pending:
+            exchanges = await compact(exchanges, turn)
+        turn.history = [message for exchange in exchanges for message in exchange.messages]
+        if not client.guided:
+            response = await _answer_with_tools(turn, request, answers)
+        elif request:
+            response = await answer_guided(turn, request)
+        else:
+            response = await resume_guided(turn, answers)
+    messages = turn.messages
+    if pending:  # A call and its result stay in one exchange, so that compaction cannot part them.
+        *exchanges, last = exchanges
+        messages = [*last.messages, *messages]
+    return response, [*exchanges, Exchange(toolkit.turn_number, messages)], turn.pending
 
 
-@dataclass
-class Turn:
-    model: Model
-    toolkit: Toolkit
-    instructions: str
-    """The user's own system prompt."""
-    model_settings: ModelSettings | None = None
-    history: list[ModelMessage] = field(default_factory=list)
-    on_text: Callable[[str], None] | None = None
-    usage: RunUsage = field(default_factory=RunUsage)
-    """Shared with sub-tasks, so that the limits hold for the whole turn."""
-    messages: list[ModelMessage] = field(default_factory=list)
-    """What this turn adds to the conversation."""
-    pending: list[PendingCall] = field(default_factory=list)
+def _as_text(result: Any) -> str:
+    return result if isinstance(result, str) and result else compact_json(result)
 
-    async def answer(
-        self,
-        prompt: str | None,
-        *,
-        tools: bool = True,
-        results: DeferredToolResults | None = None,
-        force: str | None = None,
-    ) -> str | None:
-        """Run the model until it answers, and ask it to go on if it is cut off. The trace says how it stopped.
 
-        `force` names a tool that the first response must call. A model that cannot be forced gets the plain request.
-        """
-        instructions = "\n\n".join(filter(None, [self.instructions, self.toolkit.system_prompt if tools else ""]))
-        settings, said = self.toolkit.catalog.settings, ""
-        # A caller who limits the length of the answer wants no more than that.
-        continuations = 0 if (self.model_settings or {}).get("max_tokens") else _CONTINUATIONS
-        while True:
-            try:
-                output = await self._converse(prompt, instructions, tools, results, force)
-            except _Ended as end:
-                said += end.text
-                if not (end.can_continue and continuations):
-                    return self._stopped(end.stop, end.message, said)
-                prompt, results, force, continuations = _CONTINUE, None, None, continuations - 1
-            except _TokenLimit:
-                return self._stopped("token-limit", _TOKEN_LIMIT.format(settings.max_tokens), said)
-            except exceptions.UsageLimitExceeded:
-                return self._stopped("step-limit", _STEP_LIMIT.format(settings.max_steps), said)
-            else:
-                if not isinstance(output, DeferredToolRequests):
-                    return said + str(output)
-                self.pending = [PendingCall(c.tool_call_id, **output.metadata[c.tool_call_id]) for c in output.calls]
-                self.toolkit.stop("pending")
-                return said or None
+async def _answer_with_tools(turn: Turn, request: str | None, answers: dict[str, Any]) -> str | None:
+    prompt = request
+    if request and (context := await asyncio.to_thread(turn.toolkit.turn_context)):
+        prompt = f"{request}\n\n{context}"
+    results = DeferredToolResults(calls=answers) if answers else None
+    return await turn.answer(prompt, results=results, force=turn.toolkit.required_tool)
 
-    async def ask(self, prompt: str, instructions: str, **options: Any) -> Any:
-        """A side question without tools. It counts in the trace and the limits, but stays out of the conversation.
 
-        The options are those of a pydantic-ai run, such as `output_type` and `message_history`. Text that was cut
-        short comes with a warning in the trace. Any other answer that is not whole is an AgentRunError.
-        """
-        try:
-            return await self._run(prompt, instructions, tools=False, kept=False, **options)
-        except _Ended as end:
-            if end.can_continue and "output_type" in options:
-                raise exceptions.OutputTokenLimitExceeded(end.message) from end
-            if "output_type" in options or not (end.usable and end.text):
-                raise
-            self.toolkit.warn(f"In a side question, such as for a summary: {end.message}")
-            return end.text
-
-    async def _converse(
-        self, prompt: str | None, instructions: str, tools: bool, results: DeferredToolResults | None, force: str | None
-    ) -> Any:
-        options: dict[str, Any] = {"message_history": [*self.history, *self.messages], "deferred_tool_results": results}
-        run = functools.partial(self._run, prompt, instructions, tools=tools, kept=True, **options)
-        if force:
-            before = len(self.messages)
-            try:
-                return await run(force=force)
-            except exceptions.ModelRequestRejectedError:
-                if any(isinstance(message, ModelResponse) for message in self.messages[before:]):
-                    raise  # It was a later request, so tools have run.
-                del self.messages[before:]
-        return await run()
-
-    async def _run(
-        self,
-        prompt: str | None,
-        instructions: str,
-        *,
-        tools: bool,
-        kept: bool,
-        force: str | None = None,
-        **options: Any,
-    ) -> Any:
-        settings, runner = self.toolkit.catalog.settings, _runner(tools=tools)
-        on_text, instructions = self.on_text if kept else None, well_formed(instructions)
-        usual = self._settings(options.pop("model_settings", None))
-        first = usual | ModelSettings(tool_choice=[force]) if force else usual
-        unsent: list[ModelMessage] = []
-        async with runner.iter(
-            prompt,
-            instructions=instructions or None,
-            deps=self.toolkit,
-            model=self.model,
-            model_settings=lambda ctx: first if ctx.run_step <= 1 else usual,
-            usage=self.usage,
-            usage_limits=UsageLimits(request_limit=settings.max_steps),
-            **options,
-        ) as run:
-            try:
-                node: Any = run.next_node
-                while not runner.is_end_node(node):
-                    if not runner.is_model_request_node(node):
-                        node = await run.next(node)
-                        continue
-                    _make_sendable(node.request)
-                    if settings.max_tokens and run.usage.total_tokens >= settings.max_tokens:
-                        # Checked here, since pydantic-ai's own limit throws away the answer that passes it.
-                        unsent = [node.request]
-                        raise _TokenLimit("max_tokens")
-                    started = time.perf_counter()
-                    node = await self._request(run, node, on_text)
-                    earlier, response = run.all_messages()[:-1], node.model_response
-                    for warning in repair(response, earlier):
-                        self.toolkit.warn(warning)
-                    record_response(self.toolkit, response, time.perf_counter() - started)
-                    prefix = [instructions, *(tool.description for tool in self.toolkit.tools if tools)]
-                    if end := self._ending(response, earlier, prefix, streamed=bool(on_text)):
-                        end.text = keep_only_text(response)
-                        raise end
-            finally:
-                self.messages += [*run.new_messages(), *unsent] if kept else []
-        assert run.result is not None
-        return run.result.output
-
-    def _settings(self, own: ModelSettings | None) -> ModelSettings:
-        usual = ModelSettings(request_timeout=MOST_SECONDS)
-        if self.model.system.startswith("google"):  # The other providers' clients retry twice by themselves.
-            usual["max_retries"] = 2
-        return usual | (self.model.settings or {}) | (own or self.model_settings or {})
-
-    async def _request(self, run: Any, node: Any, on_text: Callable[[str], None] | None) -> Any:
-        """Make one request, and return the node that will handle its response."""
-        try:
-            if on_text:
-                async with node.stream(run.ctx) as events, contextlib.aclosing(streamed_text(events)) as texts:
-                    async for text in texts:
-                        on_text(text)
-            return await run.next(node)
-        except (exceptions.AgentRunError, exceptions.UserError, SkillcueError):
-            raise
-        except Exception as error:  # The clients trust the shape of a reply, and fail in any way on another.
-            cause = f"{type(error).__name__}: {error}"
-            raise exceptions.ModelInvalidResponseError(self.model.model_name, cause) from error
-
-    def _ending(
-        self, response: ModelResponse, earlier: list[ModelMessage], prefix: list[str], *, streamed: bool
-    ) -> _Ended | None:
-        """Why the run must end at this response, if it is neither a whole answer nor whole calls."""
-        is_empty = not response.text and not response.tool_calls
-        if response.finish_reason == "content_filter":
-            words = shorten(one_line(str((response.provider_details or {}).get("refusal", ""))), _REFUSAL_TOKENS)
-            return _Ended("filtered", f"{_FILTERED} It said: {words}" if words else _FILTERED)
-        if may_truncate(self.model) and (sent := tokens_sent_if_cut(response, earlier, prefix)):
-            return _Ended("cut-off", _PROMPT_CUT.format(read=response.usage.input_tokens, sent=sent), usable=True)
-        if response.finish_reason == "length":
-            return _Ended("cut-off", _CUT_OFF, can_continue=bool(response.text) and not response.tool_calls)
-        if is_empty and response.finish_reason == "error":
-            return None  # Such as a call that Gemini could not parse. pydantic-ai asks again.
-        if broke_off(response, earlier, streamed=streamed):
-            return _Ended("cut-off", _BROKE_OFF)
-        if lacks_reason(response) and _NO_REASON not in self.toolkit.trace.warnings:
-            self.toolkit.trace.warnings.append(_NO_REASON)
-        if is_empty and isinstance(earlier[-1].parts[-1], ToolReturnPart):
-            return _Ended("done", _SILENT)
+async def _run_subtask(client: ModelClient, outer: Turn, skill: SkillInfo, task: str) -> ToolResult | None:
+    """Run a skill with `model:` or `context: fork` in an empty context. None means that it is to be loaded as usual."""
+    started = time.perf_counter()
+    name = skill.model and allowed_model(skill.model, outer.toolkit.catalog.settings.skill_models)
+    if skill.model and not name:
+        outer.toolkit.warn(f"`{skill.id}` asks for the model {skill.model}, which `skill_models` does not allow.")
+    if not name and not skill.fork:
         return None
-
-    def _stopped(self, stop: Stop, warning: str, said: str) -> str | None:
-        self.toolkit.stop(stop)
-        self.toolkit.warn(warning)
-        return said if said or stop == "done" else None
-
-
-def _make_sendable(request: ModelRequest) -> None:
-    """A file name or a command's argument that was not UTF-8 reaches Python with lone surrogates in it."""
-    for part in request.parts:
-        if isinstance(part, UserPromptPart | ToolReturnPart) and isinstance(part.content, str):
-            part.content = well_formed(part.content)
+    toolkit = outer.toolkit.fork()
+    toolkit.start_turn(task, model=name or outer.toolkit.trace.model)
+    model = client.open_model(name) if name else outer.model
+    turn = dataclasses.replace(outer, model=model, toolkit=toolkit, history=[], messages=[], on_text=None, pending=[])
+    result = None
+    try:
+        result = await turn.answer(f"{task}\n\nDo this with the skill below.\n\n{toolkit.load(skill.id, by='model')}")
+    finally:
+        inner = toolkit.end_turn()
+        step = SubtaskStep(
+            skill=skill.id,
+            by="model",
+            ok=result is not None and inner.stop == "done",
+            tokens=estimate_tokens(result or ""),
+            seconds=time.perf_counter() - started,
+            task=task,
+            model=inner.model,
+            text=result,
+            trace=inner,
+        )
+        outer.toolkit.record(step)
+    if not step.ok:
+        raise SkillError(f"`{skill.id}` did not finish ({inner.stop}). What it had so far: {result or 'nothing'}")
+    sources = [f"Source: {source['title']} {source['url']}" for source in inner.sources()]
+    return ToolResult("\n".join([str(result), *sources]), step)

@@ -18,8 +18,8 @@ from skillcue.support.text import printable
 
 if TYPE_CHECKING:
     from skillcue.catalog import Case
-    from skillcue.routing.opening import Opener
-    from skillcue.routing.reading import Reading
+    from skillcue.routing.index.loader import IndexLoader
+    from skillcue.routing.query import Query
 
 REQUEST_CHARACTERS = 500_000
 """The longest request: more than most models' whole context."""
@@ -47,7 +47,7 @@ class Router:
         self._skills = [skill for skill in catalog if not skill.manual_only]
         self._cases, self._background = cases, background
         self._progress, self._notify = progress or (lambda label, done, total: None), notify or _log
-        self._opened: Opener | None = None
+        self._opened: IndexLoader | None = None
         self._lock = threading.Lock()
 
     def prepare(self) -> "Router":
@@ -103,7 +103,7 @@ class Router:
         skills, text = [self.catalog.get(id) for id in ids], printable(with_context(_checked(request), history))
         if not self._skills:
             return [Evidence((), skill.trigger) for skill in skills]
-        from skillcue.routing.evidence import evidence_for
+        from skillcue.routing.explain import evidence_for
 
         reading = self._opener.read(engine := self._opener.engine(), text)
         return [evidence_for(engine, text, reading, skill) for skill in skills]
@@ -120,7 +120,7 @@ class Router:
 
     def closeness(self, request: str, texts: Sequence[str]) -> list[float] | None:
         """Each text's cosine to the request, or None without an encoder. The catalog is not indexed for this."""
-        from skillcue.routing.vectors import kept_meanings
+        from skillcue.routing.encoders.vectors import kept_meanings
 
         encoder = self._opener.encoders[0]
         try:
@@ -136,7 +136,7 @@ class Router:
         request: str,
         history: Sequence[str],
         top: int,
-        readings: dict[str, "Reading"],
+        readings: dict[str, "Query"],
         load_ahead: bool | None = None,
     ) -> Route:
         text = _checked(request)
@@ -150,11 +150,11 @@ class Router:
         if not self._skills:
             forced = (self._outright(blank, id, by="rule", rule=rule) for id, rule in verdict.forced.items())
             return next(forced, blank)
-        from skillcue.routing.choice import choose
+        from skillcue.routing.selection import choose
 
         opener, engine = self._opener, self._opener.engine()
 
-        def read(text: str, *, words_alone: bool = False) -> "Reading":
+        def read(text: str, *, words_alone: bool = False) -> "Query":
             return (not words_alone and readings.get(text)) or opener.read(engine, text, words_alone=words_alone)
 
         route = choose(engine, read, text, turns, verdict, top)
@@ -168,13 +168,13 @@ class Router:
         return dataclasses.replace(blank, candidates=(candidate,), **chosen)
 
     @property
-    def _opener(self) -> "Opener":
+    def _opener(self) -> "IndexLoader":
         with self._lock:
             if self._opened is None:
-                from skillcue.routing.opening import Opener
+                from skillcue.routing.index.loader import IndexLoader
 
                 self._report_unknown_skills()
-                opener = Opener(self.catalog, self._skills, self._progress, self._notify, self._background)
+                opener = IndexLoader(self.catalog, self._skills, self._progress, self._notify, self._background)
                 self._opened = opener.taught(self._cases)
             return self._opened
 

@@ -26,7 +26,7 @@ class SkillRouter:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RuleOutcome:
     """What the rules say about one request. Each mapping goes from a skill's id to a rule's name."""
 
     forced: dict[str, str] = field(default_factory=dict)
@@ -40,7 +40,9 @@ class Verdict:
         return skill.id in self.forbidden or skill.parent in self.forbidden
 
 
-def apply_rules(rules: Sequence[Rule | SkillRouter], request: str, history: Sequence[str], catalog: Catalog) -> Verdict:
+def apply_rules(
+    rules: Sequence[Rule | SkillRouter], request: str, history: Sequence[str], catalog: Catalog
+) -> RuleOutcome:
     """A follow-up inherits the bans of the turns that it leans on, except on a skill that it asks for by name."""
     verdict = _verdict_on(request, rules, catalog)
     declared = [rule for rule in rules if isinstance(rule, Rule)]
@@ -56,9 +58,9 @@ def apply_rules(rules: Sequence[Rule | SkillRouter], request: str, history: Sequ
     return verdict
 
 
-def _verdict_on(request: str, rules: Sequence[Rule | SkillRouter], catalog: Catalog) -> Verdict:
+def _verdict_on(request: str, rules: Sequence[Rule | SkillRouter], catalog: Catalog) -> RuleOutcome:
     """The first rule to speak of a skill decides for it, and at most one skill is forced."""
-    verdict = Verdict()
+    verdict = RuleOutcome()
     actions = {"force": verdict.forced, "prefer": verdict.preferred, "forbid": verdict.forbidden}
     for rule in sorted(rules, key=_precedence):
         if isinstance(rule, SkillRouter):

@@ -147,7 +147,7 @@ def _collecting_seldom() -> Iterator[None]:
 async def _open_model(agent: Agent) -> None:
     """A missing key stops the start, and the first request does not wait for imports."""
     if agent.model is not None:
-        import skillcue.agent.turn  # noqa: F401
+        import skillcue.agent.loop  # noqa: F401
 
         agent.open_model()
 

@@ -15,7 +15,7 @@ from skillcue.errors import UsageError
 T = TypeVar("T")
 _THREAD = "skillcue-sync"
 _starting = threading.Lock()
-_MOST_IDLE = 32
+_MAX_IDLE = 32
 _idle: list["queue.SimpleQueue[Callable[[], Callable[[], object]]]"] = []
 
 
@@ -89,7 +89,7 @@ def _serve(jobs: "queue.SimpleQueue[Callable[[], Callable[[], object]]]") -> Non
     wanted = True
     while wanted:
         report = jobs.get()()
-        if wanted := len(_idle) < _MOST_IDLE:
+        if wanted := len(_idle) < _MAX_IDLE:
             _idle.append(jobs)  # Before the report, so that the caller's next call finds this thread free.
         with contextlib.suppress(RuntimeError):  # The loop has closed since the call timed out.
             report()

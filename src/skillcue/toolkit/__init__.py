@@ -6,19 +6,18 @@ from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from skillcue.toolkit.index import fit as fit, index_tokens as index_tokens
-    from skillcue.toolkit.loading import (
+    from skillcue.toolkit.rendering import (
         LoadResult as LoadResult,
         load_with_dependencies as load_with_dependencies,
         render as render,
     )
-    from skillcue.toolkit.results import Refusal as Refusal, ToolResult as ToolResult
     from skillcue.toolkit.system_prompt import (
         WHOLE_INDEX_HEAD as WHOLE_INDEX_HEAD,
         Prefix as Prefix,
         prefix_of as prefix_of,
     )
     from skillcue.toolkit.toolkit import Toolkit as Toolkit
-    from skillcue.toolkit.tools import SEARCH_SKILLS as SEARCH_SKILLS
+    from skillcue.toolkit.tools import SEARCH_SKILLS as SEARCH_SKILLS, Refusal as Refusal, ToolResult as ToolResult
     from skillcue.toolkit.trace import (
         CallStep as CallStep,
         CompactStep as CompactStep,

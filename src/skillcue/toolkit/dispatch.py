@@ -2,24 +2,27 @@
 
 import asyncio
 import time
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
+from skillcue.catalog import Catalog, SkillInfo, check_lock
 from skillcue.errors import SkillcueError
 from skillcue.functions import Caller, can_run, check_arguments
-from skillcue.routing import Router
-from skillcue.support.text import compact_json, estimate_tokens
+from skillcue.routing import Route, Router
+from skillcue.support.text import compact_json, estimate_tokens, shorten
 from skillcue.support.threads import in_thread
+from skillcue.toolkit.index import fit
 from skillcue.toolkit.loader import Loader
-from skillcue.toolkit.results import NOT_RUN, Refusal, ToolResult, as_refusal
-from skillcue.toolkit.searching import search_inside, search_library
 from skillcue.toolkit.system_prompt import Prefix
-from skillcue.toolkit.tools import STANDARD_TOOLS, STEP_KINDS
-from skillcue.toolkit.trace import Actor, CallStep, LoadStep, RefusedStep, SubtaskStep
+from skillcue.toolkit.tools import NOT_RUN, STANDARD_TOOLS, STEP_KINDS, Refusal, ToolResult, as_refusal
+from skillcue.toolkit.trace import Actor, CallStep, LoadStep, RefusedStep, SearchStep, SubtaskStep
 from skillcue.toolkit.turn import OpenTurn
 from skillcue.toolkit.workspace import WorkspaceTools
 
 Arguments = dict[str, Any] | str
+_FOUND = "Best first. Call load_skill on one that fits.\n"
+_PASSAGES = 8
 
 
 @dataclass(frozen=True)
@@ -116,3 +119,25 @@ class Dispatcher:
         text = arguments if isinstance(arguments, str) else compact_json(arguments)
         masked = self.files.sandbox.mask(text)
         return arguments if masked == text else masked
+
+
+def search_library(catalog: Catalog, route: Route, forbidden: Container[str]) -> ToolResult:
+    skills = [catalog.translated(catalog.get(id), route.request) for id in route.shortlist if id not in forbidden]
+    shown = [skill for skill in skills if not skill.manual_only]
+    fitted = fit(shown, catalog.settings.index_tokens - estimate_tokens(_FOUND))
+    text = _FOUND + fitted.text if fitted.listed else "No skill fits. Try other words once, or go on without a skill."
+    return ToolResult(text, SearchStep(query=route.request, found=[skill.id for skill in fitted.listed]))
+
+
+def search_inside(router: Router, skill: SkillInfo, query: str) -> ToolResult:
+    from skillcue.routing import search_within
+
+    check_lock(skill)
+    hits = search_within(router, skill, query, top=_PASSAGES)
+    step = SearchStep(skill=skill.id, query=query, found=[f"{hit.path}:{hit.line}" for hit in hits])
+    if not hits:
+        return ToolResult(f"Nothing in `{skill.id}` matches. Try other words.", step)
+    room = router.catalog.settings.page_tokens // _PASSAGES
+    passages = [f"{hit.path}:{hit.line} ({hit.heading})\n{shorten(hit.text, room)}" for hit in hits]
+    advice = f"Once `{skill.id}` is loaded, read on with read_file(path, line)."
+    return ToolResult("\n\n".join([*passages, advice]), step)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from skillcue.catalog import SkillInfo
 from skillcue.support.text import compact_json, estimate_tokens, one_line, shorten
 
-_LEAST_TOKENS = 30  # A description cut shorter than this no longer says when to load the skill.
+_MIN_DESCRIPTION_TOKENS = 30  # A description cut shorter than this no longer says when to load the skill.
 _ASK_FOR_ARGUMENTS = "  arguments: see load_skill\n"
 
 
@@ -47,10 +47,12 @@ def fit(skills: Sequence[SkillInfo], budget: int) -> FittedIndex:
     def cost(count: int, cap: int) -> int:
         return sum(frames[:count]) + sum(min(size, cap) for size in sizes[:count])
 
-    count = bisect_right(range(1, len(skills) + 1), budget, key=lambda count: cost(count, _LEAST_TOKENS))
+    count = bisect_right(range(1, len(skills) + 1), budget, key=lambda count: cost(count, _MIN_DESCRIPTION_TOKENS))
     cap = max(sizes, default=0)
     if cost(count, cap) > budget:
-        cap = _LEAST_TOKENS + bisect_right(range(_LEAST_TOKENS + 1, cap), budget, key=lambda cap: cost(count, cap))
+        cap = _MIN_DESCRIPTION_TOKENS + bisect_right(
+            range(_MIN_DESCRIPTION_TOKENS + 1, cap), budget, key=lambda cap: cost(count, cap)
+        )
     spare, lines = budget - cost(count, cap), []
     for skill, description in zip(skills[:count], descriptions, strict=False):
         schema = _arguments_line(skill)

@@ -8,11 +8,10 @@ from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import SkillcueError
 from skillcue.routing import Route
 from skillcue.support.text import estimate_tokens
-from skillcue.toolkit.loading import render, skills_to_load
-from skillcue.toolkit.results import Refusal, ToolResult
+from skillcue.toolkit.rendering import render, skills_to_load
+from skillcue.toolkit.tools import Refusal, ToolResult
 from skillcue.toolkit.trace import Actor, LoadStep, RefusedStep
-from skillcue.toolkit.turn import OpenTurn
-from skillcue.toolkit.turn_context import FROM_LIBRARY
+from skillcue.toolkit.turn import FROM_LIBRARY, OpenTurn
 from skillcue.toolkit.workspace import WorkspaceTools
 
 

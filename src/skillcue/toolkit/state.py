@@ -8,10 +8,11 @@ import msgspec
 
 from skillcue.catalog import SkillInfo
 from skillcue.errors import UsageError
+from skillcue.support.records import check_format
 from skillcue.toolkit.system_prompt import Prefix
 
 FORMAT = 1
-_REQUESTS_KEPT = 4
+_MAX_REQUESTS = 4
 _EXCERPT_CHARACTERS = 80
 
 
@@ -57,7 +58,7 @@ class ToolkitState:
     def count_turn(self, request: str) -> None:
         self.turn += 1
         self.routed = False
-        self.requests = [*self.requests, request][-_REQUESTS_KEPT:]
+        self.requests = [*self.requests, request][-_MAX_REQUESTS:]
 
     def invite(self, skill: SkillInfo) -> None:
         if skill.manual_only and skill.id not in self.invited:
@@ -120,8 +121,7 @@ class ToolkitState:
 
     @staticmethod
     def from_json(value: dict[str, Any]) -> "ToolkitState":
-        if value.get("format", FORMAT) > FORMAT:
-            raise UsageError("That conversation was stored by a later skillcue. Upgrade this one.")
+        check_format(value, "That conversation", FORMAT)
         try:
             return msgspec.convert(value, ToolkitState)
         except msgspec.ValidationError as error:

@@ -83,9 +83,9 @@ class Prefix:
 def prefix_of(catalog: Catalog, *, whole: bool | None = None) -> Prefix:
     """The catalog listed whole if it fits the index budget, and otherwise only its pinned skills."""
     if whole is not None:
-        return _whole(catalog) if whole else _shortlisted(catalog)
+        return _whole_prefix(catalog) if whole else _shortlist_prefix(catalog)
     if catalog not in _prefixes:
-        _prefixes[catalog] = _whole(catalog) if _fits(catalog) else _shortlisted(catalog)
+        _prefixes[catalog] = _whole_prefix(catalog) if _fits(catalog) else _shortlist_prefix(catalog)
     return _prefixes[catalog]
 
 
@@ -98,7 +98,7 @@ def _fits(catalog: Catalog) -> bool:
     return True
 
 
-def _whole(catalog: Catalog) -> Prefix:
+def _whole_prefix(catalog: Catalog) -> Prefix:
     shown = [skill for skill in catalog if not skill.manual_only]
     lines = "".join(index_line(skill) for skill in shown if skill.kind == "folder")
     functions = [skill for skill in shown if skill.kind == "function"]
@@ -118,7 +118,7 @@ def _whole(catalog: Catalog) -> Prefix:
     return prefix.with_functions({names[skill.id]: skill for skill in functions})
 
 
-def _shortlisted(catalog: Catalog) -> Prefix:
+def _shortlist_prefix(catalog: Catalog) -> Prefix:
     call = any(skill.kind == "function" for skill in catalog)
     prompt = _SHORTLISTED + _FUNCTIONS * call
     room = int(catalog.settings.index_tokens * _PINNED_SHARE) - estimate_tokens(prompt + _PINNED)

@@ -14,12 +14,11 @@ from skillcue.support.text import well_formed
 from skillcue.support.threads import run_sync
 from skillcue.toolkit.dispatch import Dispatcher
 from skillcue.toolkit.loader import Loader
-from skillcue.toolkit.results import ToolResult
 from skillcue.toolkit.state import ToolkitState
 from skillcue.toolkit.system_prompt import Prefix, prefix_of
+from skillcue.toolkit.tools import ToolResult
 from skillcue.toolkit.trace import Actor, CallStep, OfferStep, RouteStep, Step, Stop, Trace
-from skillcue.toolkit.turn import Delegate, OpenTurn
-from skillcue.toolkit.turn_context import attachments_note, offer
+from skillcue.toolkit.turn import Delegate, OpenTurn, attachments_note, offer
 from skillcue.toolkit.workspace import WorkspaceTools
 
 

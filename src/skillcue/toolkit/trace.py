@@ -13,6 +13,7 @@ import msgspec
 
 from skillcue.errors import UsageError
 from skillcue.routing import Route
+from skillcue.support.records import check_format
 
 FORMAT = 1
 Actor = Literal["model", "router", "rule", "user"]
@@ -257,10 +258,9 @@ class Trace:
 
     @staticmethod
     def from_json(value: dict[str, Any]) -> "Trace":
+        check_format(value, "That trace", FORMAT)
         try:
             trace = msgspec.convert(value, Trace)
-            if trace.format > FORMAT:
-                raise UsageError("That trace was written by a later skillcue. Upgrade this one.")
             trace.steps = [_step_from_json(step) for step in value.get("steps", ())]
         except msgspec.ValidationError as error:
             raise UsageError(f"That is not a trace: {error}.") from error

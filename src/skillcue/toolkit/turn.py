@@ -1,17 +1,22 @@
-"""What a toolkit knows for one turn only."""
+"""One turn's record, and the notes that follow its request: attached files, library changes and the shortlist."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from skillcue.catalog import SkillInfo
+from skillcue.catalog import Catalog, SkillInfo
 from skillcue.routing import Route
-from skillcue.toolkit.results import ToolResult
+from skillcue.support.text import estimate_tokens
+from skillcue.toolkit.index import fit
 from skillcue.toolkit.state import ToolkitState
-from skillcue.toolkit.trace import Step, Trace
+from skillcue.toolkit.system_prompt import Prefix
+from skillcue.toolkit.tools import ToolResult
+from skillcue.toolkit.trace import OfferStep, Step, Trace
 
 Delegate = Callable[[SkillInfo, str], Awaitable[ToolResult | None]]
 """Runs a skill as a sub-task and records its step. None means that the skill is to be loaded as usual."""
+FROM_LIBRARY = "[From the skill library, not the user]"
+_SHORTLIST = f"{FROM_LIBRARY} Skills that may fit this request:\n"
 
 
 @dataclass
@@ -36,3 +41,63 @@ class OpenTurn:
 
     def is_subtask(self, skill: SkillInfo) -> bool:
         return self.delegate is not None and (skill.fork or skill.model is not None)
+
+
+def attachments_note(state: ToolkitState, attached: Sequence[str]) -> str:
+    files = [path for path in attached if path not in state.attached]
+    state.attached += files
+    return f"The user attached these files, which are in the workspace: {', '.join(files)}" if files else ""
+
+
+def offer(catalog: Catalog, state: ToolkitState, prefix: Prefix, route: Route) -> tuple[str, OfferStep]:
+    """The index for one turn: whatever the model does not know yet of the skills that fit."""
+    gone = _unavailable_skills(catalog, state, prefix)
+    withdrawn = [id for id in gone if id not in state.notices or state.notices[id].digest]
+    notices = _notices(catalog, state, withdrawn)
+
+    shortlist = [catalog.get(id) for id in route.shortlist]
+    known = [skill.id for skill in shortlist if state.knows_of(skill, prefix)]
+    # A function skill that was added after the tool list was fixed may have no way to be called.
+    reachable = [skill for skill in shortlist if skill.kind == "folder" or prefix.tool_for(skill)]
+    fresh = [catalog.translated(skill, route.request) for skill in reachable if skill.id not in known]
+    fitted = fit(fresh, catalog.settings.index_tokens - prefix.tokens - estimate_tokens(notices + _SHORTLIST))
+    for skill, line in zip(fitted.listed, fitted.lines, strict=True):
+        state.note_offered(skill, line)
+
+    text = notices + (_SHORTLIST + fitted.text if fitted.listed else "")
+    step = OfferStep(
+        tokens=prefix.tokens + estimate_tokens(text),
+        whole=prefix.whole,
+        in_prompt=[id for id in prefix.listed if id not in gone],
+        shortlist=[skill.id for skill in fitted.listed],
+        in_context=known,
+        shortened=[*prefix.shortened, *fitted.shortened],
+        over_budget=[*prefix.dropped, *fitted.dropped],
+        withdrawn=withdrawn or None,
+    )
+    return text, step
+
+
+def _unavailable_skills(catalog: Catalog, state: ToolkitState, prefix: Prefix) -> list[str]:
+    """The skills that the model was shown, and can no longer use."""
+    gone = []
+    for id in dict.fromkeys([*prefix.listed, *state.offered, *state.loaded]):
+        skill = catalog.find(id)
+        if skill is None or (skill.manual_only and skill.id not in state.invited):
+            gone.append(id)
+    return gone
+
+
+def _notices(catalog: Catalog, state: ToolkitState, withdrawn: list[str]) -> str:
+    """The system prompt and the history stay as they are, so a resumed conversation is told what has changed."""
+    loaded = filter(None, map(catalog.find, state.loaded))
+    outdated = [skill for skill in loaded if state.is_outdated(skill) and skill.id not in withdrawn]
+    changed = {skill.id: skill.digest for skill in outdated if skill.id not in state.notices}
+    text = ""
+    if withdrawn:
+        text += f"{FROM_LIBRARY} These skills are gone. Do not use or offer them: {', '.join(withdrawn)}\n"
+    if changed:
+        text += f"{FROM_LIBRARY} These skills have changed. Load them again before use: {', '.join(changed)}\n"
+    for id in (*withdrawn, *changed):
+        state.note_told(id, changed.get(id, ""), text)
+    return text

@@ -9,8 +9,7 @@ from skillcue.errors import UsageError
 from skillcue.functions import Result
 from skillcue.sandbox import QuotaError, Sandbox
 from skillcue.support.text import compact_json, decode, estimate_tokens, unix_lines
-from skillcue.toolkit.results import Refusal, ToolResult, cut_mark, page_end
-from skillcue.toolkit.tools import SHELL_SECONDS
+from skillcue.toolkit.tools import SHELL_SECONDS, Refusal, ToolResult, cut_mark, page_end
 from skillcue.toolkit.trace import ReadStep, ShellStep, WriteStep
 
 RESULTS_FOLDER = "results"

@@ -1,0 +1,174 @@
+"""What a model sends back: its limits, its repair, and whether it came to a proper end.
+
+A response stays in the history, so one that a provider would refuse would fail every later turn too.
+"""
+
+import json
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any
+
+import httpx2
+from pydantic_ai import (
+    ModelMessage,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ToolCallPart,
+    exceptions,
+)
+from pydantic_ai.models import create_async_httpx2_client
+
+from skillcue.functions import ArgumentError, parse_arguments, tool_names
+from skillcue.support.text import well_formed
+
+MAX_CHARACTERS = 1_000_000  # About twice what the largest output limits allow.
+MAX_PIECES = 200_000  # A stream has about one for each token, and in Chinese a token is hardly more than a character.
+MAX_CALLS = 256
+MAX_BYTES = 128 * 2**20  # A stream wraps each token in some 300 bytes.
+MAX_SECONDS = 3600
+_NO_ANSWER = "(No answer.)"
+_ALWAYS_GIVE_A_REASON = ("openai", "anthropic", "google")
+_OTHER_WORDS_FOR_STOP = ("stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "tool_use")
+
+
+class ReplyTooLong(exceptions.AgentRunError):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"one reply went on past {limit}")
+
+
+def check_size(characters: int, calls: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise ReplyTooLong(f"{MAX_CHARACTERS:,} characters")
+    if calls > MAX_CALLS:
+        raise ReplyTooLong(f"{MAX_CALLS} tool calls")
+
+
+def limited_http_client() -> httpx2.AsyncClient:
+    """pydantic-ai's usual client, which gives up after ten minutes of silence, with a limit on a body's size."""
+    client = create_async_httpx2_client()
+    client.event_hooks["response"].append(limit_body)
+    return client
+
+
+async def limit_body(response: Any) -> None:
+    """A response hook for httpx and httpx2, which would otherwise read an endless body until memory ran out."""
+    read = response.aiter_bytes
+
+    async def read_within_limit(*arguments: Any, **options: Any) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in read(*arguments, **options):
+            size += len(chunk)
+            if size > MAX_BYTES:
+                raise ReplyTooLong(f"{MAX_BYTES // 2**20} MB")
+            yield chunk
+
+    response.aiter_bytes = read_within_limit
+
+
+async def streamed_text(events: Any) -> AsyncGenerator[str, None]:
+    """The text of a stream of events, in pieces that are valid Unicode, until the stream ends or passes a limit."""
+    characters = calls = pieces = 0
+    held = ""
+    async for event in events:
+        if not isinstance(event, PartStartEvent | PartDeltaEvent):
+            continue
+        piece = event.part if isinstance(event, PartStartEvent) else event.delta
+        content = _content_of(piece)
+        characters += len(content)
+        calls += isinstance(piece, ToolCallPart)
+        pieces += 1
+        check_size(characters, calls)
+        if pieces > MAX_PIECES:
+            raise ReplyTooLong(f"{MAX_PIECES:,} streamed pieces")
+        if isinstance(piece, TextPart | TextPartDelta):
+            text = held + content
+            held = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""  # Its other half may come next.
+            if text := text.removesuffix(held):
+                yield well_formed(text)
+    if held:
+        yield well_formed(held)
+
+
+def _content_of(piece: object) -> str:
+    fields = ("content_delta", "args_delta", "content", "args")
+    return str(next(filter(None, (getattr(piece, field, None) for field in fields)), ""))
+
+
+def repair(response: ModelResponse, earlier: Iterable[ModelMessage]) -> Iterator[str]:
+    """Make a response fit to be stored and sent back, in place. Yields a warning for what changes its meaning."""
+    check_size(sum(len(_content_of(part)) for part in response.parts), len(response.tool_calls))
+    response.parts = [part for part in response.parts if not isinstance(part, TextPart) or part.content.strip()]
+    response.provider_details = _well_formed(response.provider_details)
+    replaced = False
+    for part in response.parts:
+        if isinstance(part, TextPart | ThinkingPart):
+            before, part.content = part.content, well_formed(part.content)
+            replaced |= part.content.count("\ufffd") > before.count("\ufffd")
+    taken = {call.tool_call_id for old in earlier if isinstance(old, ModelResponse) for call in old.tool_calls}
+    for call in response.tool_calls:
+        replaced |= _repair_arguments(call)
+        name = well_formed(call.tool_name or "")
+        call.tool_name = tool_names([name])[name]
+        if call.tool_call_id in taken or not call.tool_call_id or well_formed(call.tool_call_id) != call.tool_call_id:
+            call.tool_call_id = f"call_{os.urandom(8).hex()}"
+        taken.add(call.tool_call_id)
+    if replaced:
+        yield "The model sent half of a character (a lone surrogate). It was replaced by \ufffd."
+
+
+def _repair_arguments(call: ToolCallPart) -> bool:
+    """Whether a lone surrogate was replaced."""
+    text = call.args if isinstance(call.args, str) else json.dumps(call.args, ensure_ascii=False)
+    try:
+        text = json.dumps(json.loads(text, strict=False), ensure_ascii=False)  # This brings out escaped surrogates.
+    except (ValueError, RecursionError):
+        text = text or "{}"
+    valid = well_formed(text)
+    try:
+        call.args = parse_arguments(valid)
+    except ArgumentError:
+        # As a JSON string it can be stored and sent back, and reaches the toolkit, which tells the model the fault.
+        call.args = json.dumps(valid)
+    return valid.count("\ufffd") > text.count("\ufffd")
+
+
+def _well_formed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_well_formed(key): _well_formed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_well_formed(inner) for inner in value]
+    return well_formed(value) if isinstance(value, str) else value
+
+
+def broke_off(response: ModelResponse, earlier: Sequence[ModelMessage], *, streamed: bool) -> bool:
+    """Whether the server failed to say that the response is complete."""
+    if response.state != "complete" or response.finish_reason == "error":
+        return True
+    if reason := _stated_reason(response):
+        return response.finish_reason is None and reason.lower() not in _OTHER_WORDS_FOR_STOP
+    if not lacks_reason(response):
+        return False
+    # Some compatible servers never give a reason for a whole reply. There, the end of the JSON has to do.
+    others = (old for old in earlier if isinstance(old, ModelResponse) and old.provider_url == response.provider_url)
+    return streamed or response.provider_name in _ALWAYS_GIVE_A_REASON or any(map(_stated_reason, others))
+
+
+def lacks_reason(response: ModelResponse) -> bool:
+    """Whether a server gave no finish reason. A model with no address, and xAI's client, do not pass one on."""
+    return not _stated_reason(response) and response.provider_url is not None and response.provider_name != "xai"
+
+
+def _stated_reason(response: ModelResponse) -> str:
+    """pydantic-ai fills in "stop" as the `finish_reason` of a chat completion that has none."""
+    return str((response.provider_details or {}).get("finish_reason") or "")
+
+
+def keep_only_text(response: ModelResponse) -> str:
+    """Reduce a last response to its text, and return that. Providers refuse no text, and a call with no result."""
+    text = response.text or ""
+    response.parts, response.state = [TextPart(text or _NO_ANSWER)], "complete"
+    return text
