@@ -105,6 +105,7 @@ def test_a_ban_holds_when_a_turn_goes_on_after_a_pending_call(settings, project)
         first = agent.conversation()
         call = first.run(BREAD).pending[0]
         agent.conversation(state=first.state()).resume({call.id: "hot"})
+    assert server.requests[1].results == ["hot"]
     assert json.loads(server.requests[2].results[0])["error_type"] == "forbidden"
 
 

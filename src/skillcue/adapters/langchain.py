@@ -49,7 +49,8 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         self.tools = [_tool(tool, func=_outside_an_agent) for tool in self._toolkits.prefix.tools]
 
     def before_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        key, messages = os.urandom(16).hex(), state["messages"]
+        key = os.urandom(16).hex()
+        messages = state["messages"]
         if "skillcue" in state:  # From the checkpointer.
             toolkit = self._toolkits.open(state["skillcue"]["state"])
         else:
@@ -96,7 +97,8 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         return await handler(self._bind_to_toolkit(request))
 
     def after_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        toolkit, messages = self._toolkit(state), state["messages"]
+        toolkit = self._toolkit(state)
+        messages = state["messages"]
         with self._lock:
             self._runs.pop(state["skillcue"]["key"], None)
         requests = [
@@ -145,7 +147,8 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
 
     def _bind_to_toolkit(self, request: ToolCallRequest) -> ToolCallRequest:
         """Swap one of our tools for the same tool on this run's toolkit."""
-        name, arguments = request.tool_call["name"], request.tool_call["args"]
+        name = request.tool_call["name"]
+        arguments = request.tool_call["args"]
         toolkit = self._toolkit(request.state)
         definition = next((tool for tool in toolkit.tools if tool.name == name), None)
         if definition is None or (request.tool and not _is_ours(request.tool)):
@@ -186,7 +189,8 @@ def _outside_an_agent(**_: Any) -> str:
 
 
 def _model_step(message: AIMessage) -> ModelStep:
-    about, usage = message.response_metadata, dict[str, Any](message.usage_metadata or {})
+    about = message.response_metadata
+    usage = dict[str, Any](message.usage_metadata or {})
     reason = next((about[key] for key in _FINISH_KEYS if about.get(key)), None)
     return ModelStep(
         model=about.get("model_name") or about.get("model"),

@@ -75,7 +75,8 @@ class Loop(ABC):
         return run_sync(self.atake(response))
 
     async def atake(self, response: Any) -> bool:
-        reply, toolkit = self._read(response), self.toolkit
+        reply = self._read(response)
+        toolkit = self.toolkit
         input, cached, output = reply.tokens
         names = [call.name for call in reply.calls]
         about: dict[str, Any] = {"model": response.model, "finish": reply.finish, "text": reply.text or None}
@@ -88,7 +89,8 @@ class Loop(ABC):
         if reply.calls and not stop:
             return True
         toolkit.stop(stop or "done")
-        self.answer, self.trace = reply.text, toolkit.end_turn()
+        self.answer = reply.text
+        self.trace = toolkit.end_turn()
         return False
 
     async def _run(self, call: _RequestedCall, stop: Stop | None) -> _ToolOutput:
@@ -123,7 +125,8 @@ class OpenAIChat(Loop):
     def _read(self, response: Any) -> _ParsedReply:
         if not response.choices:
             return _ParsedReply([], "", [], "error", (0, 0, 0))
-        said, usage = response.choices[0].message, response.usage
+        said = response.choices[0].message
+        usage = response.usage
         finish = "content_filter" if said.refusal else finish_of(response.choices[0].finish_reason or "error")
         cached = usage and usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
         tokens = (usage.prompt_tokens, cached or 0, usage.completion_tokens) if usage else (0, 0, 0)

@@ -81,7 +81,8 @@ class _Connection:
     def __init__(self, name: str, server: McpServer) -> None:
         if bool(server.command) == bool(server.url):
             raise UsageError(f"The MCP server `{name}` needs either a `command` or a `url`.")
-        self._name, self._server = name, server
+        self._name = name
+        self._server = server
         self._connection: tuple[Future[None], Client] | None = None
         self._lock = threading.Lock()
         self._last_error_line = ""
@@ -140,8 +141,8 @@ class _Connection:
             return self._connection[1]
 
     def _drop(self, client: Client) -> None:
-        if (held := self._connection) and held[1] is client:
-            held[0].cancel()
+        if (connection := self._connection) and connection[1] is client:
+            connection[0].cancel()
 
     async def _stay_connected(self, *, task_status: TaskStatus[Client]) -> None:
         """A client must be opened and closed by one task. This one lives until it is cancelled."""

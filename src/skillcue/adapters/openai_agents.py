@@ -75,7 +75,8 @@ class _InputFilter:
     """Adds the index to what the model is sent. The SDK's own history stays as the user knows it."""
 
     def __init__(self, toolkit: Toolkit, own_names: dict[int, set[str]]) -> None:
-        self.toolkit, self._own_names = toolkit, own_names
+        self.toolkit = toolkit
+        self._own_names = own_names
         self._turns: list[tuple[str, str]] = []
         """Each request, with the text that followed it."""
         self._replies_counted = 0
@@ -111,7 +112,8 @@ class _InputFilter:
 
     def _with_notes(self, items: list[Any]) -> list[Any]:
         """Put each note back after its request, so that the cached prefix holds. A session may have lost its start."""
-        turns, backwards = list(self._turns), []
+        turns = list(self._turns)
+        backwards = []
         for item in reversed(items):
             if item.get("role") == "user" and turns and turns[-1][0] == _text_of(item):
                 backwards += _as_items(turns.pop()[1])

@@ -136,7 +136,8 @@ class Skills(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        messages, toolkit = request_context.messages, self._toolkit
+        messages = request_context.messages
+        toolkit = self._toolkit
         toolkit.forget_missing([getattr(part, "content", "") for message in messages for part in message.parts])
         prompts = [part.content for part in messages[-1].parts if isinstance(part, UserPromptPart)]
         if prompts and not self._routed:
@@ -174,7 +175,8 @@ class Skills(AbstractCapability[Any]):
         if isinstance(result.output, DeferredToolRequests):
             self._toolkit.stop("pending")
         self._toolkits.end_turn(self._toolkit)
-        signed, messages = self._toolkits.signed_state(self._toolkit), result.new_messages()
+        signed = self._toolkits.signed_state(self._toolkit)
+        messages = result.new_messages()
         for message in (*messages[:1], *messages[-1:]):  # A trimmed history nearly always keeps one of these.
             message.metadata = {**(message.metadata or {}), STATE_KEY: signed}
         return result

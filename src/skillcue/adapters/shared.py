@@ -41,7 +41,8 @@ class Toolkits:
     """
 
     def __init__(self, catalog: Catalog, on_trace: Callable[[Trace], None] | None, options: dict[str, Any]) -> None:
-        self._catalog, self._on_trace = catalog, on_trace
+        self._catalog = catalog
+        self._on_trace = on_trace
         self._options: dict[str, Any] = {"router": Router(catalog), "prefix": prefix_of(catalog), **options}
         self.prefix: Prefix = self._options["prefix"]
 
@@ -74,7 +75,8 @@ class Toolkits:
 
     @functools.cached_property
     def _signer(self) -> itsdangerous.URLSafeSerializer:
-        settings, key = self._catalog.settings, os.urandom(32)
+        settings = self._catalog.settings
+        key = os.urandom(32)
         path = settings.home / "signing.key"
         with (
             contextlib.suppress(OSError),

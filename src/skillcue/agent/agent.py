@@ -99,7 +99,8 @@ class Agent(ModelClient):
     def with_router(self, router: Router) -> "Agent":
         """This agent, with its open connections, on another router and that router's catalog."""
         other = copy.copy(self)
-        other.catalog, other.router = router.catalog, router
+        other.catalog = router.catalog
+        other.router = router
         return other
 
     def with_options(
@@ -114,7 +115,8 @@ class Agent(ModelClient):
         """A copy that shares this agent's open connections. A router brings its own catalog, unless one is given."""
         other = copy.copy(self)
         if router is not None:
-            other.router, other.catalog = router, router.catalog
+            other.router = router
+            other.catalog = router.catalog
         if catalog is not None:
             other.catalog = catalog
         if system_prompt is not None:

@@ -21,7 +21,8 @@ from skillcue.support.text import compact_json, one_line, shorten
 from skillcue.toolkit import CallStep, RefusedStep
 
 _WAITING = "skillcue_waiting"  # In a stored message's metadata: the call that its question was for.
-_EARLIER_TOKENS, _FAILURE_TOKENS = 400, 200
+_EARLIER_TOKENS = 400
+_FAILURE_TOKENS = 200
 _HAS_COMMANDS = re.compile(r"```(?:sh|bash|shell|console)\b|\bscripts/")
 _COMMAND = {"type": "object", "properties": {"command": {"type": ["string", "null"]}}, "required": ["command"]}
 _ASK_COMMAND = (
@@ -42,16 +43,17 @@ class _Interruption(Exception):
     """The turn ends with a question or a failure. `call` is what the user's next words may complete."""
 
     def __init__(self, text: str, call: dict[str, Any] | None = None) -> None:
-        self.text, self.call = text, call
+        self.text = text
+        self.call = call
 
 
 async def answer_guided(turn: Turn, request: str) -> str | None:
     route = await asyncio.to_thread(turn.toolkit.route)
     try:
-        notes = [
-            await (_load_and_run(turn, skill, route) if filled is None else _call(turn, skill, filled, route))
-            for skill, filled in await _plan(turn, route)
-        ]
+        notes = []
+        for skill, filled in await _plan(turn, route):
+            use = _call(turn, skill, filled, route) if filled else _load_and_run(turn, skill, route)
+            notes.append(await use)
     except exceptions.UsageLimitExceeded:
         notes = []  # The next request is past the same limit, and records how the turn stopped.
     except _Interruption as stop:
@@ -99,7 +101,8 @@ async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tupl
 
 
 async def _call(turn: Turn, skill: SkillInfo, filled: FilledArguments, route: Route) -> str:
-    toolkit, call = turn.toolkit, {"name": skill.id, "arguments": filled.arguments}
+    toolkit = turn.toolkit
+    call = {"name": skill.id, "arguments": filled.arguments}
     if filled.discarded:
         given = compact_json(filled.discarded)
         toolkit.warn(f"{given} was left out: the model gave it to `{skill.id}`, but the user had not.")

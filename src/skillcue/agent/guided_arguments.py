@@ -62,7 +62,8 @@ class FilledArguments:
 async def fill_arguments(turn: Turn, skill: SkillInfo, request: str, earlier: str = "") -> FilledArguments:
     """`earlier` is what was said before, to which the request may refer."""
     schema = portable_schema(skill.parameters or {}, rename=False)
-    fields, given = schema["properties"], {}
+    fields = schema["properties"]
+    given = {}
     if fields:
         described = {name: (_kind(field, schema), _note(field, name, schema)) for name, field in fields.items()}
         prompt = _prompt(skill.name, described, request, earlier)

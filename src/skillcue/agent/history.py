@@ -62,16 +62,17 @@ def read_exchanges(stored: list[dict[str, Any]]) -> list[Exchange]:
 async def compact(exchanges: list[Exchange], turn: Turn) -> list[Exchange]:
     """The exchanges as they are if they fit. Otherwise a summary, which names the skills to load again, and the
     latest. The system prompt is untouched, so the index stays."""
-    toolkit, sizes = turn.toolkit, [_tokens(exchange) for exchange in exchanges]
+    toolkit = turn.toolkit
+    sizes = [_tokens(exchange) for exchange in exchanges]
     window = context_window(turn.model, exchanges[-1].messages if exchanges else []) or math.inf
     limit = min(toolkit.catalog.settings.context_tokens, window * _WINDOW_SHARE)
     if sum(sizes) <= limit:
         return _pack(exchanges, sizes)
     cut = next(at for at in range(1, len(sizes) + 1) if sum(sizes[at:]) <= limit * _VERBATIM_SHARE)
     lines = (_line(message, part) for old in exchanges[:cut] for message in old.messages for part in message.parts)
-    summary = await _summarise(
-        "\n\n".join(lines), turn, int(min(window * _WINDOW_SHARE, max(limit, Settings.context_tokens)))
-    )
+    # A user who sets a low `context_tokens` to save money has a model that can read more at once.
+    room = int(min(window * _WINDOW_SHARE, max(limit, Settings.context_tokens)))
+    summary = await _summarise("\n\n".join(lines), turn, room)
     lost = toolkit.forget_before(exchanges[cut - 1].number + 1)
     text = f"[A summary of the conversation so far]\n{summary}"
     if lost:
@@ -98,7 +99,8 @@ def _pack(exchanges: list[Exchange], sizes: list[int]) -> list[Exchange]:
     prompt cache, so long messages are left alone: they reach the context's limit before they are many.
     """
     start = max((at + 1 for at, exchange in enumerate(exchanges) if exchange.packed), default=0)
-    old, recent = exchanges[start:-_TURNS_LEFT_UNPACKED], exchanges[-_TURNS_LEFT_UNPACKED:]
+    old = exchanges[start:-_TURNS_LEFT_UNPACKED]
+    recent = exchanges[-_TURNS_LEFT_UNPACKED:]
     messages = [message for exchange in old for message in exchange.messages]
     if len(messages) < _MAX_MESSAGES or sum(sizes[start:]) > len(messages) * _SHORT_MESSAGE_TOKENS:
         return exchanges

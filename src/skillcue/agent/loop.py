@@ -56,7 +56,8 @@ class _RunEnded(exceptions.AgentRunError):
 
     def __init__(self, stop: Stop, message: str, *, can_continue: bool = False, usable: bool = False) -> None:
         super().__init__(message)
-        self.stop, self.text = stop, ""
+        self.stop = stop
+        self.text = ""
         self.can_continue = can_continue
         self.usable = usable or can_continue
         """Whether its text will do for a side question. Asking again would give no more."""
@@ -102,7 +103,8 @@ class Turn:
         `force` names a tool that the first response must call. A model that cannot be forced gets the plain request.
         """
         instructions = "\n\n".join(filter(None, [self.instructions, self.toolkit.system_prompt if tools else ""]))
-        settings, said = self.toolkit.catalog.settings, ""
+        settings = self.toolkit.catalog.settings
+        said = ""
         # A caller who limits the length of the answer wants no more than that.
         continuations = 0 if (self.model_settings or {}).get("max_tokens") else _CONTINUATIONS
         while True:
@@ -112,7 +114,10 @@ class Turn:
                 said += end.text
                 if not (end.can_continue and continuations):
                     return self._stop(end.stop, end.message, said)
-                prompt, results, force, continuations = _CONTINUE, None, None, continuations - 1
+                prompt = _CONTINUE
+                results = None
+                force = None
+                continuations = continuations - 1
             except _TokenLimitReached:
                 return self._stop("token-limit", _TOKEN_LIMIT.format(settings.max_tokens), said)
             except exceptions.UsageLimitExceeded:
@@ -131,7 +136,7 @@ class Turn:
         short comes with a warning in the trace. Any other answer that is not whole is an AgentRunError.
         """
         try:
-            return await self._run(prompt, instructions, tools=False, kept=False, **options)
+            return await self._run(prompt, instructions, tools=False, in_history=False, **options)
         except _RunEnded as end:
             if end.can_continue and "output_type" in options:
                 raise exceptions.OutputTokenLimitExceeded(end.message) from end
@@ -144,7 +149,7 @@ class Turn:
         self, prompt: str | None, instructions: str, tools: bool, results: DeferredToolResults | None, force: str | None
     ) -> Any:
         options: dict[str, Any] = {"message_history": [*self.history, *self.messages], "deferred_tool_results": results}
-        run = functools.partial(self._run, prompt, instructions, tools=tools, kept=True, **options)
+        run = functools.partial(self._run, prompt, instructions, tools=tools, in_history=True, **options)
         if force:
             before = len(self.messages)
             try:
@@ -161,12 +166,14 @@ class Turn:
         instructions: str,
         *,
         tools: bool,
-        kept: bool,
+        in_history: bool,
         force: str | None = None,
         **options: Any,
     ) -> Any:
-        settings, runner = self.toolkit.catalog.settings, _runner(tools=tools)
-        on_text, instructions = self.on_text if kept else None, well_formed(instructions)
+        settings = self.toolkit.catalog.settings
+        runner = _runner(tools=tools)
+        on_text = self.on_text if in_history else None
+        instructions = well_formed(instructions)
         usual = self._settings(options.pop("model_settings", None))
         first = usual | ModelSettings(tool_choice=[force]) if force else usual
         unsent: list[ModelMessage] = []
@@ -193,7 +200,8 @@ class Turn:
                         raise _TokenLimitReached("max_tokens")
                     started = time.perf_counter()
                     node = await self._request(run, node, on_text)
-                    earlier, response = run.all_messages()[:-1], node.model_response
+                    earlier = run.all_messages()[:-1]
+                    response = node.model_response
                     for warning in repair(response, earlier):
                         self.toolkit.warn(warning)
                     record_response(self.toolkit, response, time.perf_counter() - started)
@@ -202,7 +210,8 @@ class Turn:
                         end.text = keep_only_text(response)
                         raise end
             finally:
-                self.messages += [*run.new_messages(), *unsent] if kept else []
+                if in_history:
+                    self.messages += [*run.new_messages(), *unsent]
         assert run.result is not None
         return run.result.output
 

@@ -20,7 +20,8 @@ FORMAT = 1
 """Raise this when a change to the code alters what any cache holds."""
 VERSION = f"{FORMAT} {__version__}"
 
-_HOUR, _DAY = 3600, 24 * 3600
+_HOUR = 3600
+_DAY = 24 * 3600
 _UNUSED_DAYS = 30
 _FOLDER_BYTES = 512 << 20
 _FILES_SPARED = 4  # Whatever their size, since one index of a very large library can fill the folder.

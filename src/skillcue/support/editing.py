@@ -153,7 +153,8 @@ def _draft_of(edit: Edit) -> Iterator[Path]:
     import shutil
 
     real = Path(os.path.realpath(edit.path))
-    draft, exists = temporary_beside(real), real.exists()
+    draft = temporary_beside(real)
+    exists = real.exists()
     try:
         with _writing(edit.path):
             if exists:

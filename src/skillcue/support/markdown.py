@@ -45,7 +45,8 @@ def fenced_blocks(text: str) -> Iterator[FencedBlock]:
 
 def prose_of(body: str) -> str:
     """The body with its fenced code and its comments emptied. Every line keeps its number."""
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for block in fenced_blocks(body):
         pieces += [body[position : block.start], "\n" * body.count("\n", block.start, block.end)]
         position = block.end
@@ -57,7 +58,9 @@ class Lines:
     """Finds the line around a position in a text."""
 
     def __init__(self, text: str, first: int = 1) -> None:
-        self._text, self._position, self._number = text, 0, first
+        self._text = text
+        self._position = 0
+        self._number = first
 
     def number(self, position: int) -> int:
         """Counts on from the last position, so that going through a text in order reads it once."""

@@ -55,7 +55,8 @@ def estimate_tokens(text: str) -> int:
 
 def fitting_length(text: str, tokens: int) -> int:
     """How many of the text's first characters fit in so many tokens."""
-    low, high = 0, min(len(text), math.ceil(max(tokens, 0) * _ASCII_PER_TOKEN))
+    low = 0
+    high = min(len(text), math.ceil(max(tokens, 0) * _ASCII_PER_TOKEN))
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if estimate_tokens(text[:middle]) <= tokens else (low, middle - 1)

@@ -59,7 +59,8 @@ def iterate_sync(items: AsyncGenerator[T, None]) -> Iterator[T]:
 
 async def in_thread(work: Callable[[], T]) -> T:
     """Run blocking work. There is always a thread for it: a bounded pool would fill up with calls that hang."""
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+    loop = asyncio.get_running_loop()
+    context = contextvars.copy_context()
     ended: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
 
     def settle(outcome: tuple[Any, BaseException | None]) -> None:

@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Mapping
 
-_ABSENT, _UNSETTLED = 0, -1
+_ABSENT = 0
+_UNSETTLED = -1
 _SETTLING_NS = (
     2_000_000_000  # The coarsest clock that a file system keeps; a second edit within it could look unchanged.
 )

@@ -45,7 +45,8 @@ class Dispatcher:
             else:
                 result = await self._run_standard_tool(tool, arguments)
         except (SkillcueError, OSError) as error:
-            refusal, kind = as_refusal(error), STEP_KINDS.get(tool, "call")
+            refusal = as_refusal(error)
+            kind = STEP_KINDS.get(tool, "call")
             masked = self._masked(arguments)
             refused = RefusedStep(
                 kind=kind, message=str(refusal), tool=name, arguments=masked, error=refusal.error_type
@@ -73,7 +74,8 @@ class Dispatcher:
             raise
 
     async def _load_skill(self, name: str, task: str = "") -> ToolResult:
-        skill, delegate = self.loader.permitted(name, self.by), self.turn.delegate
+        skill = self.loader.permitted(name, self.by)
+        delegate = self.turn.delegate
         if (
             delegate
             and self.turn.is_subtask(skill)
@@ -101,7 +103,9 @@ class Dispatcher:
         return ToolResult(self.files.result_text(result), step)
 
     def _search_skills(self, query: str, within: str | None = None) -> ToolResult:
-        catalog, state, request = self.router.catalog, self.turn.state, self.turn.trace.request
+        catalog = self.router.catalog
+        state = self.turn.state
+        request = self.turn.trace.request
         if within:
             skill = catalog.translated(self.loader.permitted(within, "model"), request or query)
             return search_inside(self.router, skill, query)

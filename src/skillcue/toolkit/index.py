@@ -8,7 +8,6 @@ from skillcue.catalog import SkillInfo
 from skillcue.support.text import compact_json, estimate_tokens, one_line, shorten
 
 _MIN_DESCRIPTION_TOKENS = 30  # A description cut shorter than this no longer says when to load the skill.
-_ASK_FOR_ARGUMENTS = "  arguments: see load_skill\n"
 
 
 @dataclass(frozen=True)
@@ -42,24 +41,25 @@ def fit(skills: Sequence[SkillInfo], budget: int) -> FittedIndex:
     """
     descriptions = [one_line(skill.trigger) for skill in skills]
     sizes = list(map(estimate_tokens, descriptions))
-    frames = [estimate_tokens(_line(e, "") + _ASK_FOR_ARGUMENTS * (e.kind == "function")) for e in skills]
+    frames = [estimate_tokens(_line(skill, "") + _arguments_placeholder(skill)) for skill in skills]
 
     def cost(count: int, cap: int) -> int:
+        """Of listing so many skills, with descriptions of at most `cap` tokens."""
         return sum(frames[:count]) + sum(min(size, cap) for size in sizes[:count])
 
     count = bisect_right(range(1, len(skills) + 1), budget, key=lambda count: cost(count, _MIN_DESCRIPTION_TOKENS))
     cap = max(sizes, default=0)
     if cost(count, cap) > budget:
-        cap = _MIN_DESCRIPTION_TOKENS + bisect_right(
-            range(_MIN_DESCRIPTION_TOKENS + 1, cap), budget, key=lambda cap: cost(count, cap)
-        )
-    spare, lines = budget - cost(count, cap), []
+        caps = range(_MIN_DESCRIPTION_TOKENS + 1, cap)
+        cap = _MIN_DESCRIPTION_TOKENS + bisect_right(caps, budget, key=lambda cap: cost(count, cap))
+    spare = budget - cost(count, cap)
+    lines = []
     for skill, description in zip(skills[:count], descriptions, strict=False):
         schema = _arguments_line(skill)
         if not schema or estimate_tokens(schema) <= spare:
             spare -= estimate_tokens(schema)
         else:
-            schema = _ASK_FOR_ARGUMENTS
+            schema = _arguments_placeholder(skill)
         lines.append(_line(skill, shorten(description, cap)) + schema)
     shortened = tuple(skill.id for skill, size in zip(skills[:count], sizes, strict=False) if size > cap)
     return FittedIndex(tuple(skills[:count]), tuple(lines), shortened, tuple(skill.id for skill in skills[count:]))
@@ -71,3 +71,7 @@ def _line(skill: SkillInfo, description: str) -> str:
 
 def _arguments_line(skill: SkillInfo) -> str:
     return f"  arguments: {compact_json(skill.parameters)}\n" if skill.kind == "function" else ""
+
+
+def _arguments_placeholder(skill: SkillInfo) -> str:
+    return "  arguments: see load_skill\n" if skill.kind == "function" else ""

@@ -23,35 +23,38 @@ class Loader:
 
     def permitted(self, id: str, by: Actor) -> SkillInfo:
         """The skill, unless a rule forbids it or it is not the model's to choose."""
-        state, entry = self.turn.state, self.catalog.get(id.strip())
-        outer = self.catalog.get(entry.parent) if entry.parent else None
-        for skill in filter(None, (entry, outer)):
+        state = self.turn.state
+        wanted = self.catalog.get(id.strip())
+        outer = self.catalog.get(wanted.parent) if wanted.parent else None
+        for skill in filter(None, (wanted, outer)):
             if rule := state.forbidden.get(skill.id):
                 advice = "Go on without it." if self.turn.trace.request else "For any other task, search again first."
                 raise Refusal("forbidden", f"The rule {rule} forbids `{skill.id}` for this request.", advice)
             if by == "model" and skill.manual_only and skill.id not in state.invited:
                 advice = f"Tell the user that they can start it with /{skill.id}."
                 raise Refusal("manual_only", f"Only the user may invoke `{skill.id}`.", advice)
-        return entry
+        return wanted
 
     def load(self, id: str, by: Actor, arguments: str | None = None) -> ToolResult:
         """Load a skill after its dependencies. The text is that of those that are not in context yet."""
-        state, entry, started = self.turn.state, self.permitted(id, by), time.perf_counter()
+        state = self.turn.state
+        wanted = self.permitted(id, by)
+        started = time.perf_counter()
         if by != "model":
-            state.invite(entry)
-        order = self._load_order(entry)
+            state.invite(wanted)
+        order = self._load_order(wanted)
         folders = self.files.add(order)
         texts = []
         for skill in order:
             if not state.has_loaded(skill):
                 body = self._render(skill, folders.get(skill.id), arguments)
-                text = "\n\n".join(filter(None, [body, *self.files.set_up(skill)]))
+                text = "\n\n".join(filter(None, [body, *self.files.setup_notes(skill)]))
                 state.note_loaded(skill, text)
-            elif skill.id == entry.id:
+            elif skill.id == wanted.id:
                 text = f"`{skill.id}` is loaded already: follow its instructions above."
             else:
                 continue
-            step = replace(self._step(skill, entry, text, by, started), awaits_call=skill.kind == "function")
+            step = replace(self._step(skill, wanted, text, by, started), awaits_call=skill.kind == "function")
             self.turn.record(step)
             texts.append(text)
             started = time.perf_counter()
@@ -95,18 +98,19 @@ class Loader:
                     self.turn.record(self._step(skill, pick, texts[skill.id], route.by, started))
         return "\n\n".join(texts.values())
 
-    def _load_order(self, entry: SkillInfo) -> list[SkillInfo]:
+    def _load_order(self, wanted: SkillInfo) -> list[SkillInfo]:
         """The skill after its dependencies, except those that a rule forbids."""
         order = []
-        for skill in skills_to_load(self.catalog, entry, self.turn.trace.request):
+        for skill in skills_to_load(self.catalog, wanted, self.turn.trace.request):
             if rule := self.turn.state.forbidden.get(skill.id):
-                self.turn.warn(f"`{entry.id}` was loaded without `{skill.id}`, which the rule {rule} forbids.")
+                self.turn.warn(f"`{wanted.id}` was loaded without `{skill.id}`, which the rule {rule} forbids.")
             else:
                 order.append(skill)
         return order
 
     def _render(self, skill: SkillInfo, folder: str | None, arguments: str | None) -> str:
-        route, trace = self.turn.route, self.turn.trace
+        route = self.turn.route
+        trace = self.turn.trace
         if arguments is None:
             arguments = route.arguments if route and route.by == "user" else trace.request
         loaded = render(self.catalog, skill, folder=folder, arguments=arguments)

@@ -13,13 +13,12 @@ _PLACEHOLDER = re.compile(
     r"|(?P<arguments>\$\{ARGUMENTS\}|\$ARGUMENTS\b(?:\[(?P<position>\d{1,4})\])?)"
 )
 _COMMAND_AT_LOAD = re.compile(r"(?<!\S)!`[^`\n]+`")
-_MAX_MAPPED = 20
+_MAX_LISTED_FILES = 20
 _SUB_SKILL_TOKENS = 30
 
 
 @dataclass(frozen=True)
 class RenderedSkill:
-    entry: SkillInfo
     text: str
     warnings: tuple[str, ...]
 
@@ -37,14 +36,15 @@ class LoadResult:
 def load_with_dependencies(catalog: Catalog, id: str, arguments: str = "") -> LoadResult:
     """Load a skill outside any conversation, so that its paths are those on disk."""
     order = skills_to_load(catalog, catalog.get(id), arguments)
-    skills = [render(catalog, entry, arguments=arguments) for entry in order]
-    text, warnings = "\n\n".join(skill.text for skill in skills), [line for skill in skills for line in skill.warnings]
-    return LoadResult([entry.id for entry in order], text, estimate_tokens(text), warnings)
+    rendered = [render(catalog, skill, arguments=arguments) for skill in order]
+    text = "\n\n".join(one.text for one in rendered)
+    warnings = [line for one in rendered for line in one.warnings]
+    return LoadResult([skill.id for skill in order], text, estimate_tokens(text), warnings)
 
 
-def skills_to_load(catalog: Catalog, entry: SkillInfo, request: str = "") -> list[SkillInfo]:
+def skills_to_load(catalog: Catalog, wanted: SkillInfo, request: str = "") -> list[SkillInfo]:
     """The skill after its dependencies, each in the language that the settings or else the request call for."""
-    order = [catalog.translated(skill, request) for skill in catalog.load_order(catalog.translated(entry, request))]
+    order = [catalog.translated(skill, request) for skill in catalog.load_order(catalog.translated(wanted, request))]
     for skill in order:
         check_lock(skill)
     return order
@@ -59,9 +59,10 @@ def render(catalog: Catalog, skill: SkillInfo, *, folder: str | None = None, arg
         parts.append(f"{warnings[-1]} Tell the user so if the task cannot be done without.")
     if skill.kind == "function":
         parts += [skill.trigger, f"This is a function skill. Its arguments: {compact_json(skill.parameters)}"]
-        return RenderedSkill(skill, "\n\n".join(parts), tuple(warnings))
+        return RenderedSkill("\n\n".join(parts), tuple(warnings))
 
-    folder, body = folder or str(skill.folder or ""), skill.read_body().strip()
+    folder = folder or str(skill.folder or "")
+    body = skill.read_body().strip()
     if (size := estimate_tokens(body)) > (budget := catalog.settings.load_tokens):
         advice = "It was loaded whole. Move detail into files under references/."
         warnings.append(f"The body of `{skill.id}` is about {size:,} tokens, past the budget of {budget:,}. {advice}")
@@ -69,7 +70,7 @@ def render(catalog: Catalog, skill: SkillInfo, *, folder: str | None = None, arg
     if _COMMAND_AT_LOAD.search(body):
         parts.append("The commands written above as !`command` have not been run. Run one if you need its output.")
     parts.append(_file_map(catalog, skill, folder))
-    return RenderedSkill(skill, "\n\n".join(filter(None, parts)), tuple(warnings))
+    return RenderedSkill("\n\n".join(filter(None, parts)), tuple(warnings))
 
 
 def _fill_placeholder(match: re.Match[str], folder: str, arguments: str) -> str:
@@ -81,32 +82,34 @@ def _fill_placeholder(match: re.Match[str], folder: str, arguments: str) -> str:
         words = shlex.split(arguments)
     except ValueError:
         words = arguments.split()
-    return "".join(words[int(match["position"]) :][:1])
+    position = int(match["position"])
+    return words[position] if position < len(words) else ""
 
 
-def _file_map(catalog: Catalog, entry: SkillInfo, folder: str) -> str:
+def _file_map(catalog: Catalog, parent: SkillInfo, folder: str) -> str:
     """A few files by name; of many, only the top level."""
-    files = [name for name in shown_files(entry.folder) if name.lower() != "skill.md"] if entry.folder else []
+    files = [name for name in shown_files(parent.folder) if name.lower() != "skill.md"] if parent.folder else []
     if not files:
         return ""
-    if len(files) <= _MAX_MAPPED:
+    if len(files) <= _MAX_LISTED_FILES:
         lines = [f"Files in {folder} (read one only when you need it): {', '.join(files)}"]
     else:
         counts = Counter(name.partition("/")[0] for name in files if "/" in name)
         names = [f"{top}/ ({count:,} files)" for top, count in counts.items()] + [n for n in files if "/" not in n]
         lines = [
             f"{folder} holds {len(files):,} files: {', '.join(_first_few(names))}",
-            f'Find a passage with search_skills(query, within="{entry.id}"), or list a folder with read_file.',
+            f'Find a passage with search_skills(query, within="{parent.id}"), or list a folder with read_file.',
         ]
     if any(name.lower().endswith("/skill.md") for name in files):
-        inner = catalog.sub_skills(entry)
+        inner = catalog.sub_skills(parent)
         folders = {skill.folder for skill in inner}
         outermost = [skill for skill in inner if skill.folder and folders.isdisjoint(skill.folder.parents)]
         listed = [f"- {skill.id}: {shorten(one_line(skill.description), _SUB_SKILL_TOKENS)}" for skill in outermost]
-        lines += ["Sub-skills, for load_skill:", *_first_few(listed)] if listed else []
+        if listed:
+            lines += ["Sub-skills, for load_skill:", *_first_few(listed)]
     return "\n".join(lines)
 
 
 def _first_few(items: list[str]) -> list[str]:
-    more = len(items) - _MAX_MAPPED
-    return items if more <= 0 else [*items[:_MAX_MAPPED], f"and {more:,} more"]
+    more = len(items) - _MAX_LISTED_FILES
+    return items if more <= 0 else [*items[:_MAX_LISTED_FILES], f"and {more:,} more"]

@@ -92,7 +92,8 @@ def prefix_of(catalog: Catalog, *, whole: bool | None = None) -> Prefix:
 def _fits(catalog: Catalog) -> bool:
     room = catalog.settings.index_tokens - estimate_tokens(WHOLE_INDEX_HEAD)
     for skill in catalog:
-        room -= 0 if skill.manual_only else index_tokens(skill)
+        if not skill.manual_only:
+            room -= index_tokens(skill)
         if room < 0:
             return False
     return True
@@ -120,10 +121,11 @@ def _whole_prefix(catalog: Catalog) -> Prefix:
 
 def _shortlist_prefix(catalog: Catalog) -> Prefix:
     call = any(skill.kind == "function" for skill in catalog)
-    prompt = _SHORTLISTED + _FUNCTIONS * call
+    prompt = _SHORTLISTED + _FUNCTIONS if call else _SHORTLISTED
     room = int(catalog.settings.index_tokens * _PINNED_SHARE) - estimate_tokens(prompt + _PINNED)
     pinned = fit([skill for skill in catalog if skill.pinned and not skill.manual_only], room)
-    prompt += _PINNED + pinned.text if pinned.text else ""
+    if pinned.listed:
+        prompt += _PINNED + pinned.text
     return Prefix(
         prompt=prompt,
         tools=_standard_tools(catalog.skills, search=True, call=call),
@@ -138,9 +140,9 @@ def _shortlist_prefix(catalog: Catalog) -> Prefix:
 
 def _standard_tools(skills: Sequence[SkillInfo], *, search: bool, call: bool) -> tuple[ToolDefinition, ...]:
     folders = any(skill.kind == "folder" for skill in skills)
-    apart = any(skill.fork or skill.model for skill in skills)
+    has_subtasks = any(skill.fork or skill.model for skill in skills)
     needed = (
-        (tools.LOAD_SKILL_WITH_TASK if apart else tools.LOAD_SKILL, folders or call),
+        (tools.LOAD_SKILL_WITH_TASK if has_subtasks else tools.LOAD_SKILL, folders or call),
         (tools.SEARCH_SKILLS, search),
         (tools.CALL_SKILL, call),
         (tools.READ_FILE, bool(skills)),  # Function skills need it too, for the rest of an oversized result.

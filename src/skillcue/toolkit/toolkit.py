@@ -50,7 +50,8 @@ class Toolkit:
         folder = Path(self._state.workspace) if self._state.workspace else None
         self.sandbox = sandbox or Sandbox(catalog.settings, workspace=folder, user=user)
         self._load_ahead = catalog.settings.load_ahead if load_ahead is None else load_ahead
-        self._user, self._approve = user, approve
+        self._user = user
+        self._approve = approve
         self._caller = Caller(catalog, sandbox=self.sandbox, user=user, approve=approve)
         self._files = WorkspaceTools(catalog, self.sandbox)
         self._state_before_turn = self._state
@@ -151,10 +152,12 @@ class Toolkit:
 
     def route(self) -> Route:
         """Route the turn's request with those before it, and put its rules in force."""
-        started, request = time.perf_counter(), self.trace.request
+        started = time.perf_counter()
+        request = self.trace.request
         self._turn.route = route = self.router.route(request, history=self.requests, load_ahead=self._load_ahead)
         self._state.count_turn(request)
-        self._state.forbidden, self._state.routed = dict(route.forbidden), True
+        self._state.forbidden = dict(route.forbidden)
+        self._state.routed = True
         self.record(RouteStep(by=route.by, seconds=time.perf_counter() - started, route=route))
         if route.words_only:
             self.warn("The encoder was not at hand, so skills were ranked by words alone.")
@@ -188,7 +191,8 @@ class Toolkit:
 
     def end_turn(self) -> Trace:
         """Close the turn's trace. It says so if a skill fitted well and none was used."""
-        turn, trace = self._turn, self.trace
+        turn = self._turn
+        trace = self.trace
         trace.seconds = time.perf_counter() - turn.started
         if turn.route and trace.stop == "done" and trace.steps_of(OfferStep):
             self._note_unused(turn.route)
@@ -235,7 +239,8 @@ class Toolkit:
         return Loader(self.catalog, self._files, self._turn)
 
     def _note_unused(self, route: Route) -> None:
-        trace, required = self.trace, self._turn.required
+        trace = self.trace
+        required = self._turn.required
         if required and not any(step.skill == required.id for step in trace.steps_of(CallStep)):
             trace.unused = [required.id]
             self.warn(f"The {route.by} chose `{required.id}`, but the model did not call it.")

@@ -102,7 +102,8 @@ class Refusal(SkillcueError):
 
     def __init__(self, error_type: str, message: str, instruction: str) -> None:
         super().__init__(message)
-        self.error_type, self.instruction = error_type, instruction
+        self.error_type = error_type
+        self.instruction = instruction
 
     @property
     def text(self) -> str:

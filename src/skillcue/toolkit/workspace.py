@@ -17,7 +17,8 @@ RESULTS_FOLDER = "results"
 
 class WorkspaceTools:
     def __init__(self, catalog: Catalog, sandbox: Sandbox) -> None:
-        self._catalog, self.sandbox = catalog, sandbox
+        self._catalog = catalog
+        self.sandbox = sandbox
         self._page_tokens = catalog.settings.page_tokens
         self._skills: dict[str, tuple[SkillInfo, str]] = {}
 
@@ -30,7 +31,7 @@ class WorkspaceTools:
             self._skills[skill.id] = (skill, folders[skill.id])
         return folders
 
-    def set_up(self, skill: SkillInfo) -> list[str]:
+    def setup_notes(self, skill: SkillInfo) -> list[str]:
         """What the model should know of a skill's first-use settings, and of access that it has not been granted."""
         return [self.sandbox.first_use(skill), self.sandbox.missing_access(skill) if skill.hosts or skill.env else ""]
 
@@ -40,7 +41,7 @@ class WorkspaceTools:
             text = data if isinstance(data, str) else self.sandbox.mask(unix_lines(decode(data)))
         except UsageError as error:
             raise Refusal("not_text", f"{path}: {error}.", "Inspect it with a command or a script instead.") from error
-        start = offset or len(text) - len("".join(text.split("\n", line - 1)[line - 1 :]))
+        start = offset or _start_of_line(text, line)
         if start and start >= len(text):
             size = f"{len(text):,} characters in {text.count(chr(10)) + 1:,} lines"
             raise Refusal("bad_arguments", f"{path} ends before that: it has {size}.", "Start earlier.")
@@ -61,12 +62,12 @@ class WorkspaceTools:
         return ToolResult(f"Wrote {len(data):,} bytes to {written}", WriteStep(path=path, bytes=len(data)))
 
     def execute_shell_command(self, command: str, skill: str | None = None, timeout: int = SHELL_SECONDS) -> ToolResult:
-        entry = self._skill_for(command, skill)
-        outcome = self.sandbox.run(command, skill=entry, timeout=timeout)
+        holder = self._skill_for(command, skill)
+        outcome = self.sandbox.run(command, skill=holder, timeout=timeout)
         ok = outcome.exit_code == 0 and not outcome.timed_out
         advice = "Give it a longer `timeout`, or do less at once." if outcome.timed_out else "Read stderr, and fix it."
         step = ShellStep(
-            skill=entry.id if entry else None,
+            skill=holder.id if holder else None,
             ok=ok,
             command=self.sandbox.mask(command),
             exit_code=outcome.exit_code,
@@ -91,7 +92,8 @@ class WorkspaceTools:
         """The text, or its first page and the way to the rest, which is saved in the workspace."""
         if estimate_tokens(text) <= tokens:
             return text
-        text, path = unix_lines(text), f"{RESULTS_FOLDER}/{os.urandom(4).hex()}.txt"
+        text = unix_lines(text)
+        path = f"{RESULTS_FOLDER}/{os.urandom(4).hex()}.txt"
         end = page_end(text, 0, tokens)
         try:
             self.sandbox.write(path, text.encode(errors="replace"))
@@ -115,10 +117,13 @@ class WorkspaceTools:
                 return place, "\n".join(self.sandbox.list(place))
             except UsageError:
                 continue
-        named = (part for part in reversed(re.split(r"[/\\]", path)) if part not in self._skills)
-        other = next((part for part in named if (e := self._catalog.find(part)) and not e.manual_only), None)
-        advice = f'Call load_skill("{other}") first.' if other else "Read only in the workspace and in loaded skills."
-        raise Refusal("not_readable", str(errors[0]), advice)
+        raise Refusal("not_readable", str(errors[0]), self._advice_on_reading(path))
+
+    def _advice_on_reading(self, path: str) -> str:
+        for part in reversed(re.split(r"[/\\]", path)):
+            if part not in self._skills and (skill := self._catalog.find(part)) and not skill.manual_only:
+                return f'Call load_skill("{part}") first.'
+        return "Read only in the workspace and in loaded skills."
 
     def _owner(self, place: str) -> tuple[SkillInfo | None, str]:
         place = posixpath.normpath(place)
@@ -134,5 +139,13 @@ class WorkspaceTools:
             raise Refusal("not_loaded", f"`{name}` is not loaded.", "Call load_skill first, or leave `skill` out.")
         if name:
             return self._skills[name][0]
-        named = [skill for skill, folder in latest_first if re.search(rf"{re.escape(folder)}(?![\w.-])", command)]
-        return next(iter(named or (skill for skill, _ in latest_first)), None)
+        for skill, folder in latest_first:
+            if re.search(rf"{re.escape(folder)}(?![\w.-])", command):
+                return skill
+        return latest_first[0][0] if latest_first else None
+
+
+def _start_of_line(text: str, line: int) -> int:
+    """The position at which a line starts, counting from 1. Past the last line, the text's length."""
+    lines = text.split("\n", line - 1)
+    return len(text) - len(lines[-1]) if len(lines) == line else len(text)

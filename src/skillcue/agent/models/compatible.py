@@ -19,7 +19,8 @@ from skillcue.errors import UsageError
 def compatible_model(name: str, base_url: str, api_key: str | None) -> Model:
     if not re.match(r"https?://[^/\s]", base_url):
         raise UsageError(f"`{base_url}` is not a server's address. Write it as in http://localhost:11434/v1")
-    address, key = base_url.rstrip("/").removesuffix("/chat/completions"), api_key or "none"
+    address = base_url.rstrip("/").removesuffix("/chat/completions")
+    key = api_key or "none"
     # The client would take these headers from OPENAI_* variables, which are meant for OpenAI alone.
     custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
     headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *custom], omit)

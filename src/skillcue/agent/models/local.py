@@ -57,7 +57,8 @@ def local_model(name: str | None, settings: Settings) -> Model:
 
 def model_file(name: str) -> Path:
     """The GGUF file of that name. One from the hub is downloaded once, and then found with no network."""
-    path, hub = Path(name).expanduser(), _HUB_NAME.fullmatch(name)
+    path = Path(name).expanduser()
+    hub = _HUB_NAME.fullmatch(name)
     if path.is_dir():
         path /= _pick([file.name for file in path.iterdir()], "", name)[0]
     elif not path.exists() and hub and not hub[1].lower().endswith(".gguf") and not Path(hub[1]).is_dir():
@@ -105,10 +106,16 @@ def _load(path: Path, context: int) -> tuple[Any, str]:
     """The bindings always listen on loopback, so a key that only this process knows keeps other programs out."""
     import xllamacpp
 
-    options, key = xllamacpp.CommonParams(), secrets.token_urlsafe()
-    options.model.path, options.n_ctx = os.fspath(path), context
-    options.api_keys, options.ui, options.endpoint_slots = [key], False, False
-    options.verbosity, options.warmup, options.cache_ram_mib = -1, False, 0
+    options = xllamacpp.CommonParams()
+    key = secrets.token_urlsafe()
+    options.model.path = os.fspath(path)
+    options.n_ctx = context
+    options.api_keys = [key]
+    options.ui = False
+    options.endpoint_slots = False
+    options.verbosity = -1
+    options.warmup = False
+    options.cache_ram_mib = 0
     for threads in (options.cpuparams, options.cpuparams_batch):
         threads.n_threads = int(os.environ.get("LLAMA_ARG_THREADS") or threads.n_threads)  # llama.cpp's own variable.
     try:

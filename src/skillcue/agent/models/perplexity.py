@@ -65,7 +65,8 @@ class _AgentApi(Model):
         super().__init__(
             profile=ModelProfile(supports_json_schema_output=True, default_structured_output_mode="native")
         )
-        self._name, self._client = name, client
+        self._name = name
+        self._client = client
 
     @property
     def model_name(self) -> str:
@@ -105,7 +106,8 @@ class _AgentApi(Model):
         self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> tuple[Json, dict[str, str]]:
         """The request, and the name under which each of our tools is offered in it."""
-        settings, names = settings or {}, tool_names([tool.name for tool in parameters.function_tools], _RESERVED_TOOLS)
+        settings = settings or {}
+        names = tool_names([tool.name for tool in parameters.function_tools], _RESERVED_TOOLS)
         tools: list[Json] = [
             {
                 "type": "function",
@@ -148,7 +150,8 @@ class _Stream(StreamedResponse):
 
     async def _get_event_iterator(self) -> AsyncIterator[ModelResponseStreamEvent]:
         items: list[Json] = []
-        whole, streamed = None, False
+        whole = None
+        streamed = False
         with _failures(self.model_name):
             async for event in (_plain(event) async for event in self.events):
                 if event["type"] == "response.output_text.delta":
@@ -167,7 +170,8 @@ class _Stream(StreamedResponse):
         if whole is None:
             raise exceptions.ModelConnectionError(self.model_name, "the answer broke off", in_stream=True)
         response = read_run(whole | {"output": whole.get("output") or items}, self.body, self.names)
-        self._usage, self.finish_reason = response.usage, response.finish_reason
+        self._usage = response.usage
+        self.finish_reason = response.finish_reason
         self.provider_details = response.provider_details
         for part in response.parts:
             if not (streamed and isinstance(part, TextPart)):
@@ -217,7 +221,8 @@ def _failures(model: str) -> Iterator[None]:
 
 def input_items(part: Any, names: dict[str, str]) -> Iterator[Json]:
     if isinstance(part, ToolCallPart):
-        name, call = names.get(part.tool_name, part.tool_name), {"type": "function_call", "call_id": part.tool_call_id}
+        name = names.get(part.tool_name, part.tool_name)
+        call = {"type": "function_call", "call_id": part.tool_call_id}
         yield call | {"name": name, "arguments": part.args_as_json_str(), **_signature(part.provider_details or {})}
     elif isinstance(part, ToolReturnPart):
         yield {"type": "function_call_output", "call_id": part.tool_call_id, "output": part.model_response_str()}
@@ -233,18 +238,24 @@ def _signature(holder: Json) -> Json:
 
 
 def read_run(response: Json, body: Json, names: dict[str, str]) -> ModelResponse:
-    status, items, ours = response.get("status"), response.get("output") or [], {new: old for old, new in names.items()}
+    status = response.get("status")
+    items = response.get("output") or []
+    ours = {new: old for old, new in names.items()}
     if status not in ("completed", "incomplete", "requires_action"):  # A failed run is still HTTP 200.
         error = response.get("error") or {"message": f"the run ended as {status or 'nothing readable'}"}
         raise exceptions.ModelAPIError(body["model"], error.get("message", ""), body=error)
-    texts, refusals, calls, pages = [], [], [], []
+    texts = []
+    refusals = []
+    calls = []
+    pages = []
     for item in items:
         if item.get("type") == "message":
             texts += [piece.get("text", "") for piece in item.get("content") or ()]
             refusals += [piece["refusal"] for piece in item.get("content") or () if piece.get("refusal")]
             pages += [note for piece in item.get("content") or () for note in piece.get("annotations") or ()]
         elif item.get("type") == "function_call":
-            name, signed = ours.get(item["name"], item["name"]), _signature(item) or None
+            name = ours.get(item["name"], item["name"])
+            signed = _signature(item) or None
             calls.append(
                 ToolCallPart(name, item["arguments"], item["call_id"], provider_name=PROVIDER, provider_details=signed)
             )
@@ -258,7 +269,8 @@ def read_run(response: Json, body: Json, names: dict[str, str]) -> ModelResponse
     details: Json = {"sources": list(sources.values())} if sources else {}
     finish: FinishReason = "tool_call" if calls else "stop"
     if refusals or (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-        finish, details["refusal"] = "content_filter", "".join(refusals)
+        finish = "content_filter"
+        details["refusal"] = "".join(refusals)
     elif status == "incomplete" or (not calls and usage.output_tokens >= body["max_output_tokens"]):
         finish = "length"
     return ModelResponse(

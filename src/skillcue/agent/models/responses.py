@@ -72,7 +72,7 @@ async def limit_body(response: Any) -> None:
 async def streamed_text(events: Any) -> AsyncGenerator[str, None]:
     """The text of a stream of events, in pieces that are valid Unicode, until the stream ends or passes a limit."""
     characters = calls = pieces = 0
-    held = ""
+    half_pair = ""
     async for event in events:
         if not isinstance(event, PartStartEvent | PartDeltaEvent):
             continue
@@ -85,12 +85,12 @@ async def streamed_text(events: Any) -> AsyncGenerator[str, None]:
         if pieces > MAX_PIECES:
             raise ReplyTooLong(f"{MAX_PIECES:,} streamed pieces")
         if isinstance(piece, TextPart | TextPartDelta):
-            text = held + content
-            held = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""  # Its other half may come next.
-            if text := text.removesuffix(held):
+            text = half_pair + content
+            half_pair = text[-1:] if "\ud800" <= text[-1:] <= "\udbff" else ""  # Its other half may come next.
+            if text := text.removesuffix(half_pair):
                 yield well_formed(text)
-    if held:
-        yield well_formed(held)
+    if half_pair:
+        yield well_formed(half_pair)
 
 
 def _content_of(piece: object) -> str:
@@ -106,7 +106,8 @@ def repair(response: ModelResponse, earlier: Iterable[ModelMessage]) -> Iterator
     replaced = False
     for part in response.parts:
         if isinstance(part, TextPart | ThinkingPart):
-            before, part.content = part.content, well_formed(part.content)
+            before = part.content
+            part.content = well_formed(part.content)
             replaced |= part.content.count("\ufffd") > before.count("\ufffd")
     taken = {call.tool_call_id for old in earlier if isinstance(old, ModelResponse) for call in old.tool_calls}
     for call in response.tool_calls:
@@ -170,5 +171,6 @@ def _stated_reason(response: ModelResponse) -> str:
 def keep_only_text(response: ModelResponse) -> str:
     """Reduce a last response to its text, and return that. Providers refuse no text, and a call with no result."""
     text = response.text or ""
-    response.parts, response.state = [TextPart(text or _NO_ANSWER)], "complete"
+    response.parts = [TextPart(text or _NO_ANSWER)]
+    response.state = "complete"
     return text
