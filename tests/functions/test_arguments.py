@@ -23,7 +23,7 @@ def checked(field, value):
 
 
 @pytest.mark.parametrize(
-    ("field", "slip", "meant"),
+    ("field", "mistake", "meant"),
     [
         (INTEGER, "3", 3),
         (INTEGER, " -3 ", -3),
@@ -46,8 +46,8 @@ def checked(field, value):
         ({"anyOf": [TEXT, INTEGER]}, "3", "3"),
     ],
 )
-def test_a_lossless_slip_is_mended(field, slip, meant):
-    assert json.dumps(checked(field, slip)) == json.dumps(meant)
+def test_a_lossless_mistake_is_coerced(field, mistake, meant):
+    assert json.dumps(checked(field, mistake)) == json.dumps(meant)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_lossy_one_is_refused_and_the_field_is_named(field, value):
         checked(field, value)
 
 
-def test_every_fault_is_named_by_its_place():
+def test_every_error_is_named_by_its_path():
     guest = {"anyOf": [fields(["name"], age=INTEGER), {"type": "null"}]}
     schema = fields(["city"], city=TEXT, guests={"items": guest}) | {"additionalProperties": False}
     with pytest.raises(ArgumentError) as refused:
@@ -114,9 +114,11 @@ def test_a_reference_is_never_fetched(project):
     assert server.seen == []
 
 
-def with_slips(schema, values, slip):
+def with_mistakes(schema, values, mistake):
     """A schema, a value that fits it, and that value as a careless model might send it."""
-    return st.tuples(values, st.booleans()).map(lambda pair: (schema, pair[0], slip(pair[0]) if pair[1] else pair[0]))
+    return st.tuples(values, st.booleans()).map(
+        lambda pair: (schema, pair[0], mistake(pair[0]) if pair[1] else pair[0])
+    )
 
 
 def in_containers(inner):
@@ -131,11 +133,11 @@ def in_containers(inner):
 
 
 cases = st.recursive(
-    with_slips(INTEGER, st.integers(), str)
-    | with_slips(NUMBER, st.floats(allow_nan=False, allow_infinity=False), repr)
-    | with_slips(BOOLEAN, st.booleans(), str)
-    | with_slips(UNITS, st.sampled_from(UNITS["enum"]), str.upper)
-    | with_slips(TEXT, st.text(max_size=5), str),
+    with_mistakes(INTEGER, st.integers(), str)
+    | with_mistakes(NUMBER, st.floats(allow_nan=False, allow_infinity=False), repr)
+    | with_mistakes(BOOLEAN, st.booleans(), str)
+    | with_mistakes(UNITS, st.sampled_from(UNITS["enum"]), str.upper)
+    | with_mistakes(TEXT, st.text(max_size=5), str),
     in_containers,
     max_leaves=6,
 )
@@ -148,7 +150,7 @@ anything = st.recursive(
 
 @seeded
 @given(cases)
-def test_slips_at_any_depth_come_back_as_the_value_that_was_meant(case):
+def test_mistakes_at_any_depth_come_back_as_the_value_that_was_meant(case):
     field, meant, sent = case
     before = copy.deepcopy(sent)
     assert checked(field, sent) == meant

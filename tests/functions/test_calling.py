@@ -180,14 +180,14 @@ def test_only_a_skill_that_is_safe_to_repeat_is_retried(options, runs, call):
     assert seen == [[]] * runs
 
 
-def test_approval_comes_before_each_run_with_the_mended_arguments(call):
+def test_approval_comes_before_each_run_with_the_coerced_arguments(call):
     paid, asked = [], []
 
     def pay(amount: int):
         paid.append(amount)
 
-    async def approve(entry, arguments):
-        asked.append((entry.id, arguments))
+    async def approve(info, arguments):
+        asked.append((info.id, arguments))
         return arguments["amount"] < 10
 
     guarded = declared(pay, needs_approval=True)

@@ -58,9 +58,9 @@ def test_hints_and_docstring_give_the_schema_and_the_function_stays_callable():
         """
         return {"amount": amount}
 
-    entry = Catalog(convert_currency).get("convert_currency")
-    assert entry.description == "Load when someone asks what a price comes to in another currency."
-    assert entry.parameters == {
+    info = Catalog(convert_currency).get("convert_currency")
+    assert info.description == "Load when someone asks what a price comes to in another currency."
+    assert info.parameters == {
         "type": "object",
         "additionalProperties": False,
         "required": ["amount", "source"],
@@ -78,8 +78,8 @@ def test_other_docstring_styles_are_read(section):
     def book(title: str): ...
 
     book.__doc__ = f"Load when asked.\n\n{section}"
-    entry = skill(book).skill_info()
-    assert (entry.description, entry.parameters["properties"]["title"]["description"]) == (
+    info = skill(book).skill_info()
+    assert (info.description, info.parameters["properties"]["title"]["description"]) == (
         "Load when asked.",
         "The title.",
     )
@@ -150,7 +150,7 @@ def test_a_class_without_params_is_read_from_its_hints(call):
 def test_the_registry_feeds_a_catalog_and_refuses_a_second_owner_of_a_name():
     assert skill_registry.register(Tides) is Tides
     skill_registry.register(Tides)
-    assert [entry.id for entry in Catalog(skill_registry)] == ["get_tides"]
+    assert [info.id for info in Catalog(skill_registry)] == ["get_tides"]
     with pytest.raises(UsageError, match="already registered"):
         skill_registry.register(type("Other", (Tides,), {}))
 
@@ -194,7 +194,7 @@ def test_a_module_gives_each_of_its_skills_once(project, monkeypatch):
         "third = Third('key')\n"
     )
     for _ in range(2):
-        assert [entry.id for entry in module_skills("json.py")] == ["first", "second", "third"]
+        assert [info.id for info in module_skills("json.py")] == ["first", "second", "third"]
 
 
 @pytest.mark.parametrize(("text", "cause"), [("x = 1", "no function skills"), ("1 / 0", "ZeroDivisionError")])
@@ -230,13 +230,13 @@ def test_exported_tools_fit_the_providers_sdk_and_import_again(provider, write_s
         "gemini": google.genai.types.Tool,
     }[provider]
     pydantic.TypeAdapter(kind).validate_python(tools[0])
-    (entry,) = import_tools(tools, run={"get_tides": lambda port, **_: port})
-    assert (entry.description, entry.parameters) == (Tides.description, Tides.skill_info().parameters)
-    assert call(entry, {"port": "Dover"}).data == "Dover"
+    (info,) = import_tools(tools, run={"get_tides": lambda port, **_: port})
+    assert (info.description, info.parameters) == (Tides.description, Tides.skill_info().parameters)
+    assert call(info, {"port": "Dover"}).data == "Dover"
 
 
 def test_geminis_own_schema_dialect_is_imported(call):
     parameters = {"type": "OBJECT", "properties": {"n": {"type": "INTEGER"}}}
-    (entry,) = import_tools([{"function_declarations": [{"name": "count", "parameters": parameters}]}])
-    assert entry.parameters["properties"] == {"n": {"type": "integer"}}
-    assert call(entry, {"n": 1}).error_type == "unavailable"
+    (info,) = import_tools([{"function_declarations": [{"name": "count", "parameters": parameters}]}])
+    assert info.parameters["properties"] == {"n": {"type": "integer"}}
+    assert call(info, {"n": 1}).error_type == "unavailable"

@@ -19,7 +19,7 @@ CITY = {"type": "object", "properties": {"city": TEXT}, "required": ["city"]}
         ({"properties": {"city": TEXT}, "required": "city"}, "schema-required"),
     ],
 )
-def test_a_plain_slip_is_mended_with_a_warning_on_its_line(written, code, write_manifest):
+def test_a_plain_mistake_is_repaired_with_a_warning_on_its_line(written, code, write_manifest):
     write_manifest(parameters=written)
     catalog = Catalog("skills")
     assert catalog.get("demo").parameters == CITY

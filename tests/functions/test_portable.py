@@ -43,17 +43,17 @@ AWKWARD = {
 
 @pytest.mark.parametrize(("parameters", "arguments"), AWKWARD.values(), ids=AWKWARD)
 def test_an_exported_schema_suits_the_providers_and_allows_what_the_original_does(parameters, arguments):
-    (entry,) = import_tools([{"name": "find", "parameters": parameters}])
-    before = json.dumps(entry.parameters)
+    (info,) = import_tools([{"name": "find", "parameters": parameters}])
+    before = json.dumps(info.parameters)
     for wire, provider in (("chat", "openai"), ("responses", "openai-responses"), ("anthropic", "anthropic")):
         assert (
-            faults(wire, {"model": "any", "messages": [], "input": [], "tools": export_tools([entry], provider)}) == []
+            faults(wire, {"model": "any", "messages": [], "input": [], "tools": export_tools([info], provider)}) == []
         )
-    portable = portable_schema(entry.parameters)
+    portable = portable_schema(info.parameters)
     assert validator_of(portable).is_valid(arguments)
     assert arguments.keys() <= portable["properties"].keys()
     assert portable_schema(portable) == portable
-    assert json.dumps(entry.parameters) == before
+    assert json.dumps(info.parameters) == before
 
 
 def test_alternatives_are_merged_and_the_original_still_decides():

@@ -52,7 +52,7 @@ def test_the_next_step_of_a_chain_gets_the_real_value(call, monkeypatch):
     assert call(order).data is True
 
 
-def test_a_fault_in_the_output_quotes_no_piece_of_a_key(call, monkeypatch):
+def test_an_error_in_the_output_quotes_no_piece_of_a_key(call, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", key := "k3y" * 300)
 
     @skill(returns={"type": "integer"})

@@ -11,22 +11,24 @@ if TYPE_CHECKING:
         describe_faults as describe_faults,
         parse_arguments as parse_arguments,
     )
-    from skillcue.functions.caller import Caller as Caller, can_run as can_run
+    from skillcue.functions.call import Caller as Caller, can_run as can_run
     from skillcue.functions.chain import skill_chain as skill_chain
-    from skillcue.functions.classes import Skill as Skill, SkillParam as SkillParam
     from skillcue.functions.declare import (
         FunctionSkill as FunctionSkill,
+        Skill as Skill,
+        SkillParam as SkillParam,
         function_skill as function_skill,
+        import_tools as import_tools,
         skill as skill,
     )
-    from skillcue.functions.definitions import (
+    from skillcue.functions.export import (
         Provider as Provider,
         ToolDefinition as ToolDefinition,
+        all_schemas as all_schemas,
         export_tools as export_tools,
-        import_tools as import_tools,
+        portable_schema as portable_schema,
         tool_names as tool_names,
     )
-    from skillcue.functions.portable import all_schemas as all_schemas, portable_schema as portable_schema
     from skillcue.functions.registry import (
         import_users_module as import_users_module,
         module_skills as module_skills,

@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 
 from skillcue.catalog import DeclaredSkill, SkillInfo
 from skillcue.errors import UsageError
-from skillcue.functions.classes import Skill
-from skillcue.functions.declare import FunctionSkill, skill
+from skillcue.functions.declare import FunctionSkill, Skill, skill
 from skillcue.support.cache import digest_of
 from skillcue.support.redaction import mask_secrets
 
@@ -24,38 +23,38 @@ class SkillRegistry:
     """The skills that a program has registered, by name. Pass it to a `Catalog`, or let `load_skills` find it."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, SkillInfo] = {}
+        self._skills: dict[str, SkillInfo] = {}
 
     def register(self, declared: T) -> T:
         """Add a `Skill` class or instance, or a function. Running the same definition again replaces it."""
         source: Any = declared
-        entry = (source if isinstance(source, DeclaredSkill) else skill(source)).skill_info()
-        if (known := self._entries.get(entry.name)) and _origin(known) != _origin(entry):
-            raise UsageError(f"`{entry.name}` is already registered, by {_origin(known)}. Give one another name.")
-        self._entries[entry.name] = entry
+        info = (source if isinstance(source, DeclaredSkill) else skill(source)).skill_info()
+        if (known := self._skills.get(info.name)) and _origin(known) != _origin(info):
+            raise UsageError(f"`{info.name}` is already registered, by {_origin(known)}. Give one another name.")
+        self._skills[info.name] = info
         return declared
 
     def clear(self) -> None:
-        self._entries.clear()
+        self._skills.clear()
 
     def __iter__(self) -> Iterator[SkillInfo]:
-        return iter(list(self._entries.values()))
+        return iter(list(self._skills.values()))
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._skills)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._entries
+        return name in self._skills
 
 
 skill_registry = SkillRegistry()
 
 
 def module_skills(name: str) -> list[SkillInfo]:
-    """Import `package.module` or `file.py`, and return the skills that it holds or registers."""
+    """Import `package.module` or `file.py`, and return the skills that it defines or registers."""
     before = {id(skill) for skill in skill_registry}
     module = import_users_module(name)
-    found = [e for e in skill_registry if id(e) not in before or e.function.run.__module__ == module.__name__]
+    found = [one for one in skill_registry if id(one) not in before or one.function.run.__module__ == module.__name__]
     values = [value for key, value in vars(module).items() if not key.startswith("_")]
     instantiated = {type(getattr(skill.function.run, "__self__", None)) for skill in found} | set(map(type, values))
     for value in values:
@@ -98,8 +97,11 @@ def import_users_module(name: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     """Under the file's own name if that leads to it, so that its siblings import this same module."""
-    plain = path.stem.isidentifier() and path.stem not in sys.modules and importlib.util.find_spec(path.stem)
-    if (plain and plain.origin == os.fspath(path)) or getattr(sys.modules.get(path.stem), "__file__", "") == str(path):
+    if path.stem in sys.modules:
+        origin = getattr(sys.modules[path.stem], "__file__", None)
+    else:
+        origin = path.stem.isidentifier() and getattr(importlib.util.find_spec(path.stem), "origin", None)
+    if origin == os.fspath(path):
         return importlib.import_module(path.stem)
     name = f"skillcue_tools_{digest_of(os.fspath(path))}"
     if name not in sys.modules:

@@ -16,12 +16,14 @@ from skillcue.catalog import Schema, field_name, inner_schemas
 from skillcue.errors import UsageError
 from skillcue.functions.arguments import ArgumentError
 
+Convert = Callable[[dict[str, Any]], dict[str, Any]]
+
 
 @dataclass(frozen=True)
 class Signature:
     description: str
     parameters: Schema
-    convert: Callable[[dict[str, Any]], dict[str, Any]]
+    convert: Convert
     """Turns checked JSON into the dates, enums and models that the hints name, sharing nothing with it."""
 
 
@@ -78,42 +80,49 @@ def without_partials(function: Any) -> Any:
 
 
 def read_signature(function: Callable[..., Any], *, without: Collection[str] = ()) -> Signature:
-    import pydantic
+    import pydantic.fields
+    import pydantic_core
     from typing_extensions import TypedDict
 
     description, notes = read_docstring(function)
-    fields, open_ended = {}, False
+    fields: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
+    open_ended = False
     for name, parameter in signature_of(function).parameters.items():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
-            raise UsageError(
-                f"`{name}` cannot be passed by name, which is the only way a model can. Make it a keyword."
-            )
+            raise UsageError(f"`{name}` cannot be passed by name, as a model must pass it. Make it a keyword.")
         if parameter.kind is parameter.VAR_KEYWORD:
             open_ended = True
         elif name not in without:
             hint = hint_of(function, name)
-            fields[name] = _field(hint, parameter.default)
             if texts := [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]:
                 notes[name] = texts[0]  # Annotated[str, "The city."]
-            defaults |= _published_default(name, parameter.default)
+            if isinstance(parameter.default, pydantic.fields.FieldInfo):
+                hint = Annotated[hint, parameter.default]
+            elif parameter.default is not parameter.empty:
+                hint = NotRequired[hint]
+                with contextlib.suppress(ValueError):  # A default that is not JSON stays out of the schema.
+                    defaults[name] = pydantic_core.to_jsonable_python(parameter.default, inf_nan_mode="null")
+            fields[name] = hint
 
-    shape = TypedDict("Arguments", fields)  # type: ignore[misc]
+    model = TypedDict("Arguments", fields)  # type: ignore[misc]
     try:
-        adapter = pydantic.TypeAdapter(pydantic.with_config(extra="allow" if open_ended else "forbid")(shape))
-        schema = _untitled(adapter.json_schema())
+        adapter = pydantic.TypeAdapter(pydantic.with_config(extra="allow" if open_ended else "forbid")(model))
+        schema = _remove_titles(adapter.json_schema())
     except pydantic.PydanticUserError as error:
         cause = error.message.split(". ")[0].removesuffix(".")
         raise UsageError(f"a model cannot give one of its parameters as JSON ({cause}). Use a plain type.") from None
     for name, field in schema["properties"].items():
-        field |= {"description": notes[name]} if name in notes and "description" not in field else {}
-        field |= {"default": defaults[name]} if name in defaults else {}
+        if name in notes:
+            field.setdefault("description", notes[name])
+        if name in defaults:
+            field["default"] = defaults[name]
 
     def convert(arguments: dict[str, Any]) -> dict[str, Any]:
         # Leaving a default out lets the function use its own object, which JSON may only approximate.
-        given = {key: item for key, item in arguments.items() if key not in defaults or defaults[key] != item}
+        explicit = {key: item for key, item in arguments.items() if key not in defaults or defaults[key] != item}
         try:
-            return dict(adapter.validate_json(msgspec.json.encode(given)))
+            return dict(adapter.validate_json(msgspec.json.encode(explicit)))
         except pydantic.ValidationError as error:
             raise ArgumentError(" ".join(f"`{field_name(e['loc'])}`: {e['msg']}." for e in error.errors())) from None
 
@@ -134,32 +143,14 @@ def schema_of(hint: Any) -> Schema:
     import pydantic
 
     try:
-        return _untitled(pydantic.TypeAdapter(hint).json_schema(mode="serialization"))
+        return _remove_titles(pydantic.TypeAdapter(hint).json_schema(mode="serialization"))
     except pydantic.PydanticUserError:
         return {}
 
 
-def _field(hint: Any, default: Any) -> Any:
-    from pydantic.fields import FieldInfo
-
-    if isinstance(default, FieldInfo):
-        return Annotated[hint, default]
-    return hint if default is inspect.Parameter.empty else NotRequired[hint]
-
-
-def _published_default(name: str, default: Any) -> dict[str, Any]:
-    import pydantic_core
-    from pydantic.fields import FieldInfo
-
-    if default is not inspect.Parameter.empty and not isinstance(default, FieldInfo):
-        with contextlib.suppress(ValueError):
-            return {name: pydantic_core.to_jsonable_python(default, inf_nan_mode="null")}
-    return {}
-
-
-def _untitled(schema: Schema) -> Schema:
+def _remove_titles(schema: Schema) -> Schema:
     """Pydantic's titles repeat the names, and cost tokens in every request."""
     schema.pop("title", None)
     for _, inner in inner_schemas(schema):
-        _untitled(inner)
+        _remove_titles(inner)
     return schema

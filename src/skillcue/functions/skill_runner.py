@@ -19,7 +19,7 @@ def main(folder: str, name: str, arguments: str) -> None:
     os.dup2(2, 1)  # What the skill prints must not mix with the report.
     outcome = _call(folder, name, json.loads(arguments))
     try:
-        text = json.dumps(outcome, ensure_ascii=False, default=_plain)
+        text = json.dumps(outcome, ensure_ascii=False, default=_to_json)
     except Exception as error:
         text = json.dumps(_failure("bad_output", f"The result cannot be written as JSON: {error}."))
     with report:
@@ -30,7 +30,7 @@ def main(folder: str, name: str, arguments: str) -> None:
 
 def _call(folder: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
-        function = _function(folder, name)
+        function = _load_function(folder, name)
         if function is None:
             message = f"skill.py defines no function named `{_identifier(name)}`. Name it as manifest.json does."
             return _failure("crash", message)
@@ -48,7 +48,7 @@ def _call(folder: str, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         return _failure("crash", f"{type(error).__name__}: {error}".removesuffix(": "), traceback.format_exc())
 
 
-def _function(folder: str, name: str) -> Callable[..., Any] | None:
+def _load_function(folder: str, name: str) -> Callable[..., Any] | None:
     sys.path.insert(0, folder)
     spec = importlib.util.spec_from_file_location("skill", f"{folder}/skill.py", submodule_search_locations=[folder])
     assert spec and spec.loader
@@ -66,7 +66,7 @@ def _failure(error_type: str, message: str, traceback: str = "") -> dict[str, An
     return {"error_type": error_type, "message": message, "traceback": traceback}
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     import dataclasses
     import decimal
     import enum
