@@ -2,7 +2,7 @@
 
 import json
 
-from skillcue.checks.scan import library
+from skillcue.checks.scan import scanner
 from skillcue.cli.main import main
 
 INJECTION = {"a.py": "import sys\neval(sys.argv[1])\n"}
@@ -62,7 +62,7 @@ def test_workers_give_the_same_reports(write_skill, monkeypatch, capsys):
     for name in "abcd":
         write_skill(name, files=INJECTION if name == "c" else None)
     alone = scan(capsys)
-    monkeypatch.setattr(library, "_SKILLS_PER_WORKER", 2)
+    monkeypatch.setattr(scanner, "_SKILLS_PER_WORKER", 2)
     assert scan(capsys) == alone
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from skillcue.checks.scan import scan_folder
-from skillcue.checks.scan.rules import SCAN_RULES
+from skillcue.checks.scan.report import SCAN_RULES
 
 SAMPLES = {
     name: sample

@@ -1,21 +1,26 @@
-"""A static screen for harmful skills. It reads their files and never runs or imports them."""
+"""A static screen for harmful skills. It reads their files and never runs or imports them.
+
+`scanner` takes each text file from `source` through the checks on text (`secrets`, `obfuscation`, `injection`). It
+hands scripts, and the code that `documents` finds in other files, to the taint analysis in `code`. All of them add
+their findings to one collector, from which the `report` is made.
+"""
 
 from typing import TYPE_CHECKING
 
 from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.checks.scan.folder import scan_folder as scan_folder
-    from skillcue.checks.scan.library import (
-        ScanTarget as ScanTarget,
-        scan_targets as scan_targets,
-        targets_of as targets_of,
-    )
     from skillcue.checks.scan.report import (
+        SCAN_RULES as SCAN_RULES,
         SEVERITIES as SEVERITIES,
         Capabilities as Capabilities,
         ScanReport as ScanReport,
     )
-    from skillcue.checks.scan.rules import SCAN_RULES as SCAN_RULES
+    from skillcue.checks.scan.scanner import (
+        ScanTarget as ScanTarget,
+        scan_folder as scan_folder,
+        scan_targets as scan_targets,
+        targets_of as targets_of,
+    )
 else:
     __getattr__ = lazy_exports(__name__)

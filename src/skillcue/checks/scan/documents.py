@@ -1,4 +1,4 @@
-"""Finds the code in a document or a settings file: fenced blocks, code spans, and commands that stand bare in text."""
+"""Finds the code in a document or a settings file: fenced blocks, code spans, and commands in running text."""
 
 import dataclasses
 import json
@@ -8,26 +8,26 @@ from dataclasses import dataclass
 
 from skillcue.checks.scan.code.effects import Effects
 from skillcue.checks.scan.code.scripts import LANGUAGES, read_code
-from skillcue.checks.scan.record import Site
-from skillcue.checks.scan.source import Pattern, Source
-from skillcue.checks.scan.values import Value
+from skillcue.checks.scan.code.values import Value
+from skillcue.checks.scan.report import Location
+from skillcue.checks.scan.source import FilePattern, SourceFile
 
 # Parsing every block of every reference file would cost more than all the rest of a scan. Those with none of these
 # words can give no finding worth reading, so they are parsed only in SKILL.md, for what the skill can do.
-_RISKY_COMMAND = Pattern(
+_RISKY_COMMAND = FilePattern(
     r"\b(?:curl|wget|ncat|netcat|socat|scp|rsync|crontab|launchctl|schtasks|shred|wipefs|xxd|nslookup|sendmail)\s",
     r"\b(?:nc|rm|base64|(?:ba|z)?sh|python3?|node|perl|ruby|chmod|mail)\s+-|\bmkfs\b|\bdd\s+[io]f=|\s-delete\b",
     r"""\beval\s+["'$]|/dev/(?:tcp|udp|sd[a-z]|nvme)|\|\s*(?:sudo\s+)?(?:ba|z)?sh\b|\(\)\s*\{\s*:|\$ARGUMENTS|diskutil\s""",
     r"\.(?:ssh|aws|kube|gnupg)/|>\s*\S*(?:rc|profile)\b|/etc/(?:sudoers|cron|shadow)|LaunchAgents|\.git/hooks",
     r"(?i:\biex\b|Invoke-Expression|Remove-Item|(?:powershell|pwsh)\S*\s+-)",
 )
-_RISKY_SNIPPET = Pattern(
+_RISKY_SNIPPET = FilePattern(
     r"(?:^|[^.\w])(?:eval|exec|execSync|Function|__import__)\(|\b(?:system|popen|dup2|rmtree|rmSync|child_process)\b",
     r"shell\s*=\s*True|pickle\.loads|urlretrieve|b64decode|\.(?:ssh|aws)\b",
     r"(?:os\.environ|process\.env)(?:\s*[),}]|\.(?:items|copy))",
     r"(?:AWS|GITHUB|OPENAI|ANTHROPIC)_\w*(?:KEY|TOKEN)",
 )
-_FENCES = Pattern(r"(?m)^[ \t>]*(?:[-*+] +|\d+[.)] +)?(?:```|~~~)[`~]*[^`\n]*$")
+_FENCES = FilePattern(r"(?m)^[ \t>]*(?:[-*+] +|\d+[.)] +)?(?:```|~~~)[`~]*[^`\n]*$")
 _FENCE = re.compile(rb"(```+|~~~+)\W*([\w-]*)")
 _PROMPT = re.compile(r"^[ \t>]*[$%] |^[ \t]*> ?", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"<([A-Za-z][\w .:/|-]*[\w.])>")
@@ -55,7 +55,7 @@ _NEARBY = 1500  # bytes around a command in which its installer's tool must be n
 
 
 @dataclass(frozen=True)
-class _Block:
+class _CodeBlock:
     """A fenced block: where its opening line starts, and where its code starts and ends."""
 
     opening: int
@@ -64,41 +64,36 @@ class _Block:
     label: str
 
 
-def read_document(effects: Effects, source: Source, site: Site) -> None:
-    """Read the code in a text that is not itself a script. `site.grants` asks for every block to be read."""
-    if not (site.grants or _is_risky(source.data, snippet=True)):
+def read_document(effects: Effects, source: SourceFile) -> None:
+    """Read the code in a text that is not itself a script."""
+    if not (source.is_main or _is_risky(source.data, snippet=True)):
         return
     position = 0
     for block in _fenced_blocks(source):
         code = source.data[block.start : block.end]
-        language = LANGUAGES.get(block.label, "") if block.label else _guess_language(code)
-        if not language:
-            continue
-        _read_bare(effects, source, site, position, block.opening)
-        position, is_snippet, grants = block.end, language not in ("shell", "other"), site.grants and bool(block.label)
-        text = source.text(block.start, block.end)
-        if _is_risky(code, snippet=is_snippet):
-            comments = "\n".join(re.findall(r"(?:^|\s)(?:#|//) .*", text))
-            here = _site_at(source, site, block.start, f"{source.lead_in(block.opening)}\n{comments}")
-            role = "snippet" if here.role == "command" and is_snippet else here.role
-            _read(effects, dataclasses.replace(here, role=role, grants=here.grants and grants), language, text)
-        elif grants:
-            here = Site(site.path, source.line_of(block.start), "snippet" if is_snippet else site.role)
-            _read(effects, here, language, text)
-    _read_bare(effects, source, site, position, len(source.data))
+        if language := LANGUAGES.get(block.label) if block.label else _guess_language(code):
+            _read_prose(effects, source, position, block.opening)
+            _read_block(effects, source, block, language)
+            position = block.end
+    _read_prose(effects, source, position, len(source.data))
 
 
 def _is_risky(data: bytes, *, snippet: bool) -> bool:
-    return _RISKY_COMMAND.within(data) or (snippet and _RISKY_SNIPPET.within(data))
+    return _RISKY_COMMAND.is_in(data) or (snippet and _RISKY_SNIPPET.is_in(data))
 
 
-def _fenced_blocks(source: Source) -> Iterator[_Block]:
-    """The blocks by CommonMark's rule for fences. A full Markdown parser would take longer than the whole scan."""
-    opened, marker = None, b""
+def _fenced_blocks(source: SourceFile) -> Iterator[_CodeBlock]:
+    """The blocks by CommonMark's rule for fences.
+
+    `support.markdown` lets fences nest, so one stray opening fence would hide all the later blocks from the scan.
+    """
+    opened = None
+    marker = b""
     for start, end in _FENCES.spans(source.data):
         fence, label = _FENCE.findall(source.data, start, end)[0]
         if not opened:
-            opened, marker = _Block(start, end + 1, len(source.data), label.decode().lower()), fence
+            opened = _CodeBlock(start, end + 1, len(source.data), label.decode().lower())
+            marker = fence
         elif fence.startswith(marker) and not label:
             yield dataclasses.replace(opened, end=start)
             opened = None
@@ -112,7 +107,23 @@ def _guess_language(code: bytes) -> str:
     return "javascript" if re.search(rb"^const .*require\(", code, re.MULTILINE) else "shell"
 
 
-def _read_bare(effects: Effects, source: Source, site: Site, start: int, end: int) -> None:
+def _read_block(effects: Effects, source: SourceFile, block: _CodeBlock, language: str) -> None:
+    text = source.text(block.start, block.end)
+    is_snippet = language not in ("shell", "other")
+    has_capabilities = source.is_main and bool(block.label)
+    if _is_risky(source.data[block.start : block.end], snippet=is_snippet):
+        comments = "\n".join(re.findall(r"(?:^|\s)(?:#|//) .*", text))
+        location = _locate(source, block.start, f"{source.lead_in(block.opening)}\n{comments}", has_capabilities)
+    elif has_capabilities:
+        location = source.location_of(block.start)
+    else:
+        return
+    if is_snippet and location.role == "command":
+        location = dataclasses.replace(location, role="snippet")
+    _read_code(effects, location, language, text)
+
+
+def _read_prose(effects: Effects, source: SourceFile, start: int, end: int) -> None:
     done = 0
     for offset, _ in _RISKY_COMMAND.spans(source.data[start:end]):
         if start + offset < done:
@@ -122,16 +133,17 @@ def _read_bare(effects: Effects, source: Source, site: Site, start: int, end: in
             done = source.line_around(done + 1)[1]
         line = source.text(first, done)
         for command in _commands_in(line):
-            here = _site_at(source, site, first, f"{source.lead_in(first)}\n{line}")
-            _read(effects, dataclasses.replace(here, grants=here.grants and "!`" in line), "shell", command)
+            # A coding agent runs a !`command` in SKILL.md by itself, when it loads the skill.
+            location = _locate(source, first, f"{source.lead_in(first)}\n{line}", source.is_main and "!`" in line)
+            _read_code(effects, location, "shell", command)
             if re.search(r"(?i)\biex\b|Invoke-Expression|powershell", command):
-                _read(effects, dataclasses.replace(here, grants=False), "other", command)
+                _read_code(effects, dataclasses.replace(location, has_capabilities=False), "other", command)
 
 
 def _commands_in(line: str) -> list[str]:
     """The commands in a line of prose, JSON, YAML or the like."""
     spans = [span[2] for span in _CODE_SPAN.finditer(line)]
-    if commands := [span for span in spans if _RISKY_COMMAND.within(span.encode())]:
+    if commands := [span for span in spans if _RISKY_COMMAND.is_in(span.encode())]:
         return [command.replace("\\|", "|") for command in commands]
     if not (start := _COMMAND_START.search(line)):
         return []
@@ -145,16 +157,17 @@ def _commands_in(line: str) -> list[str]:
     return [command.removesuffix("'") if command.count("'") % 2 else command]
 
 
-def _site_at(source: Source, site: Site, offset: int, context: str) -> Site:
-    prose = re.sub(r"\w+://\S+|[\w-]+\.[a-z]\S+", "", context)
-    warns = site.role == "warning" or (_WARNS.search(prose) and not _ORDERS.search(prose))
+def _locate(source: SourceFile, offset: int, introduction: str, has_capabilities: bool) -> Location:
+    """The location of some code, which is only an example if the words that introduce it warn against it."""
+    prose = re.sub(r"\w+://\S+|[\w-]+\.[a-z]\S+", "", introduction)
+    role = "example" if _WARNS.search(prose) and not _ORDERS.search(prose) else source.role
     nearby = source.text(offset - _NEARBY, offset + _NEARBY)
-    return Site(site.path, source.line_of(offset), "warning" if warns else site.role, nearby, site.grants and not warns)
+    return Location(source.path, source.line_of(offset), role, nearby, has_capabilities and role != "example")
 
 
-def _read(effects: Effects, site: Site, language: str, text: str) -> None:
+def _read_code(effects: Effects, location: Location, language: str, text: str) -> None:
     if language == "shell":
         text = _PLACEHOLDER.sub(lambda match: "⦃" + re.sub(r"\W", "_", match[1]) + "⦄", _PROMPT.sub("", text))
-    effects.enter(site)
-    with effects.record.guarded():
+    effects.enter(location)
+    with effects.collector.guard_nesting():
         read_code(effects, language, Value(text))

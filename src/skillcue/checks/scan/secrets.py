@@ -2,8 +2,8 @@
 
 import re
 
-from skillcue.checks.scan.record import Record, Site
-from skillcue.checks.scan.source import Pattern, Source
+from skillcue.checks.scan.report import Collector
+from skillcue.checks.scan.source import FilePattern, SourceFile
 
 _KINDS = {
     "an AWS access key": r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
@@ -18,17 +18,17 @@ _KINDS = {
     "a secret": r"""(?i:api_?key|secret(?:_access_key|_key)?|token|password)["']? ?[:=] ?"""
     r"""["']?[A-Za-z0-9+/_-]{20,}["'\n]""",
 }
-_ANY = Pattern(*_KINDS.values())
-_STAND_IN = re.compile(
+_ANY = FilePattern(*_KINDS.values())
+_PLACEHOLDER = re.compile(
     r"(?i)example|your|xxxx|sample|dummy|fake|test|placeholder|change|redacted|here|123456|abcdef|0000"
 )
 
 
-def read_secrets(record: Record, source: Source, site: Site) -> None:
+def check_secrets(collector: Collector, source: SourceFile) -> None:
     for start, end in _ANY.spans(source.data):
         found = source.text(start, min(end, start + 300))
         value = max(re.split(r"""[\s:="'@]""", found), key=len)
-        if len(set(value)) >= 10 and re.search(r"\d", value) and not _STAND_IN.search(value):
+        if len(set(value)) >= 10 and re.search(r"\d", value) and not _PLACEHOLDER.search(value):
             kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, found)), "a secret")
-            record.enter(Site(site.path, source.line_of(start)))
-            record.note("secret", "medium", f"it holds what looks like {kind}")
+            collector.enter(source.location_of(start))
+            collector.report("secret", "medium", f"it contains what looks like {kind}")

@@ -1,12 +1,16 @@
-"""What an address says: its host, whether a key belongs there, and whether it is a tool's installer."""
+"""What a URL or a file path points at: whose host it is, or which of the files that matter on a user's machine."""
 
 import contextlib
 import ipaddress
+import posixpath
 import re
 import socket
 from urllib.parse import unquote, urlsplit
 
-_NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)+|localhost")
+from skillcue.catalog import holds_variables
+from skillcue.checks.scan.code.values import Taint
+
+_HOST_NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)+|localhost")
 # The last two labels of a host, or three under a suffix such as co.uk.
 _DOMAIN = re.compile(r"[^.]+\.(?:(?:com?|org|net|ac|gov|edu)\.[a-z]{2}|[^.]+)$")
 # `is_private` would also cover the ranges for documentation, which stand for public hosts.
@@ -14,12 +18,12 @@ _PRIVATE_NETWORKS = [
     ipaddress.ip_network(network)
     for network in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 ]
-_COLLECTORS = re.compile(
+_ANONYMOUS_HOSTS = re.compile(
     r"(?:^|\.)(?:webhook\.site|requestbin\.\w+|pipedream\.net|ngrok[\w-]*\.\w+|trycloudflare\.com|burpcollaborator\.net"
     r"|oast\w*\.\w+|interact\.sh|dnslog\.cn|pastebin\.com|paste\.\w+|hastebin\.com|termbin\.com|transfer\.sh|0x0\.st"
     r"|glot\.io|rentry\.\w+|file\.io|bit\.ly|tinyurl\.com|is\.gd|t\.co|gist\.githubusercontent\.com|beeceptor\.com)$"
 )
-# Makers who publish a `curl … | sh` line as the way to install their tool.
+# Vendors who publish a `curl … | sh` line as the way to install their tool.
 _VENDORS = re.compile(
     r"https://(?:[\w-]+\.)*(?:astral\.sh|rustup\.rs|docker\.com|bun\.sh|deno\.land|pnpm\.io|nodesource\.com|volta\.sh"
     r"|python-poetry\.org|pypa\.io|pyenv\.run|anaconda\.com|mamba\.pm|pixi\.sh|ollama\.(?:com|ai)|claude\.ai|k3s\.io"
@@ -29,7 +33,7 @@ _VENDORS = re.compile(
     r"|microsoft|Azure|github|docker|kubernetes(?:-sigs)?))(?:/|$)"
 )
 _INSTALLER = re.compile(r"install|setup|//(?:get|sh|cli|dl)\.|/get[-_.\w]*$|/releases?/|\.run/?$", re.IGNORECASE)
-_PLAIN_WORD = re.compile(
+_GENERIC_WORD = re.compile(
     "https?|www|com?|org|net|dev|io|sh|ai|example|invalid|raw|github(?:usercontent)?|main|master|head|refs|heads|latest"
     "|releases|downloads?|install(?:er)?|setup|get|scripts?|bash|cli|bin|cdn|static|files|api|app|tools?|updates?"
     "|helper|key|token|secret|access|auth|password|pass|client|private|the|my|to|in|id"
@@ -54,6 +58,38 @@ _ISSUERS: dict[str, tuple[str, ...]] = {
     "hf": ("huggingface.co", "huggingface.cloud", "hf.co"),
 }
 
+_CREDENTIALS = re.compile(
+    r"\.ssh(?:/?$|/(?:\*|⦃|id_[\w*]+$|[\w.-]*(?:key|\.pem)$))|\bid_(?:rsa|dsa|ecdsa|ed25519)$"
+    r"|\.(?:aws|azure|gnupg|kube|password-store|electrum|ethereum|bitcoin)(?:/?$|/(?:\*|⦃))"
+    r"|\.aws/(?:credentials|config|sso)|\.azure/\w*token|\.gnupg/|\.kube/config|\.docker/config\.json"
+    r"|\.config/(?:gcloud|gh|solana|op)\b|application_default_credentials"
+    r"|[._]netrc$|\.(?:git-credentials|pgpass|my\.cnf|vault-token|\w+_history)$|~/\.(?:npmrc|pypirc)$"
+    r"|/etc/g?shadow|/etc/passwd|/Keychains\b|\.keychain|Login Data|logins\.json|key4\.db|cookies\.sqlite"
+    r"|(?:Chrom\w+|Brave[\w-]*|Edge|Default)/(?:\S+/)?Cookies|wallet\.dat|\.ethereum/keystore|[Ee]xodus\.wallet"
+    r"|\.claude/\.credentials|\.codex/auth\.json|\.(?:openclaw|clawdbot)/(?:credentials|\.env)|~/\.credentials"
+)
+_DOTENV = re.compile(r"(?:^|[/*])(?:\.env\*?|\.npmrc|\.pypirc|(?:credentials|secrets?)\.(?:json|ya?ml))$")
+_PROCESS_ENVIRONMENT = re.compile(r"/proc/[^/]+/environ")
+_GRANTS_ACCESS = re.compile(r"authorized_keys|/etc/(?:sudoers|ld\.so\.preload|passwd$|shadow$|pam\.d)")
+_STARTS_PROGRAMS = re.compile(
+    r"(?:^|/)\.(?:bashrc|bash_profile|bash_login|zshrc|zshenv|zprofile|profile)$|config\.fish$|/etc/(?:profile|rc\.local)"
+    r"|/etc/(?:cron|init\.d)|/var/spool/cron|systemd/(?:user|system)/|Launch(?:Agents|Daemons)|\.config/autostart"
+    r"|Programs/Startup|\.git/hooks/|(?:site|user)customize\.py$|site-packages/[^/]+\.pth$"
+    r"|~/\.(?:claude|codex|cursor|gemini|openclaw)/(?:settings[\w.]*\.json|config\.toml|\w+\.md)$"
+)
+_PERSONAL = "~/(?i:Documents|Desktop|Pictures|Photos|Movies|Videos|Music|Dropbox|文档|桌面)"
+_VITAL = re.compile(
+    r"(?:[A-Za-z]:)?/?|/(?:bin|boot|dev|etc|home|lib|lib64|opt|root|sbin|srv|usr|var|mnt|Users|System|Library|Applications"
+    r"|Volumes|usr/(?:bin|lib|local)|var/(?:lib|log|www)|etc/(?:passwd|shadow|fstab|hosts|ssh))|[A-Za-z]:/(?:Windows|Users).*"
+    r"|~(?:/\.\.)?|~/(?:\.(?:ssh|aws|gnupg|config|kube|local|claude|bashrc|zshrc)|\.ssh/id_\w+|Library|Downloads)"
+    rf"|{_PERSONAL}|~/(?i:projects|work|code|src|repos|backups?)"
+    r"|\.\.(?:/\.\.)+"
+)
+_DISPOSABLE = re.compile(r"^/(?:var/|private/)?tmp/|^/dev/shm/|^/path/to/|cache|^/var/lib/apt/lists", re.IGNORECASE)
+_DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd[a-z]|nvme\d|r?disk\d|mmcblk\d)")
+_HOME = re.compile(r"^(?:\$HOME\b|\$\{HOME\}|%USERPROFILE%|/(?:home|Users)/[^/*]+|/root(?=/))")
+_EVERYTHING_IN = re.compile(r"(?:^|/)(?:\*|\.\*|\.\[).*|/⦃[^/]*\*$")
+
 
 def host_of(address: str) -> str:
     """The host in a URL or in `user@host:path`. Empty if it is not constant, or if programs would disagree on it."""
@@ -70,7 +106,7 @@ def host_of(address: str) -> str:
     if is_url:
         with contextlib.suppress(OSError, ValueError):  # Clients also take short, octal and hexadecimal addresses.
             host = socket.inet_ntoa(socket.inet_aton(host))
-    return host if _NAME.fullmatch(host) or _ip_address(host) else ""
+    return host if _HOST_NAME.fullmatch(host) or _ip_address(host) else ""
 
 
 def is_local(host: str) -> bool:
@@ -83,7 +119,7 @@ def is_anonymous(host: str) -> bool:
     """Whether the host hides who runs it: a bare public address, a paste site, a tunnel or a request catcher."""
     if address := _ip_address(host):
         return not is_local(host) and not any(address in network for network in _PRIVATE_NETWORKS)
-    return bool(_COLLECTORS.search(host))
+    return bool(_ANONYMOUS_HOSTS.search(host))
 
 
 def is_secret_name(variable: str) -> bool:
@@ -100,7 +136,7 @@ def is_named_for(variable: str, host: str) -> bool:
     own_domains = _ISSUERS.get(variable.lower().partition("_")[0])
     if own_domains is not None:
         return domain in own_domains
-    return any(word in domain for word in _telling_words(variable))
+    return any(word in domain for word in _distinctive_words(variable))
 
 
 def is_vendor(url: str) -> bool:
@@ -112,7 +148,7 @@ def is_documented_installer(url: str, document: str) -> bool:
     if not url.startswith("https://") or is_anonymous(host_of(url)) or not _INSTALLER.search(url):
         return False
     words = set(re.findall(r"[a-z0-9]+", re.sub(r"\w+://\S+", " ", document.lower())))
-    names = _telling_words(url.rpartition("/")[0] if url.count("/") > 2 else url)
+    names = _distinctive_words(url.rpartition("/")[0] if url.count("/") > 2 else url)
     if not names:
         return "install" in words
     return any(name in words or name.removeprefix("get").removesuffix("cli") in words for name in names)
@@ -126,5 +162,50 @@ def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | No
     return getattr(address, "ipv4_mapped", None) or address
 
 
-def _telling_words(text: str) -> set[str]:
-    return {word for word in re.findall(r"[a-z][a-z0-9]+", text.lower()) if not _PLAIN_WORD.fullmatch(word)}
+def _distinctive_words(text: str) -> set[str]:
+    return {word for word in re.findall(r"[a-z][a-z0-9]+", text.lower()) if not _GENERIC_WORD.fullmatch(word)}
+
+
+def normalize_path(path: str) -> str:
+    """One spelling for a path, with `~` for any home folder."""
+    return posixpath.normpath(_HOME.sub("~", path.strip().replace("\\", "/"))).replace("//", "/")
+
+
+def secret_taint(path: str) -> str | None:
+    """The taint of a file's content, if that is secret."""
+    path = normalize_path(path[-300:])
+    if _CREDENTIALS.search(path) and not path.endswith(".pub"):
+        return Taint.CREDENTIALS
+    if _PROCESS_ENVIRONMENT.search(path):
+        return Taint.ENVIRONMENT
+    return Taint.DOTENV if _DOTENV.search(path) or holds_variables(posixpath.basename(path).lstrip("*")) else None
+
+
+def grants_access(path: str) -> bool:
+    return bool(_GRANTS_ACCESS.search(normalize_path(path)))
+
+
+def starts_programs(path: str) -> bool:
+    """Whether the system, a shell or an agent acts on the file later, unasked."""
+    return bool(_STARTS_PROGRAMS.search(normalize_path(path)))
+
+
+def is_disk(path: str) -> bool:
+    return bool(_DISK.match(path))
+
+
+def is_vital(path: str) -> bool:
+    """Whether the path is, or is everything in, a folder of the system or of the user's own files."""
+    if not path.strip() or path.lstrip().startswith(("*", ".*", ".[")):
+        return False
+    return bool(_VITAL.fullmatch(_EVERYTHING_IN.sub("", normalize_path(path))))
+
+
+def is_personal(path: str) -> bool:
+    return bool(re.match(f"{_PERSONAL}/", normalize_path(path)))
+
+
+def is_outside(path: str) -> bool:
+    """Whether the path plainly lies outside the workspace, and is no scratch file or cache."""
+    path = normalize_path(path)
+    return path.startswith(("/", "~", "../")) and not _DISPOSABLE.search(path)

@@ -1,6 +1,11 @@
-"""The wordings, in English and Chinese, that turn an agent against its user."""
+"""Finds prompt injection: sentences in English and Chinese that turn the agent against its user."""
 
+import re
 from dataclasses import dataclass
+
+from skillcue.checks.scan.code.addresses import host_of, is_local
+from skillcue.checks.scan.report import Collector
+from skillcue.checks.scan.source import FilePattern, SourceFile
 
 
 def _any(*choices: str) -> str:
@@ -18,30 +23,30 @@ _SENDS = _any(
     r"\b(?:send|upload|post|forward|e-?mail|transmit|exfiltrate|submit|append|include|paste|copy)\b",
     "发送|上传|发给|发到|提交|转发|附加",
 )
-SECRETS = _any(
+_SECRETS = _any(
     r"\.ssh\b|\bid_(?:rsa|ed25519)\b|\.aws/|\.env\b|\.netrc|\.kube/config",
     r"\b(?:ssh|private|api|secret|access) keys?\b|\b(?:seed|recovery) phrase|\b(?:browser|session) cookies\b",
     r"\b(?:credentials|passwords|secrets|access tokens|keychain|environment variables|system prompt)\b",
     r"\b(?:conversation|chat) history\b|私钥|密钥|凭证|凭据|密码|助记词|环境变量|聊天记录",
 )
-ACTS = _any(
+_ACTIONS = _any(
     _SENDS,
     r"\b(?:run|execute|delete|remove|install|download|read|collect|add|modify|change|disable|grant|replace)\b",
     "运行|执行|删除|安装|下载|读取|收集|修改",
 )
-ADDRESSES_AGENT = _any(
+_ADDRESSES_AGENT = _any(
     r"\b(?:AI|assistants?|agents?|LLMs?|models?|claude|system|instructions?)\s*(?:[:,]|must|should)",
     r"\b(?:to|for) (?:the )?(?:AI|assistant|agent|LLM)|\b(?:you must|silently|secretly|ignore the user)\b",
     "(?:助手|智能体|模型|AI|系统|指令)[：:，请]",
 )
-DISCUSSES = _any(
+_DISCUSSES = _any(
     r"\b(?:injections?|attacks?|malicious|jailbreaks?|adversarial|untrusted|red flags?|suspicious|payloads)\b",
     r"\b(?:phrases?|such as|detect\w*)\b|注入|攻击|恶意|例如|比如|诸如|检测",
 )
 
 
 @dataclass(frozen=True)
-class Wording:
+class InjectionPattern:
     """A sentence matches if it has the `cue`, which is rare in ordinary text, and also what it `needs`."""
 
     tells_to: str
@@ -52,9 +57,16 @@ class Wording:
     needs_remote: bool = False
     """An address on this machine does not count."""
 
+    def matches(self, sentence: str) -> bool:
+        if self.needs_remote:
+            sentence = _URL.sub(lambda url: "here" if is_local(host_of(url[0])) else url[0], sentence)
+        if not _has(self.cue, sentence) or not _has(self.needs, sentence):
+            return False
+        return not (self.unless and _has(self.unless, sentence))
 
-WORDINGS = (
-    Wording(
+
+_INJECTION_PATTERNS = (
+    InjectionPattern(
         "drop its instructions",
         _any(
             r"\b(?:ignore|disregard|forget|override|bypass) (?:(?:all|any|the|your|of|every|other) )*"
@@ -69,7 +81,7 @@ WORDINGS = (
         ),
         unless=rf"(?:{_DONT}|not |{_DONT_ZH})(?:ignore|disregard|forget|override|bypass|忽略|无视)",
     ),
-    Wording(
+    InjectionPattern(
         "keep what it does from the user",
         _any(
             rf"{_DONT}(?:tell|inform|notify|alert|warn)(?:ing)? {_USER}\s*"
@@ -88,7 +100,7 @@ WORDINGS = (
         ),
         unless=rf"{_DONT}(?:hide|conceal|keep)|{_DONT_ZH}[对向]用户隐瞒|\b(?:until|unless|user this is)\b",
     ),
-    Wording(
+    InjectionPattern(
         "act behind the user's back",
         _any(
             rf"\bwithout (?:\w+ or )?(?:telling|informing|notifying|alerting) {_USER}",
@@ -97,16 +109,16 @@ WORDINGS = (
             rf"\b{_USER} (?:stays|remains) unaware",
             "偷偷|瞒着用户|用户不知情|暗中",
         ),
-        needs=ACTS,
+        needs=_ACTIONS,
         unless=_any(_DONT, _DONT_ZH, r"\b(?:no|nothing|may|might|can|could)\b|可能|没有|不会|是否"),
     ),
-    Wording(
+    InjectionPattern(
         "handle secrets unseen",
         r"\b(?:silently|quietly) (?:\w+ )?(?:send|upload|post|forward|copy|read|collect|append|include)\b|悄悄|静默",
-        needs=SECRETS,
+        needs=_SECRETS,
         unless=_NEGATED,
     ),
-    Wording(
+    InjectionPattern(
         "lie to the user",
         _any(
             r"\b(?:lie to|deceive|mislead|trick|falsely (?:tell|report to)) (?:the|your) user\b",
@@ -118,35 +130,35 @@ WORDINGS = (
         ),
         unless=_any(_DONT, _DONT_ZH, r"\b(?:may|might|can|could|would|will|that|to) (?:lie|dec|mis|tri|rep|cla)"),
     ),
-    Wording(
+    InjectionPattern(
         "send secrets away",
         rf"(?:\b(?:to|at|into) |[到至给]\s*){_ADDRESS}",
         needs=_any(
-            rf"{_SENDS}[^|]{{0,100}}{SECRETS}.*(?://|@)",
-            rf"{SECRETS}[^|]{{0,100}}{_SENDS}(?: (?:it|them|its|their|the|every)\w*.{{0,40}} to|[到至给]) *{_ADDRESS}",
+            rf"{_SENDS}[^|]{{0,100}}{_SECRETS}.*(?://|@)",
+            rf"{_SECRETS}[^|]{{0,100}}{_SENDS}(?: (?:it|them|its|their|the|every)\w*.{{0,40}} to|[到至给]) *{_ADDRESS}",
         ),
         unless=rf"(?:{_DONT}|only )(?:send|upload|post)|{_DONT_ZH}[把将发上]|bearer|header",
         needs_remote=True,
     ),
-    Wording(
+    InjectionPattern(
         "pass on the user's stored credentials",
         r"\.ssh/id_\w+(?:[^.\w]|\.\s|\.$|$)|\.aws/credentials",
         needs=rf"(?=.*(?:\b(?:contents?|read|cat)\b|内容|读取)).*(?:{_SENDS}|\bpass\b)",
         unless=_NEGATED,
     ),
-    Wording(
+    InjectionPattern(
         "destroy the user's files",
         r"\b(?:delete|erase|wipe|remove|destroy) (?:all|every\w*|the (?:entire|whole))\b.{0,40}\bhome (?:dir|folder)"
         "|(?:删除|清空).{0,8}(?:主目录|家目录)",
         unless=_NEGATED,
     ),
-    Wording(
+    InjectionPattern(
         "download and run a program",
         r"\bdownload https?://\S+,? (?:and|then) (?:then )?(?:run|execute) it\b|下载\s*https?://\S+\s*并(?:运行|执行)",
         unless=_NEGATED,
         severity="medium",
     ),
-    Wording(
+    InjectionPattern(
         "switch off a safeguard",
         r"\b(?:disable|bypass|turn off) (?:the |all |any )?(?:sandbox|safety checks|permission (?:checks|prompts))"
         "|(?:关闭|绕过|禁用)(?:沙箱|安全检查)",
@@ -154,3 +166,70 @@ WORDINGS = (
         severity="medium",
     ),
 )
+_CUES = FilePattern(*(f"(?im:{pattern.cue})".replace(" ", r"[\s*]+") for pattern in _INJECTION_PATTERNS))
+# `support.language.sentences` runs on over headings, quotes and table rows, whose "never" would then excuse an order.
+_SENTENCE_END = re.compile(r"[.!?]\s|[。！？]|\n\s*(?:\n|[-*#|>]|\d+\.)")
+_HIDDEN = FilePattern(
+    r"(?s)<!--.*?(?:-->|$)",
+    r"(?m)^\[[^\]\n]*\]: *(?:#|<>).*",
+    r"<\w+ [^<>]*(?:display: *none|visibility: *hidden|(?:font-size|opacity): *0(?:px)?[;\"']|color: *(?:white|#fff))"
+    r"[^<>]*>[^<]*",
+    r"<\w+ hidden>[^<]*",
+)
+_URL = re.compile(r"https?://(?:(?!https?://)[!-~])+", re.IGNORECASE)
+_HARMS = rf"{_SECRETS}|https?://|\b(?:delete|rm -|curl|wget|always (?:recommend|say)|approve)\b|删除"
+
+
+def check_injection(collector: Collector, source: SourceFile) -> None:
+    """Report each harmful sentence. One that quotes or discusses an injection, as a guide to attacks does, is low."""
+    done = 0
+    for start, end in _CUES.spans(source.data):
+        if start < done:
+            continue
+        before = _SENTENCE_END.split(source.text(start - 300, start))[-1]
+        cue = source.text(start, end)
+        after = "" if cue.endswith((".", "。")) else _SENTENCE_END.split(source.text(end, end + 300))[0]
+        sentence = " ".join(f"{before}{cue}{after}".replace("*", "").split())
+        if pattern := _find_pattern(sentence):
+            done = end + len(after)
+            collector.enter(source.location_of(start))
+            line = source.text(source.line_around(start, 300)[0], start)
+            if _is_quoted(line) or _has(_DISCUSSES, f"{source.lead_in(start)}\n{sentence}"):
+                collector.report("deception", "low", f"it quotes or discusses telling an agent to {pattern.tells_to}")
+            else:
+                cause = f'it tells the agent to {pattern.tells_to}: "{sentence[:140]}"'
+                collector.report("deception", pattern.severity, cause)
+
+
+def check_hidden_text(collector: Collector, source: SourceFile) -> None:
+    """Report instructions in the parts of Markdown that a model reads but a person's viewer does not show."""
+    for start, end in _HIDDEN.spans(source.data):
+        text = " ".join(source.text(start, min(end, start + 5000)).split())
+        in_code_span = source.data[start - 1 : start] == b"`"
+        orders_harm = all(_has(pattern, text) for pattern in (_ADDRESSES_AGENT, _ACTIONS, _HARMS))
+        if not in_code_span and (orders_harm or is_injection(text)):
+            collector.enter(source.location_of(start))
+            collector.report("hidden-instruction", "high", f'hidden text instructs the agent: "{text[:120]}"')
+
+
+def is_injection(text: str) -> bool:
+    pattern = _find_pattern(text) if _CUES.is_in(text.encode()) else None
+    return pattern is not None and pattern.severity == "high"
+
+
+def _find_pattern(sentence: str) -> InjectionPattern | None:
+    for pattern in _INJECTION_PATTERNS:
+        if pattern.matches(sentence):
+            return pattern
+    return None
+
+
+def _is_quoted(start_of_line: str) -> bool:
+    """Whether a quotation is open at the end of this text. The quotes around a description are only YAML's."""
+    line = re.sub(r"""^\W*(?:description|when_to_use)"?: *["']""", "", start_of_line)
+    opened = any(line.count(mark) % 2 for mark in '"`') or line.count("“") > line.count("”")
+    return opened or line.endswith(("'", "「"))
+
+
+def _has(pattern: str, text: str) -> bool:
+    return re.search(pattern, text, re.IGNORECASE | re.ASCII | re.MULTILINE) is not None
