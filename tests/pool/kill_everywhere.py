@@ -16,7 +16,7 @@ from pathlib import Path
 from skillcue import Catalog
 from skillcue.catalog import check_lock
 from skillcue.cli.main import build_parser, main
-from skillcue.pool.records import read_holdings
+from skillcue.pool.records import read_index
 from skillcue.pool.store import intact_copy
 
 STEPS = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.symlink", "os.chmod", "subprocess.Popen"}
@@ -24,15 +24,13 @@ STEPS = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.symlink", "os.chm
 
 def state():
     catalog = Catalog()
-    for entry in catalog:
-        check_lock(entry)
-    held = {
-        pin.name: bool(intact_copy(catalog.settings, pin.content)) for pin in read_holdings(catalog.settings).skills
-    }
-    bodies = {entry.id: entry.read_body().strip() for entry in catalog if entry.locked_hash}
+    for skill in catalog:
+        check_lock(skill)
+    stored = {pin.name: bool(intact_copy(catalog.settings, pin.content)) for pin in read_index(catalog.settings).skills}
+    bodies = {skill.id: skill.read_body().strip() for skill in catalog if skill.locked_hash}
     links = {link.name: (link / "SKILL.md").read_text().split()[-1] for link in Path("links").glob("[!.]*")}
     errors = [finding.code for finding in catalog.diagnostics if finding.severity == "error"]
-    return {"held": held, "enabled": bodies, "errors": errors, "links": links}
+    return {"stored": stored, "enabled": bodies, "errors": errors, "links": links}
 
 
 def run(words, last_step=None):

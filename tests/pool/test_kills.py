@@ -20,7 +20,7 @@ def test_a_killed_add_leaves_no_skill_or_all(library):
     library.write("one")
     library.write("two")
     states = kill_everywhere("add", library.folder)
-    assert {json.dumps(state["held"]) for state in states} == {"{}", '{"one": true, "two": true}'}
+    assert {json.dumps(state["stored"]) for state in states} == {"{}", '{"one": true, "two": true}'}
 
 
 def test_a_killed_sync_leaves_the_old_skills_or_the_new(project, library, run, tmp_path, monkeypatch):

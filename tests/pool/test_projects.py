@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog import check_lock
+from skillcue.catalog import check_lock, enabled_file
 from skillcue.cli.main import main
 from skillcue.errors import SkillError
 
@@ -54,6 +54,15 @@ def test_purging_spares_what_another_project_uses(enabled, run, monkeypatch, tmp
         patch.chdir(tmp_path)
         run("remove", "one", "--purge")
     check_lock(pool_skills()["one"])
+
+
+def test_purging_stops_at_a_project_whose_record_is_damaged(enabled, run, monkeypatch, tmp_path):
+    settings = Catalog().settings
+    copy = pool_skills()["one"].folder
+    enabled_file(settings).write_text("{")
+    monkeypatch.chdir(tmp_path)
+    assert str(enabled_file(settings)) in run("remove", "one", "--purge", status=2)["error"]
+    assert copy.exists()
 
 
 def test_built_in_skills_are_in_the_pool_from_the_start(run):
@@ -188,7 +197,7 @@ def test_sync_fetches_a_copy_that_has_gone(enabled, run):
 
 def test_links_follow_the_project_and_leave_other_files_alone(project, library, enabled, run):
     (own := project / ".agents/skills/one").mkdir(parents=True)
-    assert "left alone" in run("sync", "--link", "claude-code", "--link", "codex")["link_problems"][0]
+    assert "skipped" in run("sync", "--link", "claude-code", "--link", "codex")["link_problems"][0]
     link = project / ".claude/skills/one"
     assert link.resolve() == enabled.folder and not own.is_symlink() and pool_skills()["one"].locked_hash
     library.write("one", body="Better.")

@@ -13,7 +13,7 @@ from skillcue import Catalog, pool
 from skillcue.catalog import check_lock, read_enabled
 from skillcue.catalog.contents import shown_files
 from skillcue.errors import SkillError
-from skillcue.pool.records import read_holdings, read_lock
+from skillcue.pool.records import read_index, read_lock
 from skillcue.pool.source import parse_source
 from skillcue.routing import Router
 from skillcue.settings import load_settings
@@ -33,7 +33,7 @@ def namesakes(library, run):
 
 
 def reviewed(plan):
-    return pool.review(Catalog(), plan, Router)
+    return pool.review_plan(Catalog(), plan, Router)
 
 
 def test_two_skills_of_one_name_are_refused_together(namesakes, run, project):
@@ -123,7 +123,7 @@ def test_enabling_does_not_undo_an_add_made_during_its_review(library, run):
     library.write("one", body="Do it better.")
     (newer,) = run("add", library.folder)["skills"]
     pool.apply(settings, waiting)
-    assert [pin.content for pin in read_holdings(settings).skills] == [newer["content"]]
+    assert [pin.content for pin in read_index(settings).skills] == [newer["content"]]
 
 
 def test_commands_that_run_at_once_all_land(library, run):
@@ -144,7 +144,7 @@ def test_users_who_share_a_project_keep_each_others_lock_entries(library, tmp_pa
         settings = dataclasses.replace(load_settings(), home=tmp_path / name)
         pool.add(settings, parse_source(str(library.write(name))))
         users.append(settings)
-        reviews.append(pool.review(Catalog(settings=settings), pool.plan_enable(settings, [name]), Router))
+        reviews.append(pool.review_plan(Catalog(settings=settings), pool.plan_enable(settings, [name]), Router))
     with ThreadPoolExecutor(len(users)) as threads:
         list(threads.map(pool.apply, users, reviews))
     assert "".join(read_lock(users[0])) == "abcdef"

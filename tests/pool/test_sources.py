@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from skillcue.errors import UsageError
-from skillcue.pool import limits
+from skillcue.pool import archives
 from skillcue.pool.source import Source, parse_source
 
 SKILL = b"---\nname: one\ndescription: Load when one.\n---\n"
@@ -147,8 +147,8 @@ def test_a_link_out_of_a_skill_costs_only_that_skill(library, run, tmp_path, by_
 
 
 def test_archives_that_balloon_are_refused(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "SMALL_BYTES", 100_000)
-    monkeypatch.setattr(limits, "FILES", 50)
+    monkeypatch.setattr(archives, "_ALWAYS_ALLOWED_BYTES", 100_000)
+    monkeypatch.setattr(archives, "_MAX_FILES", 50)
     with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("one/zeros", bytes(4_000_000))
     big = tar(tmp_path / "big.tgz", ("zeros", bytes(4_000_000)))

@@ -1,15 +1,17 @@
-"""Skills from elsewhere: kept by content in the home folder, reviewed, and enabled by project."""
+"""Skills from elsewhere: stored by content in the home folder, reviewed, and enabled by project.
+
+`add` fetches a source into the store. Every other command makes a plan, reviews it, and applies it.
+"""
 
 from typing import TYPE_CHECKING
 
 from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.pool.adding import add as add
     from skillcue.pool.applying import apply as apply
-    from skillcue.pool.choices import available as available
     from skillcue.pool.plans import (
         Plan as Plan,
+        available as available,
         plan_disable as plan_disable,
         plan_enable as plan_enable,
         plan_remove as plan_remove,
@@ -20,10 +22,11 @@ if TYPE_CHECKING:
     from skillcue.pool.review import (
         FileChange as FileChange,
         IncomingSkill as IncomingSkill,
+        MovedRequest as MovedRequest,
         Review as Review,
         review_plan as review_plan,
     )
     from skillcue.pool.source import parse_source as parse_source
-    from skillcue.pool.takes import MovedRequest as MovedRequest
+    from skillcue.pool.store import add as add
 else:
     __getattr__ = lazy_exports(__name__)

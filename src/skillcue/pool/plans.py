@@ -1,64 +1,77 @@
 """Works out what a command would change in a project. A plan may fetch content, but it switches nothing on."""
 
 import dataclasses
-import itertools
+import fnmatch
+import os
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from skillcue.catalog import Catalog, PoolSkill, content_hash, read_enabled
+from skillcue.catalog import Catalog, PoolSkill, SkillInfo, content_hash, read_enabled
 from skillcue.errors import SkillError, UsageError
-from skillcue.pool.adding import copy_skills, skills_in
-from skillcue.pool.choices import available, builtin_skills, choose, matching
-from skillcue.pool.fetching import fetch
-from skillcue.pool.links import check_link_options
-from skillcue.pool.records import LOCK_FILE, Pin, read_holdings, read_lock
-from skillcue.pool.source import Source
-from skillcue.pool.store import exclusive, intact_copy, keep
-from skillcue.settings import Settings
+from skillcue.pool.records import LOCK_FILE, Pin, read_index, read_link_folders, read_lock
+from skillcue.pool.source import Source, fetch
+from skillcue.pool.store import Added, intact_copy, lock_pool, skills_in, store_skill, store_source
+from skillcue.settings import BUILTIN_FOLDER, Settings
+from skillcue.support.text import closest
 
-_NOT_HERE = "a pool skill of this project. To leave out one of your own, list it under `disabled` in skillcue.toml."
+_AGENT_FOLDERS = {"claude-code": ".claude/skills", "claude": ".claude/skills", "codex": ".agents/skills"}
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Plan:
     lock: dict[str, Pin]
     """The lock file as it was when planning began."""
-    arriving: list[Pin] = field(default_factory=list)
+    arriving: Sequence[Pin] = ()
     """Content that the project does not use yet. It needs a review."""
-    disabling: list[Pin] = field(default_factory=list)
-    removing: list[str] = field(default_factory=list)
-    repinning: list[Pin] = field(default_factory=list)
+    disabling: Sequence[Pin] = ()
+    removing: Sequence[str] = ()
+    repinning: Sequence[Pin] = ()
     """Content that the project uses already, of which only the lock file or the pool's copy changes."""
-    purging: list[str] = field(default_factory=list)
-    """The names to strike from the pool itself."""
+    purging: Sequence[str] = ()
+    """The names to remove from the pool itself."""
     link: Sequence[str] = ()
     unlink: Sequence[str] = ()
-    """The hosts or folders in which links are to be kept from now on, and no longer."""
-    fetched: bool = False
-    """What arrives is fresh from its sources, and takes the place of the earlier version in the pool's list."""
-    warnings: list[str] = field(default_factory=list)
+    """The coding agents or folders that start, and stop, getting links to the enabled skills."""
+    updates_index: bool = False
+    """What arrives is fresh from its sources, and replaces the earlier version in the pool's index."""
+    warnings: Sequence[str] = ()
+
+
+def builtin_skills(settings: Settings) -> dict[str, SkillInfo]:
+    unfiltered = Settings(language=settings.language, project=settings.project, home=settings.home)
+    return {skill.name: skill for skill in Catalog(BUILTIN_FOLDER, settings=unfiltered)}
+
+
+def available(settings: Settings, source: Source | None = None) -> list[Pin]:
+    """The built-in skills, those that were added, and the versions that the lock file pins; or only a source's."""
+    builtin = [Pin(name, Source("builtin")) for name in builtin_skills(settings)]
+    pins = [*builtin, *read_index(settings).skills, *read_lock(settings).values()]
+    if source:
+        pins = [pin for pin in pins if _comes_from(pin, source)]
+        if not pins:
+            raise UsageError(f"The pool holds nothing from {source}. First run: skillcue add {source}")
+    return sorted({(pin.name, pin.content): pin for pin in pins}.values(), key=lambda pin: pin.origin)
 
 
 def plan_enable(settings: Settings, words: Sequence[str], source: Source | None = None) -> Plan:
-    """Switch skills on, with the dependencies that the pool holds and the project lacks."""
+    """Switch skills on, with the dependencies that the pool has and the project lacks."""
     lock = read_lock(settings)
-    pins = choose(settings, words, available(settings, source))
-    _obtain(settings, pins.values())
-    pins |= _dependencies(settings, pins, available(settings))
-    return _switching_on(settings, lock, [msgspec.structs.replace(pin, enabled=True) for pin in pins.values()])
+    pins = _choose_pins(words, available(settings, source), lock)
+    _fetch_missing(settings, pins.values())
+    pins = _with_dependencies(settings, pins)
+    return _plan_switching_on(settings, lock, [msgspec.structs.replace(pin, enabled=True) for pin in pins.values()])
 
 
 def plan_disable(settings: Settings, words: Sequence[str]) -> Plan:
-    """Switch skills off, keeping their pins."""
+    """Switch skills off. Their pins stay in the lock file."""
     lock = read_lock(settings)
     pins = {name: Pin(name, Source("builtin")) for name in builtin_skills(settings)} | lock
-    names = dict.fromkeys(
-        name for word in words for name in matching(word, {*pins, *read_enabled(settings)}, _NOT_HERE)
-    )
+    what = "a pool skill of this project. To leave out one of your own, list it under `disabled` in skillcue.toml."
+    names = _match_names(words, {*pins, *read_enabled(settings)}, what)
     disabling = [msgspec.structs.replace(pins[name], enabled=False) for name in names if name in pins]
     return Plan(lock, disabling=disabling, removing=[name for name in names if name not in pins])
 
@@ -66,64 +79,60 @@ def plan_disable(settings: Settings, words: Sequence[str]) -> Plan:
 def plan_remove(settings: Settings, words: Sequence[str], *, purge: bool = False) -> Plan:
     """Take skills out of the project and its lock file, and with `purge` out of the pool."""
     lock = read_lock(settings)
-    here = {*lock, *read_enabled(settings)}
-    held = {pin.name for pin in read_holdings(settings).skills} if purge else set()
-    where = "in the pool." if purge else "a pool skill of this project. To take it out of the pool, pass --purge."
-    names = {name for word in words for name in matching(word, here | held, where)}
-    return Plan(lock, removing=sorted(names & here), purging=sorted(names) if purge else [])
+    in_project = {*lock, *read_enabled(settings)}
+    if not purge:
+        what = "a pool skill of this project. To take it out of the pool, pass --purge."
+        return Plan(lock, removing=sorted(_match_names(words, in_project, what)))
+    in_pool = {pin.name for pin in read_index(settings).skills}
+    names = sorted(_match_names(words, in_project | in_pool, "in the pool."))
+    return Plan(lock, removing=[name for name in names if name in in_project], purging=names)
 
 
 def plan_update(settings: Settings, words: Sequence[str] = (), ref: str | None = None) -> Plan:
-    """Move enabled skills, by default all, to what their sources hold now."""
-    record, lock = read_enabled(settings), read_lock(settings)
-    pins = {n: pin for n, pin in lock.items() if n in record and record[n].enabled and not pin.builtin}
-    where = "an enabled pool skill of this project."
-    names = {name for word in words for name in matching(word, pins, where)} if words else set(pins)
-    _refuse_edits(settings, {name: record[name] for name in names})
-    without_refs = sorted(name for name in names if ref and pins[name].source.kind != "git")
-    if ref and len(without_refs) == len(names):
+    """Move enabled skills, by default all, to what their sources have now."""
+    enabled = read_enabled(settings)
+    lock = read_lock(settings)
+    names = [name for name, pin in lock.items() if name in enabled and enabled[name].enabled and not pin.builtin]
+    if words:
+        names = _match_names(words, names, "an enabled pool skill of this project.")
+    pins = [lock[name] for name in sorted(names)]
+    _refuse_edited_copies(settings, pins)
+    without_refs = [pin.name for pin in pins if ref and pin.source.kind != "git"]
+    if ref and len(without_refs) == len(pins):
         raise UsageError("--ref is for skills from git, and there is none among these. Leave it out.")
-    warnings = [f"--ref does not apply to `{name}`, which is not from git." for name in without_refs]
     latest = []
-    with exclusive(settings) as scratch:
-        for (source, _), group in _by_source((pins[name] for name in names), by_commit=False):
+    with lock_pool(settings) as scratch:
+        for source in dict.fromkeys(pin.source for pin in pins):
+            group = [pin for pin in pins if pin.source == source]
             if ref is not None and source.kind == "git":
                 source = Source("git", source.location, source.path, ref)
-            added = copy_skills(settings, source, Path(tempfile.mkdtemp(dir=scratch)), {pin.name for pin in group})
-            for old in group:
-                found = [pin for pin in added.pins if pin.name == old.name]
-                found = [pin for pin in found if pin.origin == old.origin] or found
-                if len(found) != 1:
-                    cause = next((f" {r.path}: {r.message}" for r in added.findings if old.name in r.path), "")
-                    raise SkillError(
-                        f"{source} no longer has `{old.name}`.{cause} Update the others by name, or remove it."
-                    )
-                unchanged = (found[0].content, source) == (old.content, old.source)
-                latest.append(old if unchanged else found[0])
-    return dataclasses.replace(_switching_on(settings, lock, latest), fetched=True, warnings=warnings)
+            added = store_source(settings, source, Path(tempfile.mkdtemp(dir=scratch)), {pin.name for pin in group})
+            latest += [_latest_pin(old, source, added) for old in group]
+    warnings = [f"--ref does not apply to `{name}`, which is not from git." for name in without_refs]
+    return dataclasses.replace(_plan_switching_on(settings, lock, latest), updates_index=True, warnings=warnings)
 
 
 def plan_sync(
     settings: Settings, *, restore: bool = False, link: Sequence[str] = (), unlink: Sequence[str] = ()
 ) -> Plan:
     """Make the project match its lock file. With `restore`, an edited copy gives way to a fresh one beside it."""
-    record, lock = read_enabled(settings), read_lock(settings)
+    enabled = read_enabled(settings)
+    lock = read_lock(settings)
     if not (settings.project / LOCK_FILE).exists():
-        raise UsageError(
-            f"There is no {LOCK_FILE} here. Run this in the project's folder, or start one: skillcue enable"
-        )
-    warnings = check_link_options(settings, link, unlink)
+        next_step = "Run this in the project's folder, or start one: skillcue enable"
+        raise UsageError(f"There is no {LOCK_FILE} here. {next_step}")
+    warnings = _check_link_options(settings, link, unlink)
     wanted = [pin for pin in lock.values() if pin.enabled]
     if not restore:
-        _refuse_edits(settings, {pin.name: record[pin.name] for pin in wanted if pin.name in record})
-    off = [pin for pin in lock.values() if not pin.enabled and (pin.name not in record or record[pin.name].enabled)]
-    _obtain(settings, wanted)
-    on = _switching_on(settings, lock, wanted)
-    removing = [name for name in record if name not in lock]
-    return dataclasses.replace(on, disabling=off, removing=removing, link=link, unlink=unlink, warnings=warnings)
+        _refuse_edited_copies(settings, wanted)
+    _fetch_missing(settings, wanted)
+    plan = _plan_switching_on(settings, lock, wanted)
+    off = [pin for name, pin in lock.items() if not pin.enabled and (name not in enabled or enabled[name].enabled)]
+    removing = [name for name in enabled if name not in lock]
+    return dataclasses.replace(plan, disabling=off, removing=removing, link=link, unlink=unlink, warnings=warnings)
 
 
-def as_recorded(settings: Settings, pin: Pin) -> PoolSkill:
+def as_pool_skill(settings: Settings, pin: Pin) -> PoolSkill:
     """A pin as the catalog is to see it."""
     if pin.builtin:
         return PoolSkill("", "", pin.enabled)
@@ -134,57 +143,146 @@ def as_recorded(settings: Settings, pin: Pin) -> PoolSkill:
     return PoolSkill(folder, pin.content, pin.enabled)
 
 
-def _switching_on(settings: Settings, lock: dict[str, Pin], pins: list[Pin]) -> Plan:
-    record = read_enabled(settings)
-    arriving, repinning = [], []
+def link_folder(settings: Settings, word: str) -> str:
+    """The folder that a value of --link or --unlink means."""
+    return os.path.abspath(settings.project / os.path.expanduser(_AGENT_FOLDERS.get(word, word)))
+
+
+def _check_link_options(settings: Settings, link: Sequence[str], unlink: Sequence[str]) -> list[str]:
+    """Refuse a misspelt coding agent, and a folder that both options name. Warn of what would do nothing."""
+    unlinked = {link_folder(settings, word): word for word in unlink}
+    for word in link:
+        folder = link_folder(settings, word)
+        if folder in unlinked:
+            raise UsageError(f"{folder} is named by both --link and --unlink. Give one of them.")
+        is_known = word in _AGENT_FOLDERS or "/" in word or os.path.isdir(folder)
+        if not is_known and (agent := closest(word, _AGENT_FOLDERS, 0.8)):
+            raise UsageError(
+                f"`{word}` is not a coding agent. Did you mean `{agent}`? For a new folder, write ./{word}"
+            )
+    linked = read_link_folders(settings)
+    return [f"There are no links for {word} to remove." for folder, word in unlinked.items() if folder not in linked]
+
+
+def _comes_from(pin: Pin, source: Source) -> bool:
+    is_inside = PurePosixPath(pin.path).is_relative_to(source.path)
+    return pin.source.location == source.public.location and is_inside and source.ref in ("", pin.source.ref)
+
+
+def _match_names(patterns: Sequence[str], names: Collection[str], what: str) -> list[str]:
+    """The names that some glob patterns match. The error for one that matches none says that it is not `what`."""
+    matched = []
+    for pattern in patterns:
+        matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
+        if not matches:
+            hint = f"Did you mean `{close}`? " if (close := closest(pattern, names)) else ""
+            raise UsageError(f"{hint}`{pattern}` is not {what}")
+        matched += matches
+    return list(dict.fromkeys(matched))
+
+
+def _choose_pins(words: Sequence[str], pins: list[Pin], lock: dict[str, Pin]) -> dict[str, Pin]:
+    """The pins that some words mean. A word is a name or a pattern, with `@` and a hash's start to pick a version."""
+    by_name = defaultdict(list)
     for pin in pins:
-        now = record.get(pin.name)
-        if not now or not now.enabled or now.content_hash != pin.content:
+        by_name[pin.name].append(pin)
+    chosen: dict[str, Pin] = {}
+    for word in sorted(words, key=lambda word: "@" not in word):  # A word with a version wins over one without.
+        pattern, _, version = (word, "", "") if word in by_name else word.partition("@")
+        for name in _match_names([pattern], by_name, "in the pool. See what is with: skillcue enable"):
+            if name in chosen and not version:
+                continue
+            pin = _choose_version(by_name[name], version, lock.get(name))
+            if chosen.setdefault(name, pin) != pin:
+                both = f"{_versioned_name(chosen[name])} and {_versioned_name(pin)}"
+                raise UsageError(f"{both} have one name, so a project can enable only one of them. Choose one.")
+    return chosen
+
+
+def _choose_version(pins: list[Pin], version: str, locked: Pin | None) -> Pin:
+    if version:
+        start = version.removeprefix("sha256:")
+        matches = [pin for pin in pins if (pin.content.removeprefix("sha256:") or "builtin").startswith(start)]
+    elif locked and all(pin.origin == locked.origin for pin in pins):
+        return locked  # Moving to another version is for `update`.
+    else:
+        matches = [pin for pin in pins if not pin.builtin] or pins
+    if len(matches) != 1:
+        options = "; ".join(f"{_versioned_name(pin)} from {pin.source} {pin.path}".strip() for pin in pins)
+        raise UsageError(f"Say which `{pins[0].name}` you mean: {options}")
+    return matches[0]
+
+
+def _versioned_name(pin: Pin) -> str:
+    return f"{pin.name}@{pin.short_hash or 'builtin'}"
+
+
+def _latest_pin(old: Pin, source: Source, added: Added) -> Pin:
+    same_name = [pin for pin in added.pins if pin.name == old.name]
+    matches = [pin for pin in same_name if pin.origin == old.origin] or same_name  # It may have moved in its source.
+    if len(matches) != 1:
+        causes = [f" {finding.path}: {finding.message}" for finding in added.findings if old.name in finding.path]
+        next_step = "Update the others by name, or remove it."
+        raise SkillError(f"{source} no longer has `{old.name}`.{''.join(causes[:1])} {next_step}")
+    return old if (matches[0].content, source) == (old.content, old.source) else matches[0]
+
+
+def _plan_switching_on(settings: Settings, lock: dict[str, Pin], pins: list[Pin]) -> Plan:
+    enabled = read_enabled(settings)
+    arriving = []
+    repinning = []
+    for pin in pins:
+        current = enabled.get(pin.name)
+        if not current or not current.enabled or current.content_hash != pin.content:
             arriving.append(pin)
-        elif lock.get(pin.name) != pin or now != as_recorded(settings, pin):
+        elif lock.get(pin.name) != pin or current != as_pool_skill(settings, pin):
             repinning.append(pin)
     return Plan(lock, arriving, repinning=repinning)
 
 
-def _obtain(settings: Settings, pins: Iterable[Pin]) -> None:
-    """Fetch the pinned content that the pool lacks."""
-    lacking = [pin for pin in pins if not pin.builtin and not intact_copy(settings, pin.content)]
-    for (source, commit), group in _by_source(lacking, by_commit=True):
-        with exclusive(settings) as scratch:
+def _fetch_missing(settings: Settings, pins: Iterable[Pin]) -> None:
+    """Fetch the pinned content that the pool lacks, with one fetch for each commit."""
+    missing = defaultdict(list)
+    for pin in pins:
+        if not pin.builtin and not intact_copy(settings, pin.content):
+            missing[pin.source, pin.commit].append(pin)
+    for (source, commit), group in missing.items():
+        with lock_pool(settings) as scratch:
             fetched = fetch(source, scratch, commit)
             for pin in group:
-                if keep(settings, fetched, pin.folders, scratch, expected=pin.content) != pin.content:
+                if store_skill(settings, fetched, pin.folders, scratch, expected=pin.content) != pin.content:
                     step = f"If it is meant to have changed: skillcue remove {pin.name}, then add and enable it again."
                     raise SkillError(f"`{pin.name}` in {source} is not the content that was pinned. {step}")
 
 
-def _by_source(pins: Iterable[Pin], *, by_commit: bool) -> Iterable[tuple[tuple[Source, str], list[Pin]]]:
-    groups: dict[tuple[Source, str], list[Pin]] = {}
-    for pin in sorted(pins, key=lambda pin: pin.name):
-        groups.setdefault((pin.source, pin.commit * by_commit), []).append(pin)
-    return groups.items()
-
-
-def _dependencies(settings: Settings, pins: dict[str, Pin], everything: list[Pin]) -> dict[str, Pin]:
-    catalog, needed, waiting = Catalog(settings=settings), {}, list(pins.values())
+def _with_dependencies(settings: Settings, chosen: dict[str, Pin]) -> dict[str, Pin]:
+    """Add each dependency that the project lacks, if the pool has just one of that name or one in the same source."""
+    catalog = Catalog(settings=settings)
+    in_pool = available(settings)
+    pins = dict(chosen)
+    waiting = list(chosen.values())
     while waiting:
         pin = waiting.pop()
         copy = None if pin.builtin else intact_copy(settings, pin.content)
-        for name in itertools.chain.from_iterable(skill.depends for skill in (skills_in(copy)[0] if copy else ())):
-            offered = [other for other in everything if other.name == name]
-            offered = [other for other in offered if other.source == pin.source] or offered
-            present = catalog.find(name) and not catalog.only_builtin
-            if len(offered) == 1 and not present and name not in pins and name not in needed:
-                _obtain(settings, offered)
-                needed[name] = offered[0]
-                waiting += offered
-    return needed
+        if not copy:
+            continue
+        for name in (name for skill in skills_in(copy)[0] for name in skill.depends):
+            same_name = [other for other in in_pool if other.name == name]
+            matches = [other for other in same_name if other.source == pin.source] or same_name
+            in_project = catalog.find(name) and not catalog.only_builtin
+            if len(matches) == 1 and not in_project and name not in pins:
+                _fetch_missing(settings, matches)
+                pins[name] = matches[0]
+                waiting += matches
+    return pins
 
 
-def _refuse_edits(settings: Settings, skills: dict[str, PoolSkill]) -> None:
-    for name, skill in skills.items():
+def _refuse_edited_copies(settings: Settings, pins: list[Pin]) -> None:
+    names = {pin.name for pin in pins}
+    for name, skill in read_enabled(settings).items():
         copy = settings.home / skill.folder
-        if skill.folder and skill.enabled and copy.exists() and content_hash(copy) != skill.content_hash:
+        is_in_use = name in names and skill.enabled and skill.folder and copy.exists()
+        if is_in_use and content_hash(copy) != skill.content_hash:
             raise SkillError(
                 f"`{name}` was edited in the pool, at {copy}. To use the edits, copy the skill into skills/. "
                 "To go back to the pinned version, and leave the edits where they are: skillcue sync --restore"

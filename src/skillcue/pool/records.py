@@ -1,23 +1,25 @@
-"""The pool's list of what it holds, and a project's lock file."""
+"""Pins, and the pool's stored files: its index, a project's lock file, and the folders that get links."""
 
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from skillcue.catalog import UnreadableFileError, parse_json
 from skillcue.errors import UsageError
-from skillcue.pool.source import Source, stays_inside
+from skillcue.pool.archives import stays_inside
+from skillcue.pool.source import Source, folder_name
 from skillcue.settings import Settings
 from skillcue.support.editing import apply_edits, plan_edit
-from skillcue.support.files import read_text, write_atomically
+from skillcue.support.files import read_text
+from skillcue.support.records import Record, as_record, read_record, record_text, write_record
 
-FORMAT = 1
 LOCK_FILE = "skillcue.lock"
 SHORT_HASH = 12
+_INDEX_FILE = "pool/pool.json"
 
 
 class Pin(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -46,54 +48,57 @@ class Pin(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields
         return self.content.removeprefix("sha256:")[:SHORT_HASH]
 
     @property
+    def path(self) -> str:
+        """The skill's folder, from the top of its repository or archive."""
+        return f"{self.source.path}/{next(iter(self.folders.values()), '')}".removesuffix("/.").strip("/")
+
+    @property
     def origin(self) -> tuple[str, str, str]:
         """What stays the same from one version to the next."""
-        path = f"{self.source.path}/{next(iter(self.folders.values()), '')}".removesuffix("/.").strip("/")
-        return self.name, self.source.location, path
+        return self.name, self.source.location, self.path
 
 
-class _Versioned(msgspec.Struct, frozen=True):
-    format: int = FORMAT
-
-
-class Holdings(_Versioned, frozen=True):
+class PoolIndex(Record, frozen=True, kw_only=True):
     skills: tuple[Pin, ...] = ()
     accepted: tuple[str, ...] = ()
     """The content hashes whose high and critical findings the user has accepted."""
 
 
-class _Lock(_Versioned, frozen=True, forbid_unknown_fields=True):
+class _LockFile(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     skills: tuple[Pin, ...] = ()
 
 
-class _Links(_Versioned, frozen=True):
-    folders: tuple[str, ...] = ()
+def read_index(settings: Settings) -> PoolIndex:
+    return read_record(settings.home / _INDEX_FILE, PoolIndex, "Delete it, and add its skills again.") or PoolIndex()
 
 
-R = TypeVar("R", bound=_Versioned)
-
-
-def folder_name(name: str) -> str:
-    """A skill's name as a folder's, whatever its author put in it."""
-    return re.sub(r"[^\w -]", "-", name)[:72].strip() or "skill"
-
-
-def read_holdings(settings: Settings) -> Holdings:
-    return _read(settings.home / "pool" / "pool.json", Holdings, "Delete it, and add its skills again.")
-
-
-def write_holdings(settings: Settings, holdings: Holdings) -> None:
-    _write(settings.home / "pool" / "pool.json", holdings)
+def update_index(
+    settings: Settings, *, add: Iterable[Pin] = (), accept: Iterable[str] = (), remove: Collection[str] = ()
+) -> None:
+    """Add pins, each in place of its earlier version; accept content hashes; remove skills by name."""
+    old = read_index(settings)
+    by_origin = {pin.origin: pin for pin in (*old.skills, *add) if pin.name not in remove}
+    skills = tuple(by_origin[origin] for origin in sorted(by_origin))
+    new = PoolIndex(skills=skills, accepted=tuple(sorted({*old.accepted, *accept})))
+    if new != old:
+        write_record(settings.home / _INDEX_FILE, new)
 
 
 def read_lock(settings: Settings) -> dict[str, Pin]:
     """What the project asks for. Anyone may have written it, so it enables and accepts nothing by itself."""
-    lock = _read(settings.project / LOCK_FILE, _Lock, "Version control may hold a sound copy.")
+    path = settings.project / LOCK_FILE
+    if not os.path.lexists(path):
+        return {}
+    next_step = "Version control may hold a sound copy."
+    try:
+        value = parse_json(str(path), read_text(path))[0]  # People edit and merge it, so it is parsed leniently.
+    except UnreadableFileError as error:
+        raise UsageError(f"{path}:{error.line}: {error} {next_step}") from error
     pins: dict[str, Pin] = {}
-    for written in lock.skills:
-        pin = msgspec.structs.replace(written, source=written.source.anchored_at(settings.project))
+    for written in as_record(value, _LockFile, path, next_step).skills:
+        pin = _with_absolute_path(written, settings.project)
         if pins.setdefault(pin.name, pin) != pin:
-            raise UsageError(f"{settings.project / LOCK_FILE} pins `{pin.name}` twice. Delete one of the two entries.")
+            raise UsageError(f"{path} pins `{pin.name}` twice. Delete one of the two entries.")
     return pins
 
 
@@ -102,39 +107,36 @@ def edit_lock(settings: Settings, change: Callable[[dict[str, Pin]], dict[str, P
 
     def new_text(_: str) -> str:
         pins = change(read_lock(settings))
-        ordered = (pins[name] for name in sorted(pins))
-        portable = (msgspec.structs.replace(pin, source=pin.source.seen_from(settings.project)) for pin in ordered)
-        return _as_json(_Lock(skills=tuple(portable))).decode()
+        portable = tuple(_with_relative_path(pins[name], settings.project) for name in sorted(pins))
+        return record_text(_LockFile(skills=portable))
 
     apply_edits([plan_edit(settings.project / LOCK_FILE, new_text)])
 
 
+def _with_relative_path(pin: Pin, project: Path) -> Pin:
+    """A source inside the project is pinned by its relative path, which works in every clone."""
+    location = Path(pin.source.location)
+    if pin.source.remote or not location.is_relative_to(project):
+        return pin
+    return replace(pin, source=replace(pin.source, location=location.relative_to(project).as_posix()))
+
+
+def _with_absolute_path(pin: Pin, project: Path) -> Pin:
+    if pin.source.remote or pin.builtin:
+        return pin
+    return replace(pin, source=replace(pin.source, location=os.path.abspath(project / pin.source.location)))
+
+
+class _LinkFolders(Record, frozen=True, kw_only=True):
+    folders: tuple[str, ...] = ()
+
+
 def read_link_folders(settings: Settings) -> tuple[str, ...]:
-    """The other hosts' folders that the user has asked to keep linked."""
-    return _read(settings.project_home / "links.json", _Links, "Delete it, then run: skillcue sync --link").folders
+    """The folders in which the user has asked for links to the enabled skills."""
+    next_step = "Delete it, then run: skillcue sync --link"
+    record = read_record(settings.project_home / "links.json", _LinkFolders, next_step)
+    return record.folders if record else ()
 
 
-def write_link_folders(settings: Settings, folders: tuple[str, ...]) -> None:
-    _write(settings.project_home / "links.json", _Links(folders=folders))
-
-
-def _read(path: Path, kind: type[R], next_step: str) -> R:
-    if not os.path.lexists(path):
-        return kind()
-    try:
-        value = parse_json(str(path), read_text(path))[0]
-        if msgspec.convert(value, _Versioned).format > FORMAT:
-            raise UsageError(f"{path} was written by a later skillcue. Upgrade this one.")
-        return msgspec.convert(value, kind)
-    except UnreadableFileError as error:
-        raise UsageError(f"{path}:{error.line}: {error} {next_step}") from error
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {error}. {next_step}") from error
-
-
-def _write(path: Path, record: _Versioned) -> None:
-    write_atomically(path, _as_json(record))
-
-
-def _as_json(record: _Versioned) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+def write_link_folders(settings: Settings, folders: Iterable[str]) -> None:
+    write_record(settings.project_home / "links.json", _LinkFolders(folders=tuple(folders)))
