@@ -21,7 +21,7 @@ import yaml
 from skillcue import Catalog, Settings
 from skillcue.catalog import frontmatter, read_skill
 from skillcue.checks.lint import lint
-from skillcue.checks.lint.fix import plan_fixes, repaired
+from skillcue.checks.lint.fix import fix_text, plan_fixes
 from skillcue.errors import UsageError
 from skillcue.support.editing import apply_edits, edited
 from skillcue.support.files import read_text
@@ -51,7 +51,7 @@ def meaning(path: Path, data: bytes) -> tuple[object, ...]:
 
 
 def fixed(path: Path, data: bytes) -> bytes:
-    return edited(data, lambda text: repaired(str(path), text))
+    return edited(data, lambda text: fix_text(str(path), text))
 
 
 def is_strict(text: str) -> bool:

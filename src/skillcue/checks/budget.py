@@ -1,6 +1,7 @@
-"""What skills cost in each of the three tiers of context, here and in other hosts. Token counts are estimates."""
+"""What skills cost in each of the three tiers of context, here and in coding agents. Token counts are estimates."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class _Size:
+class _SkillSize:
     body: int = 0
     runtime: int = 0
     files: int = 0
@@ -59,19 +60,15 @@ class _Size:
 
 def costs(catalog: Catalog, skills: Iterable[SkillInfo] | None = None) -> list[Cost]:
     """The cost of some skills, by default all."""
-    with ResultsCache("budget", catalog) as memory:
-        sizes = _Sizes(memory)
-        return [_cost(catalog, skill, sizes) for skill in (catalog if skills is None else skills)]
+    return _measure_costs(catalog, catalog if skills is None else skills)[0]
 
 
 def budget(catalog: Catalog, context_tokens: int = CONTEXT_TOKENS) -> Budget:
-    """The cost of a library, and what other hosts would cut from it with a context of this size."""
+    """The cost of a library, and what coding agents would cut from it with a context of this size."""
     from skillcue.toolkit import prefix_of
 
-    with ResultsCache("budget", catalog) as memory:
-        sizes = _Sizes(memory)
-        skills = [_cost(catalog, skill, sizes) for skill in catalog]
-    listable = [skill for skill in catalog if skill.kind == "folder"]  # Other hosts know no function skills.
+    skills, sizes = _measure_costs(catalog, catalog)
+    listable = [skill for skill in catalog if skill.kind == "folder"]  # Coding agents know no function skills.
     return Budget(
         skills=skills,
         index=sum(cost.index for cost in skills),
@@ -79,50 +76,53 @@ def budget(catalog: Catalog, context_tokens: int = CONTEXT_TOKENS) -> Budget:
         listed_whole=prefix_of(catalog).whole,
         load=sum(cost.body for cost in skills),
         load_budget=catalog.settings.load_tokens,
-        runtime=sum(sizes.of(skill).runtime for skill in catalog),
+        runtime=sum(sizes[skill.id].runtime for skill in catalog),
         hosts=[list_as(host, listable, context_tokens) for host in HOSTS.values() if host.budget()],
     )
 
 
-class _Sizes:
-    def __init__(self, memory: ResultsCache) -> None:
-        self._memory = memory
-        self._known: dict[str, _Size] = {}
-
-    def of(self, skill: SkillInfo) -> _Size:
-        if skill.kind == "function" or not skill.path:
-            return _Size(estimate_tokens(skill.read_body().strip()))
-        if skill.id not in self._known:
-            size = self._memory.recall(skill.path, skill.digest, _Size, lambda watched: _measure(skill, watched))
-            self._known[skill.id] = size
-        return self._known[skill.id]
-
-
-def _cost(catalog: Catalog, entry: SkillInfo, sizes: _Sizes) -> Cost:
-    try:
-        order, problem = catalog.load_order(entry), ""
-    except DependencyError as error:
-        order, problem = [entry], str(error)
-    parts = [sizes.of(skill) for skill in order]
-    return Cost(
-        id=entry.id,
-        index=0 if entry.manual_only else index_tokens(entry),
-        body=parts[-1].body,
-        load=sum(part.body for part in parts),
-        runtime=sum(part.runtime for part in parts),
-        files=sum(part.files for part in parts),
-        dependencies=tuple(skill.id for skill in order[:-1]),
-        over_budget=parts[-1].body > catalog.settings.load_tokens,
-        problem=problem,
-    )
+def _measure_costs(catalog: Catalog, skills: Iterable[SkillInfo]) -> tuple[list[Cost], dict[str, _SkillSize]]:
+    """The skills' costs, and the size of each skill and dependency by itself."""
+    results = []
+    sizes: dict[str, _SkillSize] = {}
+    with ResultsCache("budget", catalog) as cache:
+        for skill in skills:
+            problem = ""
+            try:
+                order = catalog.load_order(skill)
+            except DependencyError as error:
+                order = [skill]
+                problem = str(error)
+            sizes |= {part.id: _size_of(part, cache) for part in order if part.id not in sizes}
+            parts = [sizes[part.id] for part in order]
+            cost = Cost(
+                id=skill.id,
+                index=0 if skill.manual_only else index_tokens(skill),
+                body=parts[-1].body,
+                load=sum(part.body for part in parts),
+                runtime=sum(part.runtime for part in parts),
+                files=sum(part.files for part in parts),
+                dependencies=tuple(part.id for part in order[:-1]),
+                over_budget=parts[-1].body > catalog.settings.load_tokens,
+                problem=problem,
+            )
+            results.append(cost)
+    return results, sizes
 
 
-def _measure(skill: SkillInfo, watched: Watched) -> _Size:
+def _size_of(skill: SkillInfo, cache: ResultsCache) -> _SkillSize:
+    if skill.kind == "function" or not skill.path:
+        return _SkillSize(estimate_tokens(skill.read_body().strip()))
+    return cache.get(skill.path, skill.digest, _SkillSize, functools.partial(_measure_folder, skill))
+
+
+def _measure_folder(skill: SkillInfo, watched: Watched) -> _SkillSize:
     folder = os.path.dirname(skill.path)
     paths = [os.path.join(folder, name) for name in all_files(folder, watched) if not is_private(name)]
-    others, tokens = [path for path in paths if path != skill.path and not os.path.islink(path)], 0
+    others = [path for path in paths if path != skill.path and not os.path.islink(path)]
+    tokens = 0
     for path in others:
         watch.note(path, watched)
         with contextlib.suppress(UsageError):  # A binary or huge file is for scripts, not for the context.
             tokens += estimate_tokens(read_text(path, limits.FILE_BYTES))
-    return _Size(estimate_tokens(skill.read_body().strip()), tokens, len(others))
+    return _SkillSize(estimate_tokens(skill.read_body().strip()), tokens, len(others))

@@ -1,8 +1,9 @@
 """Caches what a check found in each skill until a file that it read changes."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 
@@ -12,40 +13,39 @@ from skillcue.support.cache import digest_of, read_cached, write_cached
 
 T = TypeVar("T")
 Watched = dict[str, int]
+"""The paths that a result depends on, as `watch.note` records them."""
 
 
 @dataclass(frozen=True)
-class _Result:
+class _CachedResult:
     stamp: str
     watched: Watched
     value: msgspec.Raw
 
 
 class ResultsCache:
-    """One job's results for one library. Use it in a `with` block, which saves what is new."""
+    """One check's results for one library. Use it in a `with` block, which saves what is new."""
 
-    def __init__(self, job: str, catalog: Catalog) -> None:
-        self._file = catalog.settings.cache / job / digest_of("\0".join(catalog.roots))
-        self._results = read_cached(self._file, dict[str, _Result]) or {}
+    def __init__(self, check: str, catalog: Catalog) -> None:
+        self._file = catalog.settings.cache / check / digest_of("\0".join(catalog.roots))
+        self._results = read_cached(self._file, dict[str, _CachedResult]) or {}
         self._changed = False
 
-    def __enter__(self) -> "ResultsCache":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._changed:
             write_cached(self._file, self._results)
 
-    def recall(self, name: str, stamp: str, kind: type[T], work: Callable[[Watched], T]) -> T:
-        """The result cached under the name, unless the stamp differs or a path that `work` noted has changed."""
-        cached = self._results.get(name)
+    def get(self, key: str, stamp: str, kind: type[T], compute: Callable[[Watched], T]) -> T:
+        """The cached result. It is computed again if the stamp differs or a path that `compute` noted has changed."""
+        cached = self._results.get(key)
         if cached and cached.stamp == stamp and watch.unchanged(cached.watched):
             return msgspec.msgpack.decode(cached.value, type=kind)
         watched: Watched = {}
-        value = work(watched)
-        try:
-            self._results[name] = _Result(stamp, watched, msgspec.Raw(msgspec.msgpack.encode(value)))
-        except UnicodeError:  # A file name that is not Unicode cannot be stored.
-            return value
-        self._changed = True
+        value = compute(watched)
+        with contextlib.suppress(UnicodeError):  # A file name that is not Unicode cannot be cached.
+            self._results[key] = _CachedResult(stamp, watched, msgspec.Raw(msgspec.msgpack.encode(value)))
+            self._changed = True
         return value

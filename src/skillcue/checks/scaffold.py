@@ -19,7 +19,7 @@ from skillcue.support.files import writing_folder
 from skillcue.support.text import one_line
 
 _NEIGHBOURS = 3
-_FROM_EACH = 2
+_MISSES_PER_NEIGHBOUR = 2
 _FUNCTION_NAME = re.compile(r"[a-z][a-z0-9_-]{0,63}")
 
 
@@ -57,24 +57,29 @@ def check_draft(draft: Draft, catalog: Catalog, library: Path) -> None:
 
 def near_misses(draft: Draft, router: Router) -> list[NearMiss]:
     """Requests of the skills that are closest to the draft, which it should leave to them."""
-    catalog, about = router.catalog, " ".join([re.sub("[-_]", " ", draft.name), draft.description, *draft.requests])
+    catalog = router.catalog
     if catalog.only_builtin or not catalog.skills:  # The built-in skills stop serving once there is another.
         return []
-    neighbours = [catalog.get(candidate.id) for candidate in router.route(about, top=_NEIGHBOURS).candidates]
-    cases, own = read_cases(catalog)[0], set(terms(about))
-    taken = {tuple(terms(request)) for request in draft.requests}
+    about = " ".join([re.sub("[-_]", " ", draft.name), draft.description, *draft.requests])
+    own_terms = set(terms(about))
+    own_requests = {tuple(terms(request)) for request in draft.requests}
+    all_cases = read_cases(catalog)[0]
     misses = []
-    for neighbour in neighbours[:_NEIGHBOURS]:
-        theirs = [case for case in cases if case.expect == (neighbour.id,) and not case.history] or probes_of(neighbour)
-        theirs = [case for case in theirs if tuple(terms(case.request)) not in taken]
-        theirs.sort(key=lambda case: -_closeness(set(terms(case.request)), own))
-        misses += [NearMiss(case.request, neighbour.id, case.probe) for case in theirs[:_FROM_EACH]]
+    for neighbour in router.route(about, top=_NEIGHBOURS).candidates[:_NEIGHBOURS]:
+        cases = [case for case in all_cases if case.expect == (neighbour.id,) and not case.history]
+        if not cases:
+            cases = probes_of(catalog.get(neighbour.id))
+        cases = [case for case in cases if tuple(terms(case.request)) not in own_requests]
+        cases.sort(key=lambda case: -_jaccard(set(terms(case.request)), own_terms))
+        misses += [NearMiss(case.request, neighbour.id, case.probe) for case in cases[:_MISSES_PER_NEIGHBOUR]]
     return misses
 
 
 def write_skill(draft: Draft, misses: Sequence[NearMiss], library: Path) -> list[Path]:
     """Write the skill's folder in one step, and return its files, the cases first."""
-    files = {CASES_FILE: _cases(draft, misses)} | (_function_files(draft) if draft.function else _folder_files(draft))
+    files = {CASES_FILE: _cases_file(draft, misses)} | (
+        _function_files(draft) if draft.function else _folder_files(draft)
+    )
     try:
         with writing_folder(library / draft.name) as folder:
             for name, text in files.items():
@@ -88,28 +93,30 @@ def write_skill(draft: Draft, misses: Sequence[NearMiss], library: Path) -> list
     return [library / draft.name / name for name in files]
 
 
-def _closeness(request: set[str], own: set[str]) -> float:
-    return len(request & own) / (len(request | own) or 1)
+def _jaccard(one: set[str], other: set[str]) -> float:
+    return len(one & other) / (len(one | other) or 1)
 
 
 def _description(draft: Draft) -> str:
     return one_line(draft.description) or f"Load when … {TO_DO} say when, in the user's words, within 50 words."
 
 
-def _cases(draft: Draft, misses: Sequence[NearMiss]) -> str:
+def _cases_file(draft: Draft, misses: Sequence[NearMiss]) -> str:
     lines = ["cases:", "  # Real requests that must load this skill, in the words that people use."]
-    lines += [f"  - request: {_scalar(request)}" for request in draft.requests] or ["  # - request: …"]
+    lines += [f"  - request: {_yaml_scalar(request)}" for request in draft.requests] or ["  # - request: …"]
     lines += ["", "  # Near misses, which must not. If one is really this skill's, the two skills overlap."]
     for miss in misses:
         origin = f"  # from the text of {one_line(miss.neighbour)}; reword it as a request" if miss.probe else ""
-        lines += [f"  - request: {_scalar(miss.request)}{origin}", f"    forbid: {_scalar(draft.name)}"]
-        lines += [] if miss.probe else [f"    expect: {_scalar(miss.neighbour)}"]
-    lines += [] if misses else ["  # - request: …", f"  #   forbid: {draft.name}"]
+        lines += [f"  - request: {_yaml_scalar(miss.request)}{origin}", f"    forbid: {_yaml_scalar(draft.name)}"]
+        if not miss.probe:
+            lines.append(f"    expect: {_yaml_scalar(miss.neighbour)}")
+    if not misses:
+        lines += ["  # - request: …", f"  #   forbid: {draft.name}"]
     return "\n".join(lines) + "\n"
 
 
 def _folder_files(draft: Draft) -> dict[str, str]:
-    head = f"name: {_scalar(draft.name)}\ndescription: {_scalar(_description(draft))}"
+    head = f"name: {_yaml_scalar(draft.name)}\ndescription: {_yaml_scalar(_description(draft))}"
     hint = f"<!-- {TO_DO} state the goal and the pitfalls. Keep only what the agent would go wrong without. -->"
     return {"SKILL.md": f"---\n{head}\n---\n\n{hint}\n\n## Gotchas\n"}
 
@@ -124,6 +131,6 @@ def _function_files(draft: Draft) -> dict[str, str]:
     }
 
 
-def _scalar(text: str) -> str:
+def _yaml_scalar(text: str) -> str:
     style = '"' if re.search("[\n\r\x85\u2028\u2029]", text) else None
     return yaml.dump(text, default_style=style, allow_unicode=True, width=1 << 30).removesuffix("...\n").rstrip("\n")

@@ -66,12 +66,12 @@ def test_fix_repairs_and_reports_what_is_left(write_skill, lint):
     assert '"Load when: bills"' in file.read_text() and file.stat().st_mode & 0o777 == 0o640
 
 
-def test_kept_results_never_hide_a_change(write_skill, lint, monkeypatch):
+def test_cached_results_never_hide_a_change(write_skill, lint, monkeypatch):
     monkeypatch.setattr(watch, "_SETTLING_NS", 0)
     folder = write_skill("invoices", body="[a](references/a.md)", files={"references/a.md": ""})
     assert lint() == (0, ["no-cases"])
     with monkeypatch.context() as patch:
-        patch.delattr("skillcue.checks.lint.skill.inspect")
+        patch.setattr("skillcue.checks.lint.linter._check_skill", lambda *_: pytest.fail("It was not cached."))
         assert lint() == (0, ["no-cases"])
     (folder / "references/a.md").write_text("[b](b.md)")
     assert lint() == (0, ["no-cases", "missing-file"])

@@ -35,9 +35,14 @@ def test_translations_and_honoured_extensions_are_in_order(write_skill, findings
     assert findings() == []
 
 
-def test_a_misspelt_key_gets_a_suggestion(write_skill, findings):
+def test_a_misspelt_key_is_reported_once_with_a_suggestion(write_skill, findings):
     write_skill("invoices", extra="disable-model-invokation: true")
-    assert "did you mean `disable-model-invocation`" in findings("unknown-key")[0].message
+    [finding] = findings("unknown-key")
+    assert "did you mean `disable-model-invocation`" in finding.message
+    write_skill("invoices", extra="pined: true\nlicence: MIT")
+    misspelt_extension, misspelt_field = findings("unknown-key")
+    assert "`pinned`" in misspelt_extension.message
+    assert "`license`" in misspelt_field.message and "pined" not in misspelt_field.message
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])

@@ -16,7 +16,7 @@ GOOD = "name: odd\ndescription: Load when asked.\n"
 
 
 def repaired(path, data):
-    return edited(data, functools.partial(fix.repaired, path))
+    return edited(data, functools.partial(fix.fix_text, path))
 
 
 def skill(head, lead="", opening="---", closing="---"):

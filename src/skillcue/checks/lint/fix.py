@@ -1,6 +1,6 @@
-"""Safe repairs: each writes down, in strict YAML, what the catalog already reads from a faulty frontmatter.
+"""Safe fixes: each writes down, in strict YAML, what the catalog already reads from a faulty frontmatter.
 
-A repair touches only its own lines, and is dropped unless the skill then reads exactly as it did before.
+A fix touches only its own lines, and is dropped unless the skill then reads exactly as it did before.
 """
 
 import dataclasses
@@ -27,91 +27,103 @@ from skillcue.catalog import (
     read_skill,
     with_value,
 )
-from skillcue.checks.lint.fields import ignored_codes, odd_delimiters
-from skillcue.checks.lint.rules import FIXABLE, is_fixable
+from skillcue.checks.lint.rules import FIXABLE
 from skillcue.errors import UsageError
 from skillcue.settings import Settings
 from skillcue.support.editing import Edit, plan_edit
 
-_MOST_REPAIRS = 200
+_MAX_FIXES = 200
 
 
 def plan_fixes(
     findings: Iterable[Finding], settings: Settings, named: Sequence[str] = ()
 ) -> tuple[list[Edit], list[str]]:
-    """The edits that repair the findings' files, and why any file is left alone. Nothing is written.
+    """The edits that fix the findings' files, and the reason for each file that is skipped. Nothing is written.
 
-    Files outside the project are repaired only in the folders that the user has `named`. One repair can bring another
-    fault to light, so all are tried but those for rules that are switched off.
+    Files outside the project are fixed only in the folders that the user has `named`. One fix can bring another
+    problem to light, so all are tried but those for rules that are switched off.
     """
     codes = set(FIXABLE) - set(settings.lint_ignore)
-    edits, refusals = [], []
-    for path in dict.fromkeys(finding.path for finding in findings if is_fixable(finding)):
+    paths = [one.path for one in findings if one.code in FIXABLE and one.path.lower().endswith("skill.md")]
+    edits = []
+    skipped = []
+    for path in dict.fromkeys(paths):
         try:
-            _check_reach(Path(path), settings, named)
-            edits.append(plan_edit(path, functools.partial(repaired, path, codes=codes)))
+            _check_may_edit(Path(path), settings, named)
+            edits.append(plan_edit(path, functools.partial(fix_text, path, codes=codes)))
         except UsageError as error:
-            refusals.append(str(error))
-    return [edit for edit in edits if edit.after != edit.before], refusals
+            skipped.append(str(error))
+    return [edit for edit in edits if edit.after != edit.before], skipped
 
 
-def _check_reach(path: Path, settings: Settings, named: Sequence[str]) -> None:
+def _check_may_edit(path: Path, settings: Settings, named: Sequence[str]) -> None:
     """A link that leads out of the project is followed only for a skill that is named itself."""
-    real, project = path.resolve(), settings.project.resolve()
+    real = path.resolve()
+    project = settings.project.resolve()
     if real.is_relative_to((settings.home / "pool").resolve()):
-        raise UsageError(f"{path}: it is locked in the pool. Repair it at its source.")
-    around = [place for place in (Path(os.path.abspath(name)) for name in named) if path.is_relative_to(place)]
-    if any(place == path.parent or not place.resolve().is_relative_to(project) for place in around):
+        raise UsageError(f"{path}: it is locked in the pool. Fix it at its source.")
+    named_parents = [place for place in (Path(os.path.abspath(name)) for name in named) if path.is_relative_to(place)]
+    if any(place == path.parent or not place.resolve().is_relative_to(project) for place in named_parents):
         return
     is_personal = any(map(path.is_relative_to, settings.standard_folders[3:]))  # The project may be the home folder.
-    if not real.is_relative_to(project) or (is_personal and not around):
-        raise UsageError(f"{path}: it is not one of this project's files. Name it to repair it.")
+    if not real.is_relative_to(project) or (is_personal and not named_parents):
+        raise UsageError(f"{path}: it is not one of this project's files. Name it to fix it.")
 
 
-def repaired(path: str, text: str, codes: Iterable[str] = FIXABLE) -> str:
-    """A SKILL.md's text after its repairs."""
-    reading = _reading(path, text)
-    if reading is None:
+def fix_text(path: str, text: str, codes: Iterable[str] = FIXABLE) -> str:
+    """A SKILL.md's text after its fixes."""
+    original = _parse_for_comparison(path, text)
+    if original is None:
         return text
-    wanted = set(codes) - set(ignored_codes(frontmatter.parse(text)))
-    for _ in range(_MOST_REPAIRS):
-        attempts = (new for new in _attempts(path, text, wanted) if new != text)
-        if (better := next((new for new in attempts if _reading(path, new) == reading), None)) is None:
+    for _ in range(_MAX_FIXES):
+        for candidate in _candidates(path, text, set(codes)):
+            if candidate != text and _parse_for_comparison(path, candidate) == original:
+                text = candidate
+                break
+        else:
             break
-        text = better
     return text
 
 
-def _reading(path: str, text: str) -> object:
+def _parse_for_comparison(path: str, text: str) -> object:
+    """All that a fix must leave as it is, or None if the text is unreadable."""
     try:
-        skill, document = read_skill(path, text)[0], frontmatter.parse(text)
+        skill = read_skill(path, text)[0]
+        document = frontmatter.parse(text)
     except UnreadableFileError:
         return None
-    fields = _trimmed(document.fields | {"name": skill.name})
+    fields = _strip_line_ends(document.fields | {"name": skill.name})
     return dataclasses.replace(skill, digest="", depends_line=0), fields, document.body.strip()
 
 
-def _trimmed(value: Any) -> Any:
-    """Beside a fault, a block of text is read without its last line end."""
+def _strip_line_ends(value: Any) -> Any:
+    """In invalid YAML, a block of text is read without its last line end. That difference does not count."""
     if isinstance(value, dict):
-        return {key: _trimmed(item) for key, item in value.items()}
+        return {key: _strip_line_ends(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_trimmed(item) for item in value]
+        return [_strip_line_ends(item) for item in value]
     return value.rstrip("\n")
 
 
-def _attempts(path: str, text: str, codes: set[str]) -> Iterator[str]:
-    parts, document, lines = frontmatter.split(text), frontmatter.parse(text), text.split("\n")
+def _candidates(path: str, text: str, codes: set[str]) -> Iterator[str]:
+    """The text with one fix made, for each fix that may apply."""
+    from skillcue.checks.lint.frontmatter import find_odd_delimiters, ignored_codes  # Slow, and rarely needed.
+
+    parts = frontmatter.split(text)
     if parts.head is None:
         return
-    opening, closing = parts.head_line - 2, parts.head_line - 1 + parts.head.count("\n")
+    document = frontmatter.parse(text)
+    codes = codes - set(ignored_codes(document))
+    lines = text.split("\n")
+    opening = parts.head_line - 2  # The delimiters' indexes in `lines`.
+    closing = opening + 1 + parts.head.count("\n")
     if parts.lead and "text-before-frontmatter" in codes:
         yield _lead_as_comments(lines, parts.lead, opening, closing)
-    if "delimiter" in codes and (odd := odd_delimiters(text)):
+    if "delimiter" in codes and (odd := find_odd_delimiters(text)):
         yield _plain_delimiters(lines, opening, closing, odd)
-    in_doubt = {repair.line for repair in document.repairs if not repair.certain}
+    uncertain_lines = {repair.line for repair in document.repairs if not repair.certain}
     for repair in document.repairs:
-        if repair.key and repair.code in codes and repair.line not in in_doubt:
+        if repair.key and repair.code in codes and repair.line not in uncertain_lines:
             yield _with_repair(text, repair, document)
     name = os.path.basename(os.path.dirname(path))
     if "name-missing" in codes and "name" not in document.fields and VALID_NAME.fullmatch(name):
@@ -119,14 +131,17 @@ def _attempts(path: str, text: str, codes: set[str]) -> Iterator[str]:
 
 
 def _lead_as_comments(lines: list[str], lead: str, opening: int, closing: int) -> str:
-    """Blank lines and a wrapping code fence go. A comment is kept, inside the frontmatter."""
+    """Blank lines and a wrapping code fence go. Any other text becomes comments inside the frontmatter."""
     rest = lines[opening + 1 :]
-    kept = [line for line in re.sub("[\ufeff\u200b]", "", lead).split("\n") if line.strip() and "```" not in line[:8]]
+    lead_lines = re.sub("[\ufeff\u200b]", "", lead).split("\n")
+    comments = [f"# {line}" for line in lead_lines if line.strip() and "```" not in line[:8]]
     if fence := re.search("`{3,}", lead):
-        filled = [number for number in range(closing - opening, len(rest)) if rest[number].strip()]
-        if closer := next((n for n in (*filled[:1], *filled[-1:]) if rest[n].strip() == fence[0]), None):
-            del rest[closer]
-    return "\n".join(["---", *(f"# {line}" for line in kept), *rest])
+        body = [number for number in range(closing - opening, len(rest)) if rest[number].strip()]
+        for number in (*body[:1], *body[-1:]):  # The fence closes after the frontmatter, or after the whole file.
+            if rest[number].strip() == fence[0]:
+                del rest[number]
+                break
+    return "\n".join(["---", *comments, *rest])
 
 
 def _plain_delimiters(lines: list[str], opening: int, closing: int, odd: list[int]) -> str:
@@ -143,9 +158,9 @@ def _with_repair(text: str, repair: Repair, document: frontmatter.Document) -> s
     if not key:
         return text
     if repair.code == "key-spacing":
-        new = [f"{indent_of(head)}{key[1]}: {head[key.end() :]}".rstrip(), *map(_with_spaces, others)]
+        new = [f"{indent_of(head)}{key[1]}: {head[key.end() :]}".rstrip(), *map(_indent_with_spaces, others)]
     elif repair.code != "key-case":
-        value = _value_of(own)
+        value = _parse_value(own)
         return with_value(text, repair.line, quoted(value)) if isinstance(value, str) else text
     elif document.lines[key[1].lower()] == repair.line:
         new = [head.replace(key[1], key[1].lower(), 1), *others]
@@ -156,11 +171,11 @@ def _with_repair(text: str, repair: Repair, document: frontmatter.Document) -> s
     return "\n".join(lines)
 
 
-def _value_of(own: list[str]) -> Any:
+def _parse_value(own: list[str]) -> Any:
     """The value that the catalog reads from one key's lines."""
     head = textwrap.dedent("\n".join(own))
     return next(iter(frontmatter.parse(f"---\n{head}\n---\n").fields.values()), None)
 
 
-def _with_spaces(line: str) -> str:
+def _indent_with_spaces(line: str) -> str:
     return " " * len(indent_of(line).expandtabs(2)) + line.lstrip()

@@ -4,70 +4,67 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from skillcue.catalog import Catalog, SkillInfo, UnreadableFileError, limits
 from skillcue.errors import UsageError
-from skillcue.support.files import read_bytes
+from skillcue.support.files import read_bytes, read_text
 from skillcue.support.git import Blob, GitError, blob_reader, blobs, git
 from skillcue.support.text import decode, one_line, unix_lines
 
 
-def changed_without_cases(catalog: Catalog, skills: Sequence[SkillInfo], base: str | None) -> Iterator[SkillInfo]:
-    """Without a `base` the revision is HEAD, and a folder that git does not keep is passed over."""
+def find_untested_changes(catalog: Catalog, skills: Sequence[SkillInfo], base: str | None) -> list[SkillInfo]:
+    """Without a `base` the revision is HEAD, and a folder that is not in git is skipped."""
+    untested: list[SkillInfo] = []
     compared = False
     for root in catalog.roots:
         inside = [skill for skill in skills if skill.path.startswith(root + os.sep)]
-        if inside and (revision := _revision(root, base or "HEAD")):
-            with contextlib.suppress(GitError), blob_reader(root) as read:  # A partial clone may lack the past.
-                then = {os.path.join(root, os.path.normpath(blob.path)): blob for blob in blobs(root, revision)}
-                yield from _Past(then, read).changed(catalog, inside, root)
-                compared = True
+        real = Path(root).resolve()
+        if not inside or not any(os.path.exists(folder / ".git") for folder in (real, *real.parents)):
+            continue
+        with contextlib.suppress(GitError):  # The revision may be unknown, and a partial clone may lack its files.
+            commit = git(root, "rev-parse", "--verify", "--end-of-options", f"{base or 'HEAD'}^{{commit}}")
+            old_files = {os.path.join(root, os.path.normpath(blob.path)): blob for blob in blobs(root, commit)}
+            shared_cases = [path for path in catalog.case_files if path.startswith(root + os.sep)]
+            with blob_reader(root) as read:
+                untested += _PastCommit(old_files, read).untested_changes(inside, shared_cases)
+            compared = True
     if base and not compared:
         raise UsageError(f"`{base}` is no revision of the repository that holds the skills. Fetch it, or name another.")
+    return untested
 
 
-def _revision(root: str, name: str) -> str | None:
-    real = Path(root).resolve()
-    if not any(os.path.exists(folder / ".git") for folder in (real, *real.parents)):
-        return None
-    try:
-        return git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-    except GitError:
-        return None
+@dataclass(frozen=True)
+class _PastCommit:
+    files: dict[str, Blob]
+    read: Callable[[Blob], bytes]
 
-
-class _Past:
-    def __init__(self, then: dict[str, Blob], read: Callable[[Blob], bytes]) -> None:
-        self._then, self._read = then, read
-
-    def changed(self, catalog: Catalog, skills: list[SkillInfo], root: str) -> Iterator[SkillInfo]:
-        shared = [path for path in catalog.case_files if path.startswith(root + os.sep)]
-        reworded = [skill for skill in skills if self._trigger(skill) not in (None, one_line(skill.trigger))]
-        new_in_library = "".join(map(self._new_lines, shared)) if reworded else ""
+    def untested_changes(self, skills: list[SkillInfo], shared_cases: list[str]) -> Iterator[SkillInfo]:
+        reworded = [skill for skill in skills if self._is_reworded(skill)]
+        new_shared_lines = "".join(map(self._new_lines, shared_cases)) if reworded else ""
         for skill in reworded:
-            if skill.name not in new_in_library and not any(map(self._new_lines, skill.case_files)):
+            if skill.name not in new_shared_lines and not any(map(self._new_lines, skill.case_files)):
                 yield skill
 
-    def _trigger(self, skill: SkillInfo) -> str | None:
-        """What the skill's trigger was, if its file was there and has changed."""
-        blob = self._then.get(skill.path)
+    def _is_reworded(self, skill: SkillInfo) -> bool:
+        blob = self.files.get(skill.path)
         try:
             if not blob or blob.mode == "120000" or blob.size > limits.FILE_BYTES or _is_current(skill.path, blob):
-                return None
+                return False
             from skillcue.catalog import read_manifest, read_skill
 
-            reader = read_manifest if skill.kind == "function" else read_skill
-            read = reader(skill.path, unix_lines(decode(self._read(blob))))
+            parse = read_manifest if skill.kind == "function" else read_skill
+            parsed = parse(skill.path, unix_lines(decode(self.read(blob))))
         except (UnreadableFileError, UsageError):
-            return None
-        return one_line(read[0].trigger) if read else None
+            return False
+        return parsed is not None and one_line(parsed[0].trigger) != one_line(skill.trigger)
 
     def _new_lines(self, path: str) -> str:
-        blob = self._then.get(path)
+        blob = self.files.get(path)
         try:
-            before = set(decode(self._read(blob)).splitlines()) if blob else set()
-            return "\n".join(set(decode(read_bytes(path, 16 * limits.FILE_BYTES)).splitlines()) - before)
+            old_lines = set(decode(self.read(blob)).splitlines()) if blob else set()
+            return "\n".join(set(read_text(path).splitlines()) - old_lines)
         except UsageError:
             return ""
 

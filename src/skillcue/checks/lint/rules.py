@@ -1,27 +1,19 @@
-"""Every rule's code, level and reason, and the numbers that the rules go by."""
+"""Every rule's code, level and reason."""
 
 from dataclasses import dataclass
 
 from skillcue.catalog import Finding
 
-# From the format, and from Perplexity's published practice.
-COMPATIBILITY_CHARACTERS = 500
-DESCRIPTION_WORDS = 50
-# Set by reading what each rule reports on 1,649 public skills; benchmarks/lint_corpus.py prints samples.
-CHARACTERS_PER_CHINESE_WORD = 1.6
-RUN_OF_COMMANDS = 4
-FLAT_FILES = 40
-OVERLAP_BY_WORDS = 0.6
-OVERLAP_BY_MEANING = 0.85
-SAME_TEXT = 0.95
-
 TO_DO = "TODO(skillcue)"
 """Marks what `skillcue new` leaves to the author."""
 
+Problem = tuple[int, str, str]
+"""What a check of one file yields: a line, a rule's code and a message."""
+
 
 @dataclass(frozen=True)
-class Rule:
-    """An `error` breaks the format or this runtime. Advice is a `warning` (other hosts) or a `note` (practice)."""
+class LintRule:
+    """An `error` breaks the format or this runtime. Advice is a `warning` (portability) or a `note` (practice)."""
 
     severity: str
     reason: str
@@ -50,8 +42,8 @@ _ERRORS = {
     "dependency": "A skill whose dependency is missing or circular cannot load.",
     "invalid-json": "A manifest or case file that does not parse cannot serve.",
     "parameters-missing": "skill.py is not offered without a schema for its arguments.",
-    "parameters-invalid": "Arguments cannot be checked against a faulty schema.",
-    "returns-invalid": "A result cannot be checked against a faulty schema.",
+    "parameters-invalid": "Arguments cannot be checked against an invalid schema.",
+    "returns-invalid": "A result cannot be checked against an invalid schema.",
     "option-invalid": "An option or a flag, such as `timeout`, has a value that cannot be used.",
     "access-invalid": "A host, a variable or a first-use setting that cannot be read cannot be granted or given.",
     "function-missing": "A call fails unless skill.py parses and defines the manifest's function.",
@@ -63,13 +55,13 @@ _ERRORS = {
     "pool-missing": "An enabled skill's files are gone from the pool.",
 }
 _WARNINGS = {
-    "not-text": "Other hosts skip a skill whose description is a list or a mapping.",
-    "unquoted-hash": "YAML takes `#` for the start of a comment, so other hosts lose the rest.",
+    "not-text": "Coding agents skip a skill whose description is a list or a mapping.",
+    "unquoted-hash": "YAML takes `#` for the start of a comment, so coding agents lose the rest.",
     "encoding-guessed": "An older encoding can only be guessed, and a wrong guess garbles the text.",
-    "not-utf8": "Most hosts read only UTF-8, without a byte order mark.",
-    "name-numeric": "Other hosts read an unquoted number as a number, and refuse it as a name.",
+    "not-utf8": "Most coding agents read only UTF-8, without a byte order mark.",
+    "name-numeric": "Coding agents read an unquoted number as a number, and refuse it as a name.",
     "name-reserved": "Anthropic's upload paths refuse a name that holds `anthropic` or `claude`.",
-    "name-clash": "Other hosts keep only one of two skills that share a name.",
+    "name-clash": "Coding agents keep only one of two skills that share a name.",
     "shadowed": "A skill of the same name in an earlier folder serves instead.",
     "unknown-key": "The reference validator and Anthropic's upload paths refuse keys outside the format.",
     "metadata-not-text": "The format's `metadata` maps text to text.",
@@ -96,7 +88,7 @@ _NOTES = {
     "description-workflow": "A model that finds steps in the description may follow those and skip the body.",
     "description-greedy": "A description that claims everything takes requests from every other skill.",
     "description-changed": "A description's wording moves other skills' requests too, so a change needs cases.",
-    "overlap": "Between two skills that sound alike and draw no boundary, the model guesses.",
+    "overlap": "Between two skills that sound alike and have no exclusion, the model guesses.",
     "common-commands": "A model knows the usual commands, and recovers better from a goal than from a script.",
     "repeats-prompt": "Text that the system prompt already holds is paid for twice and adds nothing.",
     "flat-references": "A model picks badly from a long flat list of files.",
@@ -104,7 +96,7 @@ _NOTES = {
     "no-negative-cases": "Without near misses, nothing shows that the skill takes too much.",
 }
 RULES = {
-    code: Rule(severity, reason)
+    code: LintRule(severity, reason)
     for severity, group in (("error", _ERRORS), ("warning", _WARNINGS), ("note", _NOTES))
     for code, reason in group.items()
 }
@@ -114,18 +106,13 @@ FIXABLE = (
 )
 
 
-def is_fixable(finding: Finding) -> bool:
-    """Whether `--fix` knows a repair for this kind of finding."""
-    return finding.code in FIXABLE and finding.path.lower().endswith("skill.md")
-
-
-def found(path: str, line: int, code: str, message: str) -> Finding:
+def make_finding(path: str, line: int, code: str, message: str) -> Finding:
     """A finding at its rule's level."""
     return Finding(path, line, RULES[code].severity, code, message)
 
 
-def as_lint(diagnostic: Finding) -> Finding:
-    """The catalog only warns of a fault that it can read past. To lint, one that breaks the format is an error."""
+def at_lint_level(diagnostic: Finding) -> Finding:
+    """The catalog only warns of a problem that it can repair. To lint, one that breaks the format is an error."""
     if diagnostic.severity == "warning" and diagnostic.code in _ERRORS and diagnostic.code != "unknown-skill":
-        return found(diagnostic.path, diagnostic.line, diagnostic.code, diagnostic.message)
+        return make_finding(diagnostic.path, diagnostic.line, diagnostic.code, diagnostic.message)
     return diagnostic
