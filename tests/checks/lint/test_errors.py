@@ -111,8 +111,8 @@ def test_a_manifest_must_agree_with_its_function(project, findings, code, expect
 
 def test_every_code_that_the_catalog_reports_is_a_documented_rule():
     root = Path(skillcue.__file__).parent
-    source = "".join(path.read_text("utf-8") for path in (root / "catalog").glob("*.py") if path.stem != "live")
-    codes = re.findall(r'(?:Unreadable\(|append\(\(|"(?:error|warning)", |line, )"([a-z]+(?:-[a-z]+)+)"', source)
+    source = "".join(path.read_text("utf-8") for path in (root / "catalog").rglob("*.py") if path.stem != "live")
+    codes = re.findall(r'(?:Error\(|append\(\(|"(?:error|warning)", |line, )"([a-z]+(?:-[a-z]+)+)"', source)
     assert len(codes) > 30 and set(codes) <= set(RULES)
     manual = (Path(__file__).parents[3] / "docs" / "writing-skills.md").read_text("utf-8")
     assert [code for code in RULES if f"`{code}`" not in manual] == []
