@@ -12,7 +12,7 @@ from harness import Bench, Row, alternate
 
 from skillcue.catalog import Catalog, SkillInfo
 from skillcue.sandbox import Sandbox
-from skillcue.sandbox.access import access_of
+from skillcue.sandbox.grants import access_of
 from skillcue.settings import Settings
 
 BARE = "bare bubblewrap"

@@ -5,7 +5,7 @@ import pytest
 from skillcue import Catalog
 from skillcue.errors import UnavailableError
 from skillcue.functions import Caller
-from skillcue.sandbox.backends import choose_backend
+from skillcue.sandbox.process import choose_backend
 from skillcue.settings import load_settings
 
 

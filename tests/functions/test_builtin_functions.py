@@ -5,8 +5,7 @@ from web_service import WebService
 
 from skillcue import Catalog
 from skillcue.functions import Caller
-from skillcue.sandbox.access import access_of
-from skillcue.sandbox.grants import Grant
+from skillcue.sandbox.grants import Grant, access_of
 from skillcue.settings import BUILTIN_FOLDER
 
 pytestmark = pytest.mark.usefixtures("needs_sandbox")

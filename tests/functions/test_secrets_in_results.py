@@ -4,7 +4,7 @@ import pytest
 
 from skillcue import Catalog, skill, skill_chain
 from skillcue.functions import Caller, Result
-from skillcue.sandbox.access import access_of
+from skillcue.sandbox.grants import access_of
 
 KEY = "k3y-4e8d-71c0"
 

@@ -52,7 +52,7 @@ def run(words, last_step=None):
 
 
 def kill_everywhere(words):
-    for module in ("filelock", "skillcue.sandbox.access", "skillcue.toolkit.index"):
+    for module in ("filelock", "skillcue.sandbox.grants", "skillcue.toolkit.index"):
         importlib.import_module(module)  # Once, so that no run pays for it.
     build_parser(words[:1])
     home = Path(os.environ["SKILLCUE_HOME"])

@@ -11,8 +11,8 @@ import pytest
 from skillcue.catalog import Catalog
 from skillcue.errors import UnavailableError
 from skillcue.sandbox import Sandbox
-from skillcue.sandbox.access import access_of
-from skillcue.sandbox.backends import choose_backend
+from skillcue.sandbox.grants import access_of
+from skillcue.sandbox.process import choose_backend
 from skillcue.settings import load_settings
 
 
@@ -44,7 +44,7 @@ def sandbox(each_backend):
 
 @pytest.fixture
 def skill(write_skill, project):
-    """Write a skill, and return its entry. With `allowed`, it is granted what it asks for."""
+    """Write a skill, and return its SkillInfo. With `allowed`, it is granted what it asks for."""
 
     def make(name="demo", *, allowed=False, hosts="", env="", **options):
         extra = f"metadata:\n  hosts: {json.dumps(hosts)}\n  env: {json.dumps(env)}\n" + options.pop("extra", "")

@@ -144,7 +144,7 @@ def test_a_command_can_signal_its_own_processes(sandbox):
 
 def test_a_project_that_lies_among_the_programs_stays_out(each_backend, project, monkeypatch, tmp_path):
     """As /usr/src/app does in many containers."""
-    from skillcue.sandbox import system
+    from skillcue.sandbox.backends import system
 
     monkeypatch.setattr(system, "_PROGRAMS", (*system._PROGRAMS, str(tmp_path)))
     monkeypatch.setattr(system, "_view", system._view.__wrapped__)
@@ -186,8 +186,8 @@ def test_everyday_tools_work(sandbox):
 def test_the_filter_alone_guards_truncation_for_older_kernels(marker):
     script = f"""
 import os
-from skillcue.sandbox import kernel, syscall_filter
-kernel.install_filter(syscall_filter.landlock_filter(guard_truncation=True))
+from skillcue.sandbox.backends import seccomp, seccomp_notify
+seccomp_notify.install_filter(seccomp.landlock_filter(guard_truncation=True))
 for empty in (lambda path: os.truncate(path, 0), lambda path: os.open(path, os.O_RDONLY | os.O_TRUNC)):
     try:
         empty({str(marker)!r})

@@ -12,7 +12,7 @@ from scripted import Call, ScriptedModel
 from skillcue.catalog import Catalog
 from skillcue.catalog.contents import content_hash
 from skillcue.errors import SkillError, UsageError
-from skillcue.sandbox import Sandbox, copies, expire_workspaces, real_path, remove_workspace
+from skillcue.sandbox import Sandbox, expire_workspaces, mounts, real_path, remove_workspace
 from skillcue.settings import load_settings
 
 
@@ -197,7 +197,7 @@ def test_a_changed_pool_skill_is_refused(settings, skill):
 
 
 def test_an_oversized_skill_is_refused(settings, skill, monkeypatch):
-    monkeypatch.setattr(copies, "MOST_FILES", 2)
+    monkeypatch.setattr(mounts, "_MAX_FILES", 2)
     with Sandbox(settings) as sandbox, pytest.raises(SkillError, match="too much to copy"):
         sandbox.run("true", skill=skill(files={"a": "", "b": ""}))
 

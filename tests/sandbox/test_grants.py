@@ -10,8 +10,8 @@ from skillcue.catalog import Catalog
 from skillcue.cli.main import main
 from skillcue.errors import UsageError
 from skillcue.sandbox import Sandbox
-from skillcue.sandbox.access import access_of
-from skillcue.sandbox.hosts import covers, parse_host
+from skillcue.sandbox.grants import access_of
+from skillcue.sandbox.network import covers, parse_host
 from skillcue.support.redaction import Masker, secret_variables
 
 KEY = "key/4e8d 71+c0"

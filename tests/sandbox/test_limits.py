@@ -89,7 +89,7 @@ def test_memory_is_capped(each_backend, script):
 
 def test_the_number_of_processes_is_capped(sandbox, sleeper, monkeypatch):
     sleep, running = sleeper
-    monkeypatch.setattr(process, "MOST_PROCESSES", 10)
+    monkeypatch.setattr(process, "MAX_PROCESSES", 10)
     outcome = sandbox.run(f"for n in $(seq 20); do {sleep} & done; wait")
     assert (outcome.exit_code, running()) == (137, [])
     assert "processes" in outcome.hint

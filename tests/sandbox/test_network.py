@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from skillcue.sandbox.proxy import serving
+from skillcue.sandbox.network import serve_proxy
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
@@ -164,7 +164,7 @@ console.log((await fetch(process.argv[4])).status);
 
 def ask_proxy(hosts, request):
     listener = socket.create_server(("127.0.0.1", 0))
-    with serving(listener, hosts), socket.create_connection(listener.getsockname()) as client:
+    with serve_proxy(listener, hosts), socket.create_connection(listener.getsockname()) as client:
         client.sendall(request.encode())
         return client.makefile("rb").read().decode()
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it stands in fo
 # WSL 2 starts every process under a filter whose listener it holds. This does the same, with one that allows all.
 UNDER_A_LISTENER = """
 import struct, subprocess, sys
-from skillcue.sandbox.kernel import install_filter
+from skillcue.sandbox.backends.seccomp_notify import install_filter
 listener = install_filter(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000))
 sys.exit(subprocess.run([sys.executable, "-m", "skillcue", "exec", "demo", "--json", "--", "echo ran"]).returncode)
 """
@@ -41,8 +41,7 @@ def test_where_the_listener_is_taken_and_bubblewrap_is_missing_the_error_says_so
 
 
 def test_on_macos_a_granted_host_opens_only_connections_to_the_proxy(monkeypatch):
-    from skillcue.sandbox import warden
-    from skillcue.sandbox.job import Job
+    from skillcue.sandbox.backends import Job, nono
 
     real, rules, applied = pytest.importorskip("nono_py").CapabilitySet(), [], []
 
@@ -52,7 +51,7 @@ def test_on_macos_a_granted_host_opens_only_connections_to_the_proxy(monkeypatch
 
     # nono's own ways to open a port are left out: on macOS each of them also allows listening.
     access = SimpleNamespace(platform_rule=platform_rule, block_network=real.block_network)
-    monkeypatch.setattr(warden, "_nono", lambda: SimpleNamespace(apply=applied.append))
-    warden._apply_seatbelt(access, warden.Order(Job((), "/", (), {}, 1), True, 4321, "/"))
+    monkeypatch.setattr("nono_py.apply", applied.append)
+    nono._apply_seatbelt(access, nono.SupervisorRequest(Job((), "/", (), {}, 1), True, 4321, "/"))
     assert (applied, real.is_network_blocked) == ([access], True)
     assert [rule for rule in rules if "network" in rule] == ['(allow network-outbound (remote tcp "localhost:4321"))']

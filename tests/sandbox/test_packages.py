@@ -10,7 +10,7 @@ import pytest
 from skillcue.cli.main import main
 from skillcue.errors import UnavailableError
 from skillcue.sandbox import Sandbox
-from skillcue.sandbox.access import access_of
+from skillcue.sandbox.grants import access_of
 
 BUILD_BACKEND = """
 import os, shutil

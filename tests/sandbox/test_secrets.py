@@ -8,7 +8,7 @@ from scripted import Call, Fail, ScriptedModel
 from skillcue import Agent, Catalog, Toolkit
 from skillcue.errors import SkillcueError, UsageError
 from skillcue.sandbox import Sandbox
-from skillcue.sandbox.access import access_of
+from skillcue.sandbox.grants import access_of
 
 KEY, HIDDEN = "k3y/4e8d+71c0-aa17-b2", "[hidden DEMO_KEY]"
 SAVE = 'echo "$DEMO_KEY" > saved'

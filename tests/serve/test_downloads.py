@@ -13,8 +13,8 @@ from serving import serving
 from skillcue import Catalog
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.sandbox import Sandbox, real_path
-from skillcue.sandbox.access import access_of
-from skillcue.sandbox.backends import choose_backend
+from skillcue.sandbox.grants import access_of
+from skillcue.sandbox.process import choose_backend
 from skillcue.settings import load_settings
 
 KEY = "k3y-4e8d-71c0"

@@ -5,10 +5,7 @@ from typing import TYPE_CHECKING
 from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.sandbox.access import Access as Access, access_of as access_of, grant_holder as grant_holder
-    from skillcue.sandbox.confined_files import real_path as real_path
-    from skillcue.sandbox.copies import content_of as content_of
-    from skillcue.sandbox.download import HoldsSecretError as HoldsSecretError
+    from skillcue.sandbox.files import real_path as real_path
     from skillcue.sandbox.first_use import (
         CONFIG_FILE as CONFIG_FILE,
         Question as Question,
@@ -17,16 +14,21 @@ if TYPE_CHECKING:
         forget_answers as forget_answers,
     )
     from skillcue.sandbox.grants import (
+        Access as Access,
         Grant as Grant,
+        access_of as access_of,
         checked_grant as checked_grant,
         declared_grant as declared_grant,
+        grant_holder as grant_holder,
         granted_names as granted_names,
         revoke_grant as revoke_grant,
     )
-    from skillcue.sandbox.package_lists import REQUIREMENTS_FILES as REQUIREMENTS_FILES
+    from skillcue.sandbox.mounts import content_of as content_of
+    from skillcue.sandbox.packages import REQUIREMENTS_FILES as REQUIREMENTS_FILES
     from skillcue.sandbox.process import limit_concurrent_runs as limit_concurrent_runs
     from skillcue.sandbox.quota import QuotaError as QuotaError
     from skillcue.sandbox.sandbox import Outcome as Outcome, Sandbox as Sandbox
+    from skillcue.sandbox.secrets import HoldsSecretError as HoldsSecretError
     from skillcue.sandbox.workspace import expire_workspaces as expire_workspaces, remove_workspace as remove_workspace
 else:
     __getattr__ = lazy_exports(__name__)

@@ -1,7 +1,9 @@
-"""First-use settings: questions in a skill's config.json, whose answers are kept outside it for each user."""
+"""First-use settings: questions in a skill's config.json, whose answers are saved outside it for each user."""
 
 import os
 import re
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from skillcue.support.text import one_line
 
 CONFIG_FILE = "config.json"
 _KEY = "first_use"
-_LONGEST_ANSWER = 16_000
+_MAX_ANSWER_CHARACTERS = 16_000
 
 Scalar = str | int | float | bool
 
@@ -31,6 +33,24 @@ class Question:
     secret: bool = False
     choices: tuple[str, ...] = ()
     default: str | None = None
+
+
+Ask = Callable[[Question], str | None]
+
+
+class Asker:
+    """Asks the user no question twice. Hold `lock` until the answer is saved, so that other threads find it."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.lock = threading.Lock()
+        self._ask = ask
+        self._asked: set[Question] = set()
+
+    def ask(self, question: Question) -> str | None:
+        if question in self._asked:
+            return None
+        self._asked.add(question)
+        return self._ask(question) or question.default
 
 
 class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -97,38 +117,39 @@ def declared_settings(skill: SkillInfo) -> tuple[Setting, ...]:
 
 
 def read_answers(settings: Settings, skill: SkillInfo, user: str) -> Answers:
-    return read_record(_path(settings, skill, user), Answers) or Answers()
+    return read_record(_answers_path(settings, skill, user), Answers) or Answers()
 
 
 def secret_answers(settings: Settings, user: str) -> list[dict[str, str]]:
     """For each skill, the secrets that the user has given it in this project, by their variables."""
-    records = (read_record(path, Answers) for path in _folder(settings, user).glob("*.json"))
+    records = (read_record(path, Answers) for path in _answers_folder(settings, user).glob("*.json"))
     return [{_variable_of(name): value for name, value in record.secrets.items()} for record in records if record]
 
 
-def save_answers(settings: Settings, skill: SkillInfo, user: str, content_hash: str, given: dict[str, str]) -> None:
-    """Check answers against the skill's questions, and add them to those that are kept."""
+def save_answers(settings: Settings, skill: SkillInfo, user: str, content_hash: str, answers: dict[str, str]) -> None:
+    """Check answers against the skill's questions, and add them to those that are saved."""
     declared = {setting.name: setting for setting in declared_settings(skill)}
-    kept = read_answers(settings, skill, user)
-    for name, value in given.items():
+    saved = read_answers(settings, skill, user)
+    for name, value in answers.items():
         if name not in declared:
             raise UsageError(f"`{skill.id}` has no setting `{name}`. It has: {', '.join(declared) or 'none'}.")
-        value = _checked(declared[name], value)
+        value = _check_answer(declared[name], value)
         if declared[name].secret:
-            kept.secrets[name], kept.secrets_for[name] = value, content_hash
+            saved.secrets[name] = value
+            saved.secrets_for[name] = content_hash
         else:
-            kept.values[name] = value
-    write_record(_path(settings, skill, user), kept)
+            saved.values[name] = value
+    write_record(_answers_path(settings, skill, user), saved)
 
 
 def forget_answers(settings: Settings, skill: SkillInfo, user: str) -> None:
-    _path(settings, skill, user).unlink(missing_ok=True)
+    _answers_path(settings, skill, user).unlink(missing_ok=True)
 
 
-def _checked(setting: Setting, value: str) -> str:
+def _check_answer(setting: Setting, value: str) -> str:
     value = value.strip()
-    if "\0" in value or len(value) > _LONGEST_ANSWER or value.encode(errors="replace").decode() != value:
-        raise UsageError(f"`{setting.name}` must be text of at most {_LONGEST_ANSWER:,} characters.")
+    if "\0" in value or len(value) > _MAX_ANSWER_CHARACTERS or value.encode(errors="replace").decode() != value:
+        raise UsageError(f"`{setting.name}` must be text of at most {_MAX_ANSWER_CHARACTERS:,} characters.")
     choices = {as_text(choice).casefold(): as_text(choice) for choice in setting.choices}
     if choices and value.casefold() not in choices:
         raise UsageError(f"`{setting.name}` must be one of: {', '.join(choices.values())}.")
@@ -139,9 +160,9 @@ def _variable_of(name: str) -> str:
     return "SKILL_" + name.upper().replace("-", "_")
 
 
-def _folder(settings: Settings, user: str) -> Path:
+def _answers_folder(settings: Settings, user: str) -> Path:
     return settings.project_home / "first-use" / digest_of(user)[:16]
 
 
-def _path(settings: Settings, skill: SkillInfo, user: str) -> Path:
-    return _folder(settings, user) / f"{digest_of(skill.id)}.json"
+def _answers_path(settings: Settings, skill: SkillInfo, user: str) -> Path:
+    return _answers_folder(settings, user) / f"{digest_of(skill.id)}.json"

@@ -1,20 +1,27 @@
-"""What the user has allowed a skill in this project. A grant belongs to the skill's exact content."""
+"""What a skill asks for and what the user has allowed it in this project. A grant is for the skill's exact content."""
 
+import functools
 import itertools
+import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from skillcue.catalog import SkillInfo
-from skillcue.errors import UsageError
-from skillcue.sandbox.hosts import covers, describe_host, format_host, parse_host
+import msgspec
+
+from skillcue.catalog import SkillInfo, user_variables
+from skillcue.errors import SkillError, UsageError
+from skillcue.sandbox import first_use
+from skillcue.sandbox.first_use import CONFIG_FILE, Answers, Asker, Question, Scalar, Setting, as_text
+from skillcue.sandbox.mounts import SkillContent, content_of
+from skillcue.sandbox.network import covers, describe_host, format_host, parse_host
+from skillcue.sandbox.packages import PLAIN_REQUIREMENT, REQUIREMENTS_FILES, PackageLists, read_package_lists
 from skillcue.settings import Settings
 from skillcue.support.records import Record, read_record, write_record
+from skillcue.support.redaction import secret_variables
 
-PLAIN_REQUIREMENT = re.compile(
-    r"(?!\S*\.(whl|zip|tar|t?[gxl]z|t?bz2?|zst|lzma)\b)(?!.* -(?!-hash))[A-Za-z0-9][^/\\@$\n\r]*"
-)
-"""A package's name with extras, versions, markers and hashes: no option, URL, path or archive."""
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -59,9 +66,12 @@ class Grant(Record, frozen=True, kw_only=True):
         """Each part, in words that say all that it opens."""
         lines = [f"connections to {describe_host(host)}" for host in self.hosts]
         lines += [f"the variable {name}" for name in self.env]
-        lines += ["installing its Python packages"] * self.packages
+        if self.packages:
+            lines.append("installing its Python packages")
         lines += [f"installing the Python package {line}" for line in self.install]
-        return lines + ["the secret settings given to an earlier version of it"] * self.secrets
+        if self.secrets:
+            lines.append("the secret settings given to an earlier version of it")
+        return lines
 
 
 def checked_grant(
@@ -71,8 +81,9 @@ def checked_grant(
     names = tuple(dict.fromkeys(env))
     for name in names:
         if not _VARIABLE.fullmatch(name):
-            cause = f"`{name.partition('=')[0]}{'=…' * ('=' in name)}` is not a variable's name."
-            raise UsageError(f"{cause} Give the name alone, and its value in the environment or the project's .env.")
+            shown = re.sub("(?s)=.*", "=…", name)  # What follows may be a secret.
+            next_step = "Give the name alone, and its value in the environment or the project's .env."
+            raise UsageError(f"`{shown}` is not a variable's name. {next_step}")
     for line in install:
         if not PLAIN_REQUIREMENT.fullmatch(line):
             raise UsageError(f"`{line}` is not a package. Write it as matplotlib or 'pandas>=2'.")
@@ -81,26 +92,16 @@ def checked_grant(
 
 
 def declared_grant(skill: SkillInfo) -> tuple[Grant, list[str]]:
-    """The hosts and variables that a skill asks or requires, and a line for each item that is neither."""
-    grant, faults = Grant(), []
-    items = [*(([host], []) for host in skill.hosts), *(([], [name]) for name in skill.env + skill.needs_env)]
-    for hosts, env in items:
-        try:
-            grant = grant.plus(checked_grant(hosts, env))
-        except UsageError as error:
-            faults.append(f"{skill.path}: {error}")
-    return grant, faults
-
-
-def read_grant(settings: Settings, content_hash: str) -> Grant:
-    return read_record(_path(settings, content_hash), Grant) or Grant()
-
-
-def add_grant(settings: Settings, skill: SkillInfo, content_hash: str, grant: Grant) -> None:
-    """Add to what this content already has."""
-    total = read_grant(settings, content_hash).plus(grant).plus(Grant(skill=skill.id))
-    if total:
-        write_record(_path(settings, content_hash), total)
+    """The hosts and variables that a skill asks for or requires, and an error for each one that is malformed."""
+    grant = Grant()
+    errors = []
+    for kind, values in (("hosts", skill.hosts), ("env", skill.env + skill.needs_env)):
+        for value in values:
+            try:
+                grant = grant.plus(checked_grant(hosts=[value]) if kind == "hosts" else checked_grant(env=[value]))
+            except UsageError as error:
+                errors.append(f"{skill.path}: {error}")
+    return grant, errors
 
 
 def all_grants(settings: Settings) -> dict[Path, Grant]:
@@ -108,27 +109,204 @@ def all_grants(settings: Settings) -> dict[Path, Grant]:
     return {path: grant for path in paths if (grant := read_record(path, Grant))}
 
 
-def grants_by_name(settings: Settings, skill: SkillInfo) -> dict[Path, Grant]:
-    """The grants that any version of the skill has been given."""
-    return {path: grant for path, grant in all_grants(settings).items() if grant.skill == skill.id}
-
-
 def granted_names(settings: Settings) -> set[str]:
+    """The ids of the skills of which any version has a grant."""
     return {grant.skill for grant in all_grants(settings).values()}
 
 
 def revoke_grant(settings: Settings, skill: SkillInfo, content_hash: str, part: Grant | None = None) -> None:
     """Take back a part, or all, from every version of the skill, so that undoing an edit brings nothing back."""
-    current = {_path(settings, content_hash): (granted := read_grant(settings, content_hash))}
-    for host, kept in itertools.product(part.hosts, granted.minus(part).hosts) if part else ():
-        if covers(kept, *parse_host(host)):
-            raise UsageError(f"{host} is part of the grant for {kept}. Revoke that, and grant what is still needed.")
-    for path, grant in (grants_by_name(settings, skill) | current).items():
+    current = _read_grant(settings, content_hash)
+    if part:
+        for host, wider in itertools.product(part.hosts, current.minus(part).hosts):
+            if covers(wider, *parse_host(host)):
+                next_step = "Revoke that, and grant what is still needed."
+                raise UsageError(f"{host} is part of the grant for {wider}. {next_step}")
+    grants = {path: grant for path, grant in all_grants(settings).items() if grant.skill == skill.id}
+    grants[_grant_path(settings, content_hash)] = current
+    for path, grant in grants.items():
         if part is not None and (rest := grant.minus(part)):
             write_record(path, rest)
         else:
             path.unlink(missing_ok=True)
 
 
-def _path(settings: Settings, content_hash: str) -> Path:
+def _read_grant(settings: Settings, content_hash: str) -> Grant:
+    return read_record(_grant_path(settings, content_hash), Grant) or Grant()
+
+
+def _grant_path(settings: Settings, content_hash: str) -> Path:
     return settings.project_home / "grants" / f"{content_hash.rpartition(':')[2]}.json"
+
+
+@dataclass(frozen=True)
+class Access:
+    """All that one skill asks for and has been given, for one user. Each part is read once, when first needed."""
+
+    settings: Settings
+    entry: SkillInfo
+    content: SkillContent
+    user: str = ""
+
+    @functools.cached_property
+    def packages(self) -> PackageLists:
+        """The Python packages that the skill lists, by the file that lists them."""
+        return read_package_lists(self.entry, self.content)[0]
+
+    @functools.cached_property
+    def asked(self) -> Grant:
+        stale = any(self._is_for_other_content(setting) for setting in self.declared)
+        return declared_grant(self.entry)[0].plus(Grant(packages=bool(self.packages), secrets=stale))
+
+    @functools.cached_property
+    def granted(self) -> Grant:
+        grant = _read_grant(self.settings, self.content.hash)
+        return grant.plus(self.asked) if self.entry.builtin else grant
+
+    @property
+    def missing(self) -> Grant:
+        return self.asked.minus(self.granted)
+
+    @functools.cached_property
+    def declared(self) -> tuple[Setting, ...]:
+        try:
+            return first_use.declared_settings(self.entry)
+        except UsageError:
+            return ()
+
+    @property
+    def faults(self) -> list[str]:
+        """What the skill declares wrongly. Such a part is ignored, so that the rest of the skill still works."""
+        errors = declared_grant(self.entry)[1] + read_package_lists(self.entry, self.content)[1]
+        return [*errors, self.config_error] if self.config_error else errors
+
+    @property
+    def config_error(self) -> str:
+        """What is wrong with the first-use settings in config.json, if anything."""
+        try:
+            first_use.declared_settings(self.entry)
+        except UsageError as error:
+            return str(error)
+        return ""
+
+    @functools.cached_property
+    def answered(self) -> dict[Setting, str]:
+        """The first-use settings that the user has given and that this content may have."""
+        found = {}
+        for setting in self.declared:
+            saved = self._answers.secrets if setting.secret else self._answers.values
+            if setting.name in saved and (not self._is_for_other_content(setting) or self.granted.secrets):
+                found[setting] = saved[setting.name]
+        return found
+
+    @property
+    def setting_values(self) -> dict[Setting, str]:
+        """The answers, over the defaults."""
+        return {item: as_text(item.default) for item in self.declared if item.default is not None} | self.answered
+
+    @property
+    def unset(self) -> list[Setting]:
+        return [setting for setting in self.declared if setting not in self.setting_values]
+
+    @functools.cached_property
+    def granted_variables(self) -> dict[str, str]:
+        """Those that have a value."""
+        values = user_variables(self.settings) if self.granted.env else {}
+        # No program can be given a null character, and bubblewrap would read what follows one as an option.
+        return {name: values[name] for name in self.granted.env if "\0" not in values.get(name, "\0")}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {setting.variable: value for setting, value in self.setting_values.items()} | self.granted_variables
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """Those of `variables` that are to be hidden."""
+        configured = {setting.variable: value for setting, value in self.answered.items() if setting.secret}
+        return configured | secret_variables(self.granted_variables)
+
+    @property
+    def changed_since_granted(self) -> bool:
+        return not self.granted and self.entry.id in granted_names(self.settings)
+
+    def command(self, verb: str) -> str:
+        """The command line with which the user allows or configures this skill."""
+        return f"skillcue {verb} {shlex.quote(self.entry.id)}"
+
+    def allow(self, grant: Grant) -> None:
+        """Add to what this content has been granted."""
+        total = _read_grant(self.settings, self.content.hash).plus(grant).plus(Grant(skill=self.entry.id))
+        if total:
+            write_record(_grant_path(self.settings, self.content.hash), total)
+
+    def configure(self, answers: dict[str, str]) -> None:
+        first_use.save_answers(self.settings, self.entry, self.user, self.content.hash, answers)
+
+    def configure_from_model(self, data: bytes) -> None:
+        """Save the answers that the model got from the user. It can neither set a secret nor change an answer."""
+        try:
+            answers = msgspec.json.decode(data, type=dict[str, Scalar])
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise UsageError(f'{CONFIG_FILE} takes the answers as one object, such as {{"name": "value"}}.') from error
+        for setting in self.declared:
+            if setting.name in answers and (setting.secret or setting in self.answered):
+                raise UsageError(f"Only the user can set `{setting.name}`, by running: {self.command('configure')}")
+        self.configure({name: as_text(value) for name, value in answers.items()})
+
+    def ask_for_settings(self, asker: Asker | None) -> "Access":
+        """Ask for the first-use settings that have no answer, and return the access as it is afterwards."""
+        unanswered = [setting for setting in self.declared if setting not in self.answered]
+        if not unanswered or not asker:
+            return self
+        with asker.lock:
+            replies = {setting.name: asker.ask(setting.as_question(self.entry)) for setting in unanswered}
+            if answers := {name: reply for name, reply in replies.items() if reply is not None}:
+                self.configure(answers)
+        return replace(self)
+
+    def ask_for_packages(self, asker: Asker | None) -> "Access":
+        """Ask whether to install the skill's packages, and return the access as it is afterwards."""
+        if self.granted.packages or not asker:
+            return self
+        listed = dict.fromkeys(line for lines in self.packages.values() for line in lines)
+        text = f"Install its Python packages ({', '.join(listed)})?"
+        with asker.lock:
+            if asker.ask(Question(self.entry.id, text, choices=("yes", "no"), default="no")) == "yes":
+                self.allow(Grant(packages=True))
+        return replace(self)
+
+    @functools.cached_property
+    def _answers(self) -> Answers:
+        return first_use.read_answers(self.settings, self.entry, self.user)
+
+    def _is_for_other_content(self, setting: Setting) -> bool:
+        return setting.secret and self._answers.secrets_for.get(setting.name, self.content.hash) != self.content.hash
+
+
+def access_of(settings: Settings, skill: SkillInfo, user: str = "") -> Access:
+    """The access of a skill as its folder is now."""
+    skill = grant_holder(skill)
+    if skill.folder is None:
+        raise UsageError(f"`{skill.id}` runs inside the program that imported it, so it has no sandbox or grant.")
+    return Access(settings, skill, content_of(skill.folder), user)
+
+
+def outer_skill(skill: SkillInfo) -> SkillInfo:
+    """The skill in whose folder a sub-skill lies. Any other skill is its own."""
+    if not (skill.parent and skill.parent_folder):
+        return skill
+    from skillcue.catalog import main_file, read_folder
+
+    names = os.listdir(skill.parent_folder)
+    if not (main := main_file(names)) or not (outer := read_folder(skill.parent_folder, main, names).entry):
+        raise SkillError(f"{skill.parent_folder} no longer holds the skill `{skill.parent}`. See: skillcue list")
+    lock = {"locked_folder": skill.locked_folder, "locked_hash": skill.locked_hash}
+    return outer.changed(id=skill.parent, builtin=skill.builtin, **lock)
+
+
+def grant_holder(skill: SkillInfo) -> SkillInfo:
+    """A sub-skill runs under its outer skill's grant, packages and settings, unless it declares any of its own."""
+    if not (skill.parent and skill.folder) or skill.hosts or skill.env or skill.needs_env:
+        return skill
+    has_own = any((skill.folder / name).is_file() for name in (CONFIG_FILE, *REQUIREMENTS_FILES))
+    return skill if has_own else outer_skill(skill)

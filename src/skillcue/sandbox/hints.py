@@ -5,10 +5,9 @@ import signal
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from skillcue.sandbox.access import Access
 from skillcue.sandbox.first_use import CONFIG_FILE
-from skillcue.sandbox.grants import Grant
-from skillcue.sandbox.process import MOST_PROCESSES, Finished
+from skillcue.sandbox.grants import Access, Grant
+from skillcue.sandbox.process import MAX_PROCESSES, JobResult
 from skillcue.sandbox.quota import Quota
 from skillcue.support.files import MEGABYTE
 
@@ -73,7 +72,7 @@ def first_use_text(access: Access, folder: str) -> str:
     return "\n".join(lines)
 
 
-def limit_hint(result: Finished, timeout: float, memory: int) -> str:
+def limit_hint(result: JobResult, timeout: float, memory: int) -> str:
     """Which limit stopped a command. Empty if it ended by itself."""
     return {
         "exit": "",
@@ -81,17 +80,17 @@ def limit_hint(result: Finished, timeout: float, memory: int) -> str:
         "cancel": "It was cancelled.",
         "memory": _memory_hint(memory),
         "disk": "It was stopped for taking too much disk space.",
-        "processes": f"It was stopped for running more than {MOST_PROCESSES} processes. Run fewer at once.",
+        "processes": f"It was stopped for running more than {MAX_PROCESSES} processes. Run fewer at once.",
     }[result.ending]
 
 
-def quota_hint(result: Finished, output: str, quota: Quota) -> str:
+def quota_hint(result: JobResult, output: str, quota: Quota) -> str:
     """Also for a command that succeeded and left the workspace full, since the next one would fail."""
     refused = result.exit_code == 128 + signal.SIGXFSZ or (result.exit_code and _NO_ROOM.search(output))
     return quota.explanation() if result.ending == "disk" or refused or quota.room() <= 0 else ""
 
 
-def denial_hints(result: Finished, command: str, output: str, access: Access | None, memory: int) -> list[Hint]:
+def denial_hints(result: JobResult, command: str, output: str, access: Access | None, memory: int) -> list[Hint]:
     """What the sandbox may have denied a command that ended by itself, and the next step."""
     hints = []
     silent_curl = result.exit_code in _CURL_NO_NETWORK and "curl" in command

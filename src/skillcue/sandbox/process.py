@@ -1,35 +1,50 @@
-"""Sees one job through: feeds it, keeps its output, and ends it when it takes too much time, memory or disk."""
+"""Picks a back end and runs a job on it: feeds it, collects its output, and ends it when it passes a limit."""
 
 import contextlib
+import functools
 import os
 import selectors
 import shutil
+import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from skillcue.sandbox.job import Backend, Job, Started
+from skillcue.errors import UnavailableError
+from skillcue.sandbox.backends import Backend, Job, RunningJob, Streams
+from skillcue.sandbox.backends.seccomp import MACHINES
+from skillcue.sandbox.backends.system import base_job
+from skillcue.sandbox.network import serve_proxy
 from skillcue.sandbox.quota import Quota, temporary_bytes
+from skillcue.settings import Settings
 from skillcue.support.files import MEGABYTE
+from skillcue.support.text import one_line
 
 if TYPE_CHECKING:
     import psutil
 
-MOST_PROCESSES = 512
+MAX_PROCESSES = 512
 OUTPUT_BYTES = MEGABYTE
 _TICK_SECONDS = 0.05
-_WEIGHING_SECONDS = 0.25
-_DYING_SECONDS = 5.0
+_MEMORY_CHECK_SECONDS = 0.25
+_DRAIN_SECONDS = 5.0
 _CHUNK = 1 << 16
+_BACKEND_REMEDIES = {
+    "bubblewrap": "Install the bubblewrap package (sudo apt install bubblewrap), and let it make user namespaces",
+    "nono": "nono needs macOS, or Linux 5.13 or later with Landlock switched on and a free seccomp listener",
+}
 
 Ending = Literal["exit", "timeout", "cancel", "memory", "processes", "disk"]
 _slots: threading.Semaphore | None = None
+_tried_backends: dict[str, Backend | str] = {}
+_trying_backend = threading.Lock()
 
 
 @dataclass
-class Capture:
+class CapturedOutput:
     """The start and the end of a stream, within a limit."""
 
     limit: int
@@ -45,14 +60,63 @@ class Capture:
             del self.tail[:excess]
             self.dropped += excess
 
+    def unmasked_text(self) -> str:
+        return (self.head + self.tail).decode(errors="replace")
+
 
 @dataclass(frozen=True)
-class Finished:
+class JobResult:
     exit_code: int
-    stdout: Capture
-    stderr: Capture
+    stdout: CapturedOutput
+    stderr: CapturedOutput
     ending: Ending
     refused_hosts: tuple[str, ...] = ()
+
+
+def choose_backend(settings: Settings) -> Backend:
+    """The first back end that runs a trial command: bubblewrap, else nono. Each is tried once in a process."""
+    failures = []
+    for name in [settings.sandbox] if settings.sandbox else _BACKEND_REMEDIES:
+        with _trying_backend:
+            if name not in _tried_backends:
+                _tried_backends[name] = _try_backend(name, settings)
+        if not isinstance(backend := _tried_backends[name], str):
+            return backend
+        failures.append(f"{name}: {backend}. {_BACKEND_REMEDIES[name]}.")
+    if settings.sandbox:
+        failures.append("Unset SKILLCUE_SANDBOX or `sandbox` to try the other back end.")
+    last_resort = "To run without a sandbox, with all your own access, pass --unconfined."
+    raise UnavailableError(f"No sandbox works here, so nothing was run. {' '.join(failures)} {last_resort}")
+
+
+def unconfined_backend() -> Backend:
+    """nono's supervisor without any confinement. The limits and the clean environment still hold."""
+    from skillcue.sandbox.backends import nono
+
+    return functools.partial(nono.start, confined=False)
+
+
+def _try_backend(name: str, settings: Settings) -> Backend | str:
+    """The back end, or what is wrong with it."""
+    if sys.platform == "linux" and os.uname().machine not in MACHINES:
+        return f"the system call filter knows only {' and '.join(MACHINES)}"
+    backend: Backend
+    if name == "bubblewrap":
+        from skillcue.sandbox.backends import bubblewrap
+
+        if sys.platform != "linux" or not (program := shutil.which("bwrap")):
+            return "`bwrap` is not installed"
+        backend = functools.partial(bubblewrap.start, program)
+    else:
+        from skillcue.sandbox.backends import nono
+
+        backend = nono.start
+    with tempfile.TemporaryDirectory() as folder:
+        job = base_job(settings, ("/bin/sh", "-c", ":"), os.path.realpath(folder))
+        trial = run_job(backend, job, timeout=60, cancelled=threading.Event())
+    if trial.exit_code:
+        return one_line(trial.stderr.unmasked_text()).rstrip(".") or f"it ended with {trial.exit_code}"
+    return backend
 
 
 def limit_concurrent_runs(most: int | None) -> None:
@@ -70,143 +134,152 @@ def run_job(
     stdin: bytes = b"",
     output_limit: int = OUTPUT_BYTES,
     quota: Quota | None = None,
-) -> Finished:
+) -> JobResult:
     """Run the job to its end. None of its processes outlives this call."""
-    stdout, stderr = Capture(output_limit), Capture(output_limit)
-    with _slot(cancelled), contextlib.ExitStack() as stack:
+    stdout, stderr = CapturedOutput(output_limit), CapturedOutput(output_limit)
+    refused: list[str] = []
+    with _wait_for_slot(cancelled), contextlib.ExitStack() as stack:
         if cancelled.is_set():
-            return Finished(130, stdout, stderr, "cancel")
-        over_quota = quota.watch() if quota else lambda _: False
-        job = replace(job, largest_file=quota.largest_file()) if quota else job
-        pipes = stack.enter_context(selectors.PollSelector())
-        stack.callback(_close_all, pipes)
-        started = _start(backend, job, pipes, (memoryview(stdin), stdout, stderr))
-        refused: list[str] = []
+            return JobResult(130, stdout, stderr, "cancel")
+        is_over_quota = None
+        if quota:
+            is_over_quota = quota.watch()
+            job = replace(job, max_file_size=quota.max_file_size())
+        pipes = stack.enter_context(contextlib.closing(_Pipes()))
+        with pipes.connect(stdin, stdout, stderr) as streams:
+            running = backend(job, streams)
         try:
-            if started.listener:
-                from skillcue.sandbox.proxy import serving
-
-                refused = stack.enter_context(serving(started.listener, job.hosts))
-            ending = _watch(started, pipes, job, over_quota, time.monotonic() + timeout, cancelled)
+            if running.listener:
+                refused = stack.enter_context(serve_proxy(running.listener, job.hosts))
+            ending = _watch(running, pipes, job, is_over_quota, time.monotonic() + timeout, cancelled)
         finally:
-            started.stop()
-            deadline = time.monotonic() + _DYING_SECONDS
-            while _has_output(pipes) and time.monotonic() < deadline:
-                _pump(pipes)
-            exit_code = started.wait()
+            running.stop()
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            while pipes.has_output() and time.monotonic() < deadline:
+                pipes.pump()
+            exit_code = running.wait()
     codes: dict[Ending, int] = {"exit": exit_code, "timeout": 124, "cancel": 130}
-    return Finished(codes.get(ending, 137), stdout, stderr, ending, tuple(dict.fromkeys(refused)))
+    return JobResult(codes.get(ending, 137), stdout, stderr, ending, tuple(dict.fromkeys(refused)))
 
 
 @contextlib.contextmanager
-def _slot(cancelled: threading.Event) -> Iterator[None]:
-    slots, held = _slots, False
-    while slots and not held and not cancelled.is_set():
-        held = slots.acquire(timeout=_TICK_SECONDS)
-    try:
+def _wait_for_slot(cancelled: threading.Event) -> Iterator[None]:
+    slots = _slots
+    with contextlib.ExitStack() as stack:
+        while slots and not cancelled.is_set():
+            if slots.acquire(timeout=_TICK_SECONDS):
+                stack.callback(slots.release)
+                break
         yield
-    finally:
-        if slots and held:
-            slots.release()
 
 
-def _start(
-    backend: Backend, job: Job, pipes: selectors.BaseSelector, data: tuple[memoryview, Capture, Capture]
-) -> Started:
-    (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
-    os.set_blocking(our_in, False)
-    pipes.register(our_in, selectors.EVENT_WRITE, data[0])
-    pipes.register(our_out, selectors.EVENT_READ, data[1])
-    pipes.register(our_err, selectors.EVENT_READ, data[2])
-    try:
-        return backend(job, (their_in, their_out, their_err))
-    finally:
-        for descriptor in (their_in, their_out, their_err):
-            os.close(descriptor)
+class _Pipes:
+    """skillcue's ends of a job's input and outputs. Each is closed once it has nothing more to carry."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.PollSelector()
+        self._unsent = memoryview(b"")
+
+    @contextlib.contextmanager
+    def connect(self, stdin: bytes, stdout: CapturedOutput, stderr: CapturedOutput) -> Iterator[Streams]:
+        """Make the pipes, and give the job's ends, which are closed after the block."""
+        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
+        os.set_blocking(our_in, False)
+        self._unsent = memoryview(stdin)
+        self._selector.register(our_in, selectors.EVENT_WRITE)
+        self._selector.register(our_out, selectors.EVENT_READ, stdout)
+        self._selector.register(our_err, selectors.EVENT_READ, stderr)
+        try:
+            yield their_in, their_out, their_err
+        finally:
+            for descriptor in (their_in, their_out, their_err):
+                os.close(descriptor)
+
+    def has_output(self) -> bool:
+        return any(key.data for key in self._selector.get_map().values())
+
+    def pump(self) -> None:
+        """Move what is ready, waiting one tick at most."""
+        for key, _ in self._selector.select(_TICK_SECONDS):
+            if key.data:
+                data = os.read(key.fd, _CHUNK)
+                key.data.add(data)
+                finished = not data
+            else:
+                try:
+                    self._unsent = self._unsent[os.write(key.fd, self._unsent[:_CHUNK]) :]
+                    finished = not self._unsent
+                except BrokenPipeError:
+                    finished = True
+            if finished:
+                self._selector.unregister(key.fd)
+                os.close(key.fd)
+
+    def close(self) -> None:
+        for key in self._selector.get_map().values():
+            os.close(key.fd)
+        self._selector.close()
 
 
 def _watch(
-    started: Started,
-    pipes: selectors.BaseSelector,
+    running: RunningJob,
+    pipes: _Pipes,
     job: Job,
-    over_quota: Callable[[int], bool],
+    is_over_quota: Callable[[int], bool] | None,
     deadline: float,
     cancelled: threading.Event,
 ) -> Ending:
-    weighed = measured = time.monotonic()
+    """Pump the pipes until the job ends or must be ended, and say which."""
+    memory_checked = disk_checked = time.monotonic()
     temporary = 0
-    while _has_output(pipes):
+    while pipes.has_output():
         if cancelled.is_set():
             return "cancel"
         if time.monotonic() >= deadline:
             return "timeout"
-        if time.monotonic() - weighed > _WEIGHING_SECONDS:
-            tree = _processes_of(started)
-            if len(tree) > MOST_PROCESSES:
+        if time.monotonic() - memory_checked > _MEMORY_CHECK_SECONDS:
+            processes = _find_processes(running)
+            if len(processes) > MAX_PROCESSES:
                 return "processes"
-            in_memory = _files_in_memory(started, tree)
-            if _exceeds(tree, job.memory - in_memory):
+            in_memory = _bytes_in_tmpfs(running, processes[0].pid) if processes else 0
+            if _exceeds_memory(processes, job.max_memory - in_memory):
                 return "memory"
-            temporary = in_memory + temporary_bytes(started.scratch, job.folder, [each.pid for each in tree])
-            weighed = time.monotonic()
-        if time.monotonic() - measured > _TICK_SECONDS:
-            if over_quota(temporary):
+            temporary = in_memory + temporary_bytes(running.scratch, job.folder, [each.pid for each in processes])
+            memory_checked = time.monotonic()
+        if is_over_quota and time.monotonic() - disk_checked > _TICK_SECONDS:
+            if is_over_quota(temporary):
                 return "disk"
-            measured = time.monotonic()
-        _pump(pipes)
+            disk_checked = time.monotonic()
+        pipes.pump()
     return "exit"
 
 
-def _close_all(pipes: selectors.BaseSelector) -> None:
-    for key in pipes.get_map().values():
-        os.close(key.fd)
-
-
-def _has_output(pipes: selectors.BaseSelector) -> bool:
-    return any(isinstance(key.data, Capture) for key in pipes.get_map().values())
-
-
-def _pump(pipes: selectors.BaseSelector) -> None:
-    for key, _ in pipes.select(_TICK_SECONDS):
-        if isinstance(key.data, Capture):
-            key.data.add(more := os.read(key.fd, _CHUNK))
-        else:
-            try:
-                more = key.data[os.write(key.fd, key.data[:_CHUNK]) :]
-            except BrokenPipeError:
-                more = b""
-            pipes.unregister(key.fd)
-            pipes.register(key.fd, key.events, more)
-        if not more:
-            pipes.unregister(key.fd)
-            os.close(key.fd)
-
-
-def _processes_of(started: Started) -> list["psutil.Process"]:
+def _find_processes(running: RunningJob) -> list["psutil.Process"]:
     import psutil
 
     try:
-        return psutil.Process(started.pid).children(recursive=True)
+        return psutil.Process(running.pid).children(recursive=True)
     except psutil.Error:
         return []
 
 
-def _files_in_memory(started: Started, tree: list["psutil.Process"]) -> int:
+def _bytes_in_tmpfs(running: RunningJob, pid: int) -> int:
     size = 0
-    for folder in started.folders_in_memory if tree else ():
+    for folder in running.folders_in_memory:
+        inside = f"/proc/{pid}/root{folder}"
         with contextlib.suppress(OSError):
-            if os.stat(inside := f"/proc/{tree[0].pid}/root{folder}").st_dev != os.stat(folder).st_dev:
+            if os.stat(inside).st_dev != os.stat(folder).st_dev:
                 size += shutil.disk_usage(inside).used
     return size
 
 
-def _exceeds(tree: list["psutil.Process"], memory: int) -> bool:
-    """Resource limits hold for one process each and miss shared mappings, so the whole tree is weighed as well."""
+def _exceeds_memory(processes: list["psutil.Process"], limit: int) -> bool:
+    """Resource limits hold for one process each and miss shared mappings, so the sum is measured as well."""
     import psutil
 
     def total(exact: bool) -> int:
         sizes = []
-        for process in tree:
+        for process in processes:
             with contextlib.suppress(psutil.Error):
                 sizes.append(process.memory_info().rss)
                 if exact and psutil.LINUX:
@@ -214,4 +287,4 @@ def _exceeds(tree: list["psutil.Process"], memory: int) -> bool:
         return sum(sizes)
 
     # The quick figure counts a page once for each process that shares it.
-    return total(exact=False) > memory and total(exact=True) > memory
+    return total(exact=False) > limit and total(exact=True) > limit

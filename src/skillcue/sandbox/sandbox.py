@@ -14,23 +14,22 @@ from typing import Self
 
 from skillcue.catalog import SkillInfo
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
-from skillcue.sandbox import file_tools, hints
-from skillcue.sandbox.access import Access, access_of, grant_holder, outer_skill
-from skillcue.sandbox.asking import Ask, Asker, keep_relayed_answers
-from skillcue.sandbox.confined_files import real_path, shown_path
-from skillcue.sandbox.copies import Content, Copies, check_pool_lock
-from skillcue.sandbox.download import Download, checked_download
-from skillcue.sandbox.first_use import CONFIG_FILE, secret_answers
-from skillcue.sandbox.job import Backend, Cancelled, Job
-from skillcue.sandbox.package_lists import packages_for
-from skillcue.sandbox.preparation import plain_job, python_for, with_hosts, words_of
-from skillcue.sandbox.process import OUTPUT_BYTES, run_job
-from skillcue.sandbox.secrets import Secrets, project_secrets, saved_secrets
+from skillcue.sandbox import hints
+from skillcue.sandbox.backends import Backend, Job
+from skillcue.sandbox.backends.system import base_job, with_hosts
+from skillcue.sandbox.files import real_path, shown_path
+from skillcue.sandbox.first_use import CONFIG_FILE, Ask, Asker, secret_answers
+from skillcue.sandbox.grants import Access, access_of, grant_holder, outer_skill
+from skillcue.sandbox.mounts import SkillContent, check_pool_lock
+from skillcue.sandbox.packages import InstallCancelled, PythonEnvironment, packages_for
+from skillcue.sandbox.process import OUTPUT_BYTES, choose_backend, run_job, unconfined_backend
+from skillcue.sandbox.secrets import Download, Secrets, dotenv_secrets, project_secrets
 from skillcue.sandbox.workspace import Workspace
 from skillcue.settings import Settings
 from skillcue.support.redaction import SHORT, Masker, ambient_secrets, forms_of, to_bytes
 
-_HINTED_CHARACTERS = 4000
+_MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument.
+_HINTED_CHARACTERS = 4000  # Hints look at this much of the end of each output.
 
 
 @dataclass(frozen=True)
@@ -63,13 +62,17 @@ class Sandbox:
         unconfined: bool = False,
         ask: Ask | None = None,
     ) -> None:
-        self.settings, self.user, self.unconfined, self._asker = settings, user, unconfined, Asker(ask)
-        self._workspace = Workspace(settings, Path(workspace) if workspace else None, user)
+        self.settings = settings
+        self.user = user
+        self.unconfined = unconfined
+        self.attached: tuple[str, ...] = ()
+        self._asker = Asker(ask) if ask else None
+        self._workspace = Workspace(settings, Path(workspace) if workspace else None, user, confined=not unconfined)
         self._skills: dict[str, SkillInfo] = {}
-        self._masked: set[str] = set()
+        """The loaded skills, by the folders at which commands see them."""
+        self._masked_skills: set[str] = set()
         self._running: set[threading.Event] = set()
         self._lock = threading.RLock()
-        self.attached: tuple[str, ...] = ()
 
     @property
     def workspace(self) -> Path:
@@ -79,12 +82,12 @@ class Sandbox:
 
     @property
     def workspace_path(self) -> Path:
-        """Where the workspace is or will be. Keep it to resume: the paths of loaded skills depend on it."""
+        """Where the workspace is or will be. Store it to resume: the paths of loaded skills depend on it."""
         return Path(self._workspace.path)
 
     @property
     def used(self) -> bool:
-        """Whether the workspace has been made or handed out, so that a conversation must remember it."""
+        """Whether the workspace has been made or handed out, so that a conversation must store its path."""
         return self._workspace.opened or bool(self._skills)
 
     def add_skills(self, skills: Sequence[SkillInfo]) -> dict[str, str]:
@@ -95,9 +98,9 @@ class Sandbox:
                 check_pool_lock(skill)
                 outer = outer_skill(skill)
                 with self._lock:
-                    self._skills[self._copies.add(outer)] = outer
-                    paths[skill.id] = path = self._copies.add(skill)
-                    self._skills[path] = skill
+                    self._skills[self._workspace.mounts.add(outer)] = outer
+                    paths[skill.id] = self._workspace.mounts.add(skill)
+                    self._skills[paths[skill.id]] = skill
         return paths
 
     def run(
@@ -117,22 +120,23 @@ class Sandbox:
         command alone. An UnavailableError says that no sandbox works, or that the skill's packages did not install.
         Turn `mask_stdout` off only to parse the output and then mask what it held.
         """
-        words = words_of(command)
+        _check_command(command)
         if not (timeout > 0 and math.isfinite(timeout)):
             raise UsageError("The timeout must be a number of seconds above 0.")
         cancelled = cancelled or threading.Event()
         self._running.add(cancelled)
         try:
-            backend, line = self._backend(), command if isinstance(command, str) else shlex.join(command)
+            backend = self._choose_backend()
             with contextlib.ExitStack() as stack:
                 with self._lock:
                     self.add_skills([skill, grant_holder(skill)] if skill else [])
-                    for entry in self._skills.values():
-                        check_pool_lock(entry)
+                    for loaded in self._skills.values():
+                        check_pool_lock(loaded)
                     self._workspace.open()
-                    quota, contents = self._workspace.quota, stack.enter_context(self._copies.in_use())
-                job, access = self._prepare(words, line, skill, contents, backend, cancelled)
-                done = run_job(
+                    quota = self._workspace.quota
+                    contents = stack.enter_context(self._workspace.mounts.in_use())
+                job, access = self._prepare_job(command, skill, contents, backend, cancelled)
+                result = run_job(
                     backend,
                     job,
                     timeout=timeout,
@@ -142,30 +146,26 @@ class Sandbox:
                     quota=quota,
                 )
                 quota.save()
-        except Cancelled:
+        except InstallCancelled:
             return Outcome(130, "", "", hint="It was cancelled.")
         finally:
             self._running.discard(cancelled)
-        stdout, stderr = map(self._known_secrets().text_of, (done.stdout, done.stderr))
+
+        stdout, stderr = map(self._known_secrets().mask_output, (result.stdout, result.stderr))
         ends = f"{stderr[-_HINTED_CHARACTERS:]}\n{stdout[-_HINTED_CHARACTERS:]}"
-        if self.unconfined or done.ending != "exit":
-            causes = [hints.Hint(hints.limit_hint(done, timeout, job.memory))]
+        if self.unconfined or result.ending != "exit":
+            causes = [hints.Hint(hints.limit_hint(result, timeout, job.max_memory))]
         else:
-            causes = hints.denial_hints(done, line, ends, access, job.memory)
-        cause = "\n".join(dict.fromkeys(hint.text for hint in causes))
-        notes = [self.mask(cause), hints.quota_hint(done, ends, quota)]
+            causes = hints.denial_hints(result, _as_line(command), ends, access, job.max_memory)
+        notes = [self.mask(cause.text) for cause in dict.fromkeys(causes)]
+        notes.append(hints.quota_hint(result, ends, quota))
         if mask_stdout:
             notes.append(self.note_on(stdout + stderr))
-        elif not done.stdout.dropped:
-            stdout = (done.stdout.head + done.stdout.tail).decode(errors="replace")
-        return Outcome(
-            done.exit_code,
-            stdout,
-            stderr,
-            done.ending == "timeout",
-            "\n".join(filter(None, notes)),
-            any(hint.needs_grant for hint in causes),
-        )
+        elif not result.stdout.dropped:
+            stdout = result.stdout.unmasked_text()
+        hint = "\n".join(filter(None, notes))
+        needs_grant = any(cause.needs_grant for cause in causes)
+        return Outcome(result.exit_code, stdout, stderr, result.ending == "timeout", hint, needs_grant)
 
     def cancel(self) -> None:
         """End whatever is running or waiting to run."""
@@ -175,7 +175,7 @@ class Sandbox:
     def read(self, path: str) -> bytes:
         """A file of the workspace or of a loaded skill, with secrets hidden."""
         with self._lock:
-            data = file_tools.read(self._workspace, self._copies, path)
+            data = self._workspace.read(path)
         return self._known_secrets().masker_for(data).mask_bytes(data)
 
     def download(self, path: str) -> Download:
@@ -185,30 +185,29 @@ class Sandbox:
         """
         own = [value for answers in secret_answers(self.settings, self.user) for value in answers.values()]
         allowed = {form for value in own if len(value) <= SHORT for form in forms_of(value)}
-        opener = functools.partial(file_tools.reading, self._workspace, self._copies, path)
-        return checked_download(path, opener, self._known_secrets(), allowed)
+        return self._known_secrets().download(path, allowed)
 
     def list(self, path: str = ".") -> builtins.list[str]:
         """The names in a folder. Those of folders end in a slash."""
         with self._lock:
-            return self._shown(file_tools.listing(self._workspace, self._copies, path))
+            return self._show_paths(self._workspace.list_names(path))
 
     def write(self, path: str, data: bytes) -> str:
         """Write a file in the workspace, and return its full path.
 
-        Writing to a loaded skill's config.json leaves that file alone, and keeps the answers to its questions.
+        Writing to a loaded skill's config.json does not change that file, but saves the answers to its questions.
         """
         with self._lock:
             folder, name = os.path.split(os.path.normpath(path))
             if name == CONFIG_FILE and (skill := self._skills.get(folder)):
                 access = access_of(self.settings, skill, self.user)
                 if access.declared:
-                    keep_relayed_answers(access, data)
+                    access.configure_from_model(data)
                     return path
             exists = os.path.lexists(real_path(os.path.join(self._workspace.path, path)))
-            if exists and (label := self._known_secrets().label_in(data)):
-                raise UsageError(f"{path}: {label} would overwrite the real value. Edit the file with a command.")
-            return shown_path(file_tools.write(self._workspace, self._copies, path, data))
+            if exists and (labels := self._known_secrets().find_labels(data)):
+                raise UsageError(f"{path}: {labels[0]} would overwrite the real value. Edit the file with a command.")
+            return shown_path(self._workspace.write(path, data))
 
     def attach(self, file: Path) -> str:
         """Copy one of the user's files into the workspace, and return its path there."""
@@ -218,14 +217,14 @@ class Sandbox:
 
     def files_made(self) -> builtins.list[str]:
         """The absolute paths of the files that are new or changed since this sandbox opened the workspace."""
-        return self._shown(self._workspace.files_made())
+        return self._show_paths(self._workspace.files_made())
 
     def first_use(self, skill: SkillInfo) -> str:
         """Ask for a skill's settings if they were never given, and return what the model should know of them."""
         skill = grant_holder(skill)
         if not skill.folder or not (skill.folder / CONFIG_FILE).is_file():
             return ""
-        access = self._asker.for_settings(access_of(self.settings, skill, self.user))
+        access = access_of(self.settings, skill, self.user).ask_for_settings(self._asker)
         return self.mask(hints.first_use_text(access, self.add_skills([skill])[skill.id]))
 
     def missing_access(self, skill: SkillInfo) -> str:
@@ -256,50 +255,56 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @functools.cached_property
-    def _copies(self) -> Copies:
-        return Copies(self.settings, self._workspace.path, shared=not self.unconfined)
-
-    def _shown(self, paths: builtins.list[str]) -> builtins.list[str]:
+    def _show_paths(self, paths: builtins.list[str]) -> builtins.list[str]:
         """A command may name a file after a URL with a key in it. Hiding a short secret would only lose the file."""
         masker = self.masker_for("\n".join(paths))
         return [shown_path(masker.mask(path, shortest=SHORT + 1)) for path in paths]
 
-    def _backend(self) -> Backend:
+    def _choose_backend(self) -> Backend:
         if os.name != "posix":
             raise UnavailableError("Skills' code runs only on Linux and macOS. On Windows, use WSL 2 with bubblewrap.")
-        from skillcue.sandbox.backends import choose_backend, unconfined_backend
-
         return unconfined_backend() if self.unconfined else choose_backend(self.settings)
 
-    def _prepare(
+    def _prepare_job(
         self,
-        words: tuple[str, ...],
-        line: str,
+        command: str | Sequence[str],
         skill: SkillInfo | None,
-        contents: dict[str, Content],
+        contents: dict[str, SkillContent],
         backend: Backend,
         cancelled: threading.Event,
     ) -> tuple[Job, Access | None]:
+        """The job with all that its skill's grant adds. This asks the user and installs packages where needed."""
         with self._lock:
-            programs = tuple(sorted({name for entry in self._skills.values() for name in entry.needs_programs}))
-            secrets, workspace = self._known_secrets(), self._workspace.path
-        for variables in saved_secrets(self.settings.project) if self._exposes_project else ():
-            secrets.record(variables)
-        copies = (self._copies.root,) if contents else ()
+            programs = tuple(sorted({name for loaded in self._skills.values() for name in loaded.needs_programs}))
+            secrets = self._known_secrets()
+        if self._exposes_project:
+            for variables in dotenv_secrets(self.settings.project):
+                secrets.record(variables)
+        words = _as_shell_words(command)
+        mounts = (self._workspace.mounts.root,) if contents else ()
         if not (skill and skill.folder):
-            return plain_job(self.settings, words, workspace, programs).plus(copies, {}), None
-        # The grant is looked up by what was copied, so an edit in between cannot run under the old grant.
+            return base_job(self.settings, words, self._workspace.path, programs).plus(mounts, {}), None
+
         holder = grant_holder(skill)
         folders = self.add_skills([skill, holder])
-        copy, held = folders[skill.id], folders[holder.id]
-        access = self._asker.for_settings(Access(self.settings, holder, contents[held], self.user))
-        if packages_for(line, holder, access.packages):
-            access = self._asker.for_packages(access)
+        # The grant is looked up by what was copied, so an edit in between cannot run under the old grant.
+        content = contents[folders[holder.id]]
+        access = Access(self.settings, holder, content, self.user).ask_for_settings(self._asker)
+        listed = packages_for(_as_line(command), holder, access.packages)
+        if listed:
+            access = access.ask_for_packages(self._asker)
         secrets.record(access.secrets)
-        job = plain_job(self.settings, words, workspace, programs, python_for(access, line, held, backend, cancelled))
-        job = with_hosts(job, () if self.unconfined else access.granted.hosts)
-        return job.plus(copies, access.variables | {"SKILL_DIR": copy, "CLAUDE_SKILL_DIR": copy}), access
+
+        packages = listed + access.granted.install if access.granted.packages else access.granted.install
+        environment = ""
+        if packages:
+            python = PythonEnvironment(self.settings, packages, folders[holder.id], content.hash, backend, cancelled)
+            environment = python.ensure_installed()
+        job = base_job(self.settings, words, self._workspace.path, programs, environment)
+        if not self.unconfined:
+            job = with_hosts(job, access.granted.hosts)
+        own_folder = dict.fromkeys(("SKILL_DIR", "CLAUDE_SKILL_DIR"), folders[skill.id])
+        return job.plus(mounts, access.variables | own_folder), access
 
     @property
     def _exposes_project(self) -> bool:
@@ -309,7 +314,7 @@ class Sandbox:
     @functools.cached_property
     def _secrets(self) -> Secrets:
         secrets = Secrets(self._workspace)
-        known = [ambient_secrets(os.environ), *saved_secrets(self.settings.project)] if self._exposes_project else []
+        known = [ambient_secrets(os.environ), *dotenv_secrets(self.settings.project)] if self._exposes_project else []
         if self._workspace.predates_records:
             known += project_secrets(self.settings, self.user)
         for variables in known:
@@ -317,11 +322,32 @@ class Sandbox:
         return secrets
 
     def _known_secrets(self) -> Secrets:
-        """Those of a loaded skill count before it has run anything, since the user may have pasted one."""
+        """The secrets of a loaded skill count before it has run anything, since the user may have pasted one."""
         with self._lock:
             for skill in self._skills.values():
-                if skill.path not in self._masked:
-                    self._masked.add(skill.path)
+                if skill.path not in self._masked_skills:
+                    self._masked_skills.add(skill.path)
                     with contextlib.suppress(SkillcueError):  # Running the skill reports it.
                         self._secrets.add(access_of(self.settings, skill, self.user).secrets)
             return self._secrets
+
+
+def _check_command(command: str | Sequence[str]) -> None:
+    words = [command] if isinstance(command, str) else command
+    if not words or not words[0].strip():
+        raise UsageError("The command is empty.")
+    if any("\0" in word or word.encode(errors="replace").decode() != word for word in words):
+        raise UsageError("The command holds a null or an invalid character. Remove it.")
+    if sum(len(word.encode()) for word in words) > _MAX_COMMAND_BYTES:
+        raise UsageError(f"The command is longer than {_MAX_COMMAND_BYTES:,} bytes. Write it to a file, and run that.")
+
+
+def _as_shell_words(command: str | Sequence[str]) -> tuple[str, ...]:
+    """Both kinds of command go through a shell, so that every back end finds a program, or fails to, in one way."""
+    if isinstance(command, str):
+        return ("/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh", "-c", command)
+    return ("/bin/sh", "-c", 'exec "$@"', "sh", *command)
+
+
+def _as_line(command: str | Sequence[str]) -> str:
+    return command if isinstance(command, str) else shlex.join(command)

@@ -9,7 +9,8 @@ import hashlib
 import io
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -18,7 +19,7 @@ from skillcue.catalog import holds_variables, user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox.first_use import secret_answers
 from skillcue.sandbox.grants import all_grants
-from skillcue.sandbox.process import Capture
+from skillcue.sandbox.process import CapturedOutput
 from skillcue.sandbox.workspace import Workspace
 from skillcue.settings import Settings
 from skillcue.support.files import MEGABYTE, read_text
@@ -30,7 +31,7 @@ _SUFFIX = ".secret.json"
 _WEIGHTS = hashlib.shake_128(b"skillcue checksum").digest(256 * 4)
 
 
-class Fingerprint(msgspec.Struct, frozen=True):
+class SecretFingerprint(msgspec.Struct, frozen=True):
     """One form of a secret. The length and the checksum find candidates, and the digest decides."""
 
     length: int
@@ -40,16 +41,28 @@ class Fingerprint(msgspec.Struct, frozen=True):
 
 class RecordedSecret(Record, frozen=True, kw_only=True):
     label: str
-    fingerprints: tuple[Fingerprint, ...]
+    fingerprints: tuple[SecretFingerprint, ...]
+
+
+class HoldsSecretError(UsageError):
+    """A file cannot be handed out: masking would change it, and not masking would give a secret away."""
+
+
+@dataclass(frozen=True)
+class Download:
+    size: int
+    chunks: Iterator[bytes]
+    """The bytes that were checked. If a command changes them meanwhile, this ends with a UsageError."""
 
 
 class Secrets:
-    """May be used from several threads."""
+    """Finds and hides one workspace's secrets. It may be used from several threads."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._masker = workspace, Masker()
-        self._read: set[Path] = set()
-        self._recorded: dict[Fingerprint, str] = {}
+        self._workspace = workspace
+        self._masker = Masker()
+        self._read_records: set[Path] = set()
+        self._recorded: dict[SecretFingerprint, str] = {}
         """The label of each fingerprint whose value this process has not seen."""
         self._lock = threading.Lock()
 
@@ -76,45 +89,70 @@ class Secrets:
         with self._lock:
             self._read_new_records()
             known = set(map(_digest, self._masker.labels)) if self._recorded else set()
-            self._recorded = {mark: label for mark, label in self._recorded.items() if mark.digest not in known}
+            self._recorded = {each: label for each, label in self._recorded.items() if each.digest not in known}
             self._masker.labels = self._masker.labels | dict(_recognise(data, self._recorded))
         return self._masker
 
-    def longest(self) -> int:
-        """The most bytes that one secret can take up."""
-        with self._lock:
-            self._read_new_records()
-            return max([0, *map(len, self._masker.labels), *(mark.length for mark in self._recorded)])
-
-    def label_in(self, data: bytes) -> str | None:
-        """What stands for a secret in the data, if anything does."""
+    def find_labels(self, data: bytes) -> list[str]:
+        """The labels that stand for secrets in the data."""
         with self._lock:
             self._read_new_records()
             labels = {*self._masker.labels.values(), *self._recorded.values()}
-        return next((label for label in labels if to_bytes(label) in data), None)
+        return [label for label in labels if to_bytes(label) in data]
 
-    def text_of(self, stream: Capture) -> str:
+    def mask_output(self, stream: CapturedOutput) -> str:
         """A command's output. Where it was cut, a margin goes too, since it may hold a piece of a secret."""
         whole = bytes(stream.head + stream.tail)
         masker = self.masker_for(whole)
         if not stream.dropped:
             return masker.mask_bytes(whole).decode(errors="replace")
         head, tail = masker.mask_bytes(bytes(stream.head)), masker.mask_bytes(bytes(stream.tail))
-        margin = self.longest()
-        mark = f"\n[About {stream.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
-        return (head[: max(len(head) - margin, 0)] + mark.encode() + tail[margin:]).decode(errors="replace")
+        margin = self._max_length()
+        notice = f"\n[About {stream.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
+        return (head[: max(len(head) - margin, 0)] + notice.encode() + tail[margin:]).decode(errors="replace")
+
+    def download(self, path: str, allowed: Collection[bytes]) -> Download:
+        """Read the whole file once for secrets, so that a refusal comes before the first byte is sent."""
+        checked: list[tuple[int, bytes]] = []
+        overlap = self._max_length() + 1
+        window = b""
+        with self._workspace.open_for_reading(path) as file:
+            while chunk := file.read(MEGABYTE):
+                window = window[-overlap:] + chunk
+                masker = self.masker_for(window)
+                if found := [form for form in masker.find(window) if form not in allowed]:
+                    cause = f"{path} is not handed out, since it holds the secret {masker.labels[found[0]]}"
+                    raise HoldsSecretError(f"{cause}. Ask for a copy without it.")
+                checked.append((len(chunk), hashlib.sha256(chunk).digest()))
+
+        def chunks() -> Iterator[bytes]:
+            with self._workspace.open_for_reading(path) as file:
+                for size, digest in checked:
+                    if hashlib.sha256(chunk := file.read(size)).digest() != digest:
+                        raise UsageError(f"{path} changed while it was being sent. Download it again.")
+                    yield chunk
+
+        return Download(sum(size for size, _ in checked), chunks())
+
+    def _max_length(self) -> int:
+        """The most bytes that one secret can take up."""
+        with self._lock:
+            self._read_new_records()
+            return max([0, *map(len, self._masker.labels), *(each.length for each in self._recorded)])
 
     def _read_new_records(self) -> None:
         """Folders that the user names may lie inside one another, so the records above and below count too."""
-        own, paths = self._workspace.records, set[Path]()
+        own = self._workspace.records
+        paths: set[Path] = set()
         with contextlib.suppress(FileNotFoundError):
             paths.update(own.rglob(f"*{_SUFFIX}"))
-        for folder in () if self._workspace.managed else own.parents[: len(Path(self._workspace.path).parents)]:
-            paths.update(folder.glob(f"*{_SUFFIX}"))
-        for path in paths - self._read:
+        if not self._workspace.managed:
+            for folder in own.parents[: len(Path(self._workspace.path).parents)]:
+                paths.update(folder.glob(f"*{_SUFFIX}"))
+        for path in paths - self._read_records:
             if secret := read_record(path, RecordedSecret):
                 self._recorded |= dict.fromkeys(secret.fingerprints, secret.label)
-            self._read.add(path)
+            self._read_records.add(path)
 
 
 def project_secrets(settings: Settings, user: str) -> Iterator[dict[str, str]]:
@@ -130,7 +168,7 @@ def project_secrets(settings: Settings, user: str) -> Iterator[dict[str, str]]:
             yield {name: value for name, value in secrets.items() if len(value) > SHORT}
 
 
-def saved_secrets(folder: Path) -> Iterator[dict[str, str]]:
+def dotenv_secrets(folder: Path) -> Iterator[dict[str, str]]:
     """The secrets in each of a folder's `.env`, `.env.local`, `.envrc` and the like."""
     import dotenv.parser  # `dotenv_values` would log each line of shell in an .envrc.
 
@@ -146,21 +184,21 @@ def _digest(form: bytes) -> str:
     return hashlib.sha256(b"skillcue secret\0" + form).hexdigest()
 
 
-def _fingerprint(form: bytes) -> Fingerprint:
+def _fingerprint(form: bytes) -> SecretFingerprint:
     checksum = sum(int.from_bytes(_WEIGHTS[4 * byte : 4 * byte + 4], "little") for byte in form)
-    return Fingerprint(len(form), checksum % 2**32, _digest(form))
+    return SecretFingerprint(len(form), checksum % 2**32, _digest(form))
 
 
-def _recognise(data: bytes, recorded: Mapping[Fingerprint, str]) -> Iterator[tuple[bytes, str]]:
+def _recognise(data: bytes, recorded: Mapping[SecretFingerprint, str]) -> Iterator[tuple[bytes, str]]:
     """Each piece of the data that has one of the fingerprints, with its label."""
     if not recorded:
         return
     import numpy as np
 
-    labels = {mark.digest: label for mark, label in recorded.items()}
+    labels = {each.digest: label for each, label in recorded.items()}
     checksums = defaultdict(list)
-    for mark in recorded:
-        checksums[mark.length].append(mark.checksum)
+    for each in recorded:
+        checksums[each.length].append(each.checksum)
     weights = np.frombuffer(_WEIGHTS, "<u4")
     for start in range(0, len(data), MEGABYTE):
         piece = data[start : start + MEGABYTE + max(checksums)]

@@ -1,4 +1,4 @@
-"""The read-only copies of the skills that a conversation has loaded.
+"""Mounts: the read-only copies through which commands see the skills that a conversation has loaded.
 
 Their layout mirrors the originals', so relative links between skills hold. Nothing is copied until a command runs.
 Each content is copied once, and a workspace gets hard links to those files for as long as its sandbox is open.
@@ -15,19 +15,20 @@ from pathlib import Path, PurePath
 
 from skillcue.catalog import SkillInfo, check_lock, content_hash, shown_files
 from skillcue.errors import SkillError
-from skillcue.sandbox.confined_files import open_file, relative_to, remove_tree
+from skillcue.sandbox.files import is_within, open_file, relative_to, remove_tree
 from skillcue.settings import BUILTIN_FOLDER, Settings
 from skillcue.support import watch
 from skillcue.support.cache import digest_of
-from skillcue.support.files import temporary_beside
+from skillcue.support.files import temporary_beside, writing_folder
 
-MOST_FILES, MOST_BYTES = 50_000, 2 << 30
+MAX_BYTES = 2 << 30
+_MAX_FILES = 50_000
 _SHARED = "shared-copies"
 _UNUSED_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Content:
+class SkillContent:
     """A skill's folder at one moment."""
 
     hash: str
@@ -38,22 +39,22 @@ class Content:
     watched: dict[str, int]
 
 
-_contents: dict[str, Content] = {}
+_contents: dict[str, SkillContent] = {}
 
 
-def content_of(folder: str | Path) -> Content:
+def content_of(folder: str | Path) -> SkillContent:
     """The folder as it is now. Its files are read again only after one has changed."""
     folder = os.fspath(folder)
-    known = _contents.get(folder)
-    if known is None or not watch.unchanged(known.watched):
+    cached = _contents.get(folder)
+    if cached is None or not watch.unchanged(cached.watched):
         watched: dict[str, int] = {}
-        files = _within_limits(folder)
+        files = _list_files(folder)
         for inner in {str(parent) for relative in files for parent in PurePath(relative).parents}:
             watch.note(os.path.join(folder, inner), watched)
         hash = content_hash(folder, watched)
         runnable = {relative: os.access(os.path.join(folder, relative), os.X_OK) for relative in sorted(files)}
-        known = _contents[folder] = Content(hash, files, digest_of(f"{hash} {runnable!a}"), watched)
-    return known
+        cached = _contents[folder] = SkillContent(hash, files, digest_of(f"{hash} {runnable!a}"), watched)
+    return cached
 
 
 def check_pool_lock(skill: SkillInfo) -> None:
@@ -62,34 +63,31 @@ def check_pool_lock(skill: SkillInfo) -> None:
         check_lock(skill)
 
 
-def _within_limits(folder: str) -> frozenset[str]:
-    files = frozenset(itertools.islice(shown_files(folder), MOST_FILES + 1))
-    if len(files) > MOST_FILES or sum(os.path.getsize(os.path.join(folder, name)) for name in files) > MOST_BYTES:
-        limit = f"{MOST_FILES:,} files or {MOST_BYTES >> 30} GB"
+def _list_files(folder: str) -> frozenset[str]:
+    files = frozenset(itertools.islice(shown_files(folder), _MAX_FILES + 1))
+    if len(files) > _MAX_FILES or sum(os.path.getsize(os.path.join(folder, name)) for name in files) > MAX_BYTES:
+        limit = f"{_MAX_FILES:,} files or {MAX_BYTES >> 30} GB"
         raise SkillError(f"{folder} holds more than {limit}, which is too much to copy. Move its data out of it.")
     return files
 
 
-class Copies:
+class Mounts:
     """The copies for one workspace. Commands that could write to them must not be given `shared` ones."""
 
     def __init__(self, settings: Settings, workspace: str, *, shared: bool) -> None:
-        self.root = str(copies_folder(settings, workspace))
+        self.root = str(mounts_folder(settings, workspace))
         self._shared = settings.cache / _SHARED if shared else None
-        self._anchors = {
-            "builtin": BUILTIN_FOLDER,
-            "project": settings.project,
-            "own": settings.home,
-            "root": Path("/"),
-        }
+        self._bases = {"builtin": BUILTIN_FOLDER, "project": settings.project, "own": settings.home, "root": Path("/")}
         self._sources: dict[str, str] = {}
+        """The original folder of each copy."""
         self._aliases: dict[str, str] = {}
+        """The copy to which each link leads."""
 
     def add(self, skill: SkillInfo) -> str:
         """Note a skill that has a folder, and return the path of its copy."""
         source = os.path.dirname(skill.path)
-        places = ((name, relative_to(source, os.fspath(anchor))) for name, anchor in self._anchors.items())
-        path = os.path.normpath(next(f"{self.root}/{name}/{rest}" for name, rest in places if rest is not None))
+        name, base = next((name, str(base)) for name, base in self._bases.items() if is_within(source, str(base)))
+        path = os.path.normpath(f"{self.root}/{name}/{relative_to(source, base)}")
         if path not in self._sources:
             self._sources[path] = source
             self._aliases = dict(self._find_aliases())
@@ -104,15 +102,15 @@ class Copies:
         return None
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[dict[str, Content]]:
-        """Bring every copy up to date, and keep it from removal. Gives what was copied, by the copy's path."""
+    def in_use(self) -> Iterator[dict[str, SkillContent]]:
+        """Bring every copy up to date, and protect it from removal. Gives what was copied, by the copy's path."""
         contents = {path: content_of(source) for path, source in self._sources.items()}
         outermost = [path for path in contents if not any(relative_to(path, other) for other in contents)]
         with contextlib.ExitStack() as stack:
             try:
                 if contents:
-                    stack.enter_context(_locked(Path(self.root), shared=True))
-                    with _locked(Path(self.root, ".updating")):  # Another process may have the same workspace.
+                    stack.enter_context(_lock_folder(Path(self.root), shared=True))
+                    with _lock_folder(Path(self.root, ".updating")):  # Another process may have the same workspace.
                         for path in outermost:
                             self._update(Path(path), contents[path])
                 for alias, path in self._aliases.items():
@@ -122,8 +120,9 @@ class Copies:
                 raise SkillError(f"The loaded skills cannot be copied into the sandbox: {error}.") from error
             yield contents
 
-    def _update(self, path: Path, content: Content) -> None:
-        source, stamp = self._sources[str(path)], path.with_name(f".{path.name}.content")
+    def _update(self, path: Path, content: SkillContent) -> None:
+        source = self._sources[str(path)]
+        stamp = path.with_name(f".{path.name}.content")
         version = f"{content.version} {'linked' if self._shared else 'copied'}"
         if path.is_dir() and not path.is_symlink() and stamp.exists() and stamp.read_text() == version:
             return
@@ -141,46 +140,49 @@ class Copies:
         """`../other` should also reach a loaded skill that lives somewhere else."""
         parents = {os.path.dirname(path) for path in self._sources}
         for parent in parents:
-            if not any(relative_to(parent, path) is not None for path in self._sources):
+            if not any(is_within(parent, path) for path in self._sources):
                 for path in self._sources:
                     alias = os.path.join(parent, os.path.basename(path))
-                    if not any(relative_to(other, alias) is not None for other in self._sources):
+                    if not any(is_within(other, alias) for other in self._sources):
                         yield alias, path
 
 
-def copies_folder(settings: Settings, workspace: str) -> Path:
+def mounts_folder(settings: Settings, workspace: str) -> Path:
     """Where the skills that are loaded for a workspace are copied. It lies outside, so that it can be read-only."""
     return Path(os.path.realpath(settings.cache)) / "copies" / digest_of(workspace)[:12]
 
 
-def remove_copies(folder: Path) -> None:
+def remove_mounts(folder: Path) -> None:
     """Delete a folder of copies unless it is in use. The next command that needs it makes it again."""
     if folder.is_dir():
-        with contextlib.suppress(OSError), _locked(folder, wait=False):
+        with contextlib.suppress(OSError), _lock_folder(folder, wait=False):
             # Whoever waits for the lock must find a new folder, never one that is half deleted.
             remove_tree(folder.rename(temporary_beside(folder)))
 
 
-def remove_unused_copies(settings: Settings) -> None:
+def remove_unused_mounts(settings: Settings) -> None:
     """Delete the shared copies that no command has needed for a day, and whatever a killed process left."""
     for folder in [*settings.cache.glob("copies/*"), *settings.cache.glob(f"{_SHARED}/*")]:
         with contextlib.suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-                remove_copies(folder)
+                remove_mounts(folder)
 
 
 @contextlib.contextmanager
-def _locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+def _lock_folder(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Make a folder, lock it, and mark it as used. The lock is on the folder itself, so that it leaves no file."""
     import fcntl
 
+    operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not wait:
+        operation |= fcntl.LOCK_NB
     while True:
         with contextlib.ExitStack() as stack:
             try:
                 os.makedirs(folder, 0o700, exist_ok=True)
                 descriptor = os.open(folder, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+                fcntl.flock(descriptor, operation)
                 if not os.path.samestat(os.fstat(descriptor), folder.stat()):
                     continue
             except FileNotFoundError:
@@ -192,15 +194,15 @@ def _locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterato
             return
 
 
-def _link_skill(source: str, content: Content, versions: Path, target: Path) -> None:
-    """`versions` holds the latest content of one name. Links to an earlier one keep its files for as long as needed."""
+def _link_skill(source: str, content: SkillContent, versions: Path, target: Path) -> None:
+    """Hard-link the skill's shared copy in `versions`. Deleting an earlier one there spares the links made to it."""
     shared = versions / content.version
-    with _locked(versions):
+    with _lock_folder(versions):
         if not shared.is_dir():
             for earlier in list(versions.iterdir()):
                 remove_tree(earlier.rename(temporary_beside(earlier)))
-            _copy_skill(source, content, draft := temporary_beside(shared))
-            draft.rename(shared)
+            with writing_folder(shared) as draft:
+                _copy_skill(source, content, draft)
         shutil.copytree(shared, target, symlinks=True, copy_function=_link_file)
 
 
@@ -211,7 +213,7 @@ def _link_file(shared: str, target: str) -> None:
         shutil.copy(shared, target)
 
 
-def _copy_skill(source: str, content: Content, target: Path) -> None:
+def _copy_skill(source: str, content: SkillContent, target: Path) -> None:
     real = os.path.realpath(source)
     for folder in {os.path.dirname(relative) for relative in content.files}:
         os.makedirs(target / folder, exist_ok=True)
@@ -226,7 +228,7 @@ def _copy_file(root: str, relative: str, target: str) -> None:
         os.symlink(os.path.relpath(os.path.realpath(link), os.path.dirname(link)), target)
         return
     with open_file(root, relative) as original:
-        # Archives and some hosts drop the mode, so whatever starts like a script is made runnable.
+        # Archives and some download sites drop the mode, so whatever starts like a script is made runnable.
         runnable = os.fstat(original.fileno()).st_mode & 0o100 or os.pread(original.fileno(), 2, 0) == b"#!"
         with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755 if runnable else 0o644), "wb") as copy:
             shutil.copyfileobj(original, copy)

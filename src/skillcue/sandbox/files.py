@@ -1,10 +1,10 @@
 """File access beneath a folder that a sandboxed command may be changing at the same moment.
 
 A path is opened one name at a time, following no link, so a file that is swapped for a link is refused.
+nono's supervisor imports this module, so it uses only the standard library.
 """
 
 import contextlib
-import errno
 import os
 import re
 import shutil
@@ -20,6 +20,10 @@ def relative_to(path: str, folder: str) -> str | None:
         return ""
     prefix = folder.rstrip("/") + "/"
     return path[len(prefix) :] if path.startswith(prefix) else None
+
+
+def is_within(path: str, folder: str) -> bool:
+    return relative_to(path, folder) is not None
 
 
 def shown_path(path: str) -> str:
@@ -51,13 +55,13 @@ def walk(root: str, skipped: Collection[str] = ()) -> Iterator[tuple[str, os.sta
 def open_file(root: str, relative: str, *, write: bool = False) -> Iterator[BinaryIO]:
     """A regular file. For writing, it and its folders are made, and it is emptied."""
     inner, _, name = relative.rpartition("/")
-    flags = os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_WRONLY | os.O_CREAT if write else os.O_RDONLY)
+    flags = os.O_WRONLY | os.O_CREAT if write else os.O_RDONLY
     with _open_folder(root, inner, create=write) as folder:
-        descriptor = os.open(name or ".", flags, 0o666, dir_fd=folder)
+        descriptor = os.open(name or ".", flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
     try:
         mode = os.fstat(descriptor).st_mode
         if not stat.S_ISREG(mode):
-            raise OSError(errno.EISDIR, "Is a directory") if stat.S_ISDIR(mode) else OSError(0, "Not a regular file")
+            raise OSError(0, "Is a directory" if stat.S_ISDIR(mode) else "Not a regular file")
         if write:
             os.ftruncate(descriptor, 0)
         with open(descriptor, "wb" if write else "rb", closefd=False) as file:
@@ -69,7 +73,7 @@ def open_file(root: str, relative: str, *, write: bool = False) -> Iterator[Bina
 def list_folder(root: str, relative: str) -> list[str]:
     """The names in a folder, in order. Those of folders end in a slash."""
     with _open_folder(root, relative) as folder, os.scandir(folder) as items:
-        return sorted(item.name + "/" * item.is_dir(follow_symlinks=False) for item in items)
+        return sorted(f"{item.name}/" if item.is_dir(follow_symlinks=False) else item.name for item in items)
 
 
 def remove_tree(path: str | Path) -> None:
@@ -97,7 +101,8 @@ def _open_folder(root: str, relative: str, *, create: bool = False) -> Iterator[
             if create:
                 with contextlib.suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-            outer, folder = folder, os.open(name, flags, dir_fd=folder)
+            outer = folder
+            folder = os.open(name, flags, dir_fd=outer)
             os.close(outer)
         yield folder
     finally:

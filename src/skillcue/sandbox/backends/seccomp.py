@@ -36,7 +36,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
 _FIRST_UNKNOWN = 452  # Later calls include new ways to set modes and attributes. C libraries do without them.
 
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _ASK_WARDEN, _KILL, _FAIL = 0x7FFF0000, 0x7FC00000, 0x80000000, 0x00050000
+_ALLOW, _NOTIFY, _KILL, _FAIL = 0x7FFF0000, 0x7FC00000, 0x80000000, 0x00050000
 _DENY, _ABSENT = _FAIL | errno.EPERM, _FAIL | errno.ENOSYS
 _ALL = 0xFFFFFFFF
 _INET, _INET6, _NETLINK, _STREAM, _SEQPACKET, _TCP = 2, 10, 16, 1, 5, 6
@@ -53,7 +53,7 @@ PROCESS_CALLS = (
 
 
 @dataclass(frozen=True)
-class _Rule:
+class _FilterRule:
     """The first rule that fits decides. A condition is an argument's index, a mask and the value under the mask."""
 
     calls: str
@@ -62,43 +62,44 @@ class _Rule:
 
 
 _SHARED = (
-    _Rule("add_key request_key keyctl bpf perf_event_open userfaultfd syslog", _DENY),
-    _Rule("io_uring_setup clone3", _ABSENT),  # A filter cannot see what these are asked to do.
+    _FilterRule("add_key request_key keyctl bpf perf_event_open userfaultfd syslog", _DENY),
+    _FilterRule("io_uring_setup clone3", _ABSENT),  # A filter cannot see what these are asked to do.
     # It can take a whole disk between two checks of the quota. Programs expect some file systems to lack it.
-    _Rule("fallocate", _FAIL | errno.EOPNOTSUPP),
-    _Rule("unshare clone", _DENY, ((0, _NEW_USER, _NEW_USER),)),
+    _FilterRule("fallocate", _FAIL | errno.EOPNOTSUPP),
+    _FilterRule("unshare clone", _DENY, ((0, _NEW_USER, _NEW_USER),)),
     # One of a pair of datagram sockets could still send to any socket by its path.
-    *(_Rule("socketpair", _ALLOW, ((1, 0xF, kind),)) for kind in (_STREAM, _SEQPACKET)),
-    _Rule("socket socketpair", _DENY),
+    *(_FilterRule("socketpair", _ALLOW, ((1, 0xF, kind),)) for kind in (_STREAM, _SEQPACKET)),
+    _FilterRule("socket socketpair", _DENY),
 )
-_BUBBLEWRAP = (*(_Rule("socket", _ALLOW, ((0, _ALL, family),)) for family in (_INET, _INET6, _NETLINK)), *_SHARED)
+_BUBBLEWRAP = (*(_FilterRule("socket", _ALLOW, ((0, _ALL, family),)) for family in (_INET, _INET6, _NETLINK)), *_SHARED)
 _LANDLOCK = (
     *(
-        _Rule("socket", _ALLOW, ((0, _ALL, family), (1, 0xF, _STREAM), (2, _ALL, protocol)))
+        _FilterRule("socket", _ALLOW, ((0, _ALL, family), (1, 0xF, _STREAM), (2, _ALL, protocol)))
         for family in (_INET, _INET6)
         for protocol in (0, _TCP)
     ),
-    _Rule("bind listen", _DENY),
-    _Rule("sendto sendmmsg", _DENY, ((3, _FAST_OPEN, _FAST_OPEN),)),  # It connects without `connect`.
-    _Rule("sendmsg", _DENY, ((2, _FAST_OPEN, _FAST_OPEN),)),
-    _Rule(" ".join(call for call in PROCESS_CALLS if call != "kill"), _ALLOW, ((0, _ALL, 0),)),
-    _Rule(" ".join(("connect", *FILE_CALLS, *PROCESS_CALLS)), _ASK_WARDEN),
-    _Rule("setpriority", _ALLOW, ((0, _ALL, 0), (1, _ALL, 0))),
-    _Rule("setpriority ioprio_set utime utimes futimesat inotify_add_watch", _DENY),
-    _Rule("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", _FAIL | errno.EOPNOTSUPP),
-    _Rule("shmget shmat shmctl semget semop semctl semtimedop msgget msgsnd msgrcv msgctl mq_open mq_unlink", _DENY),
-    *(_Rule("fcntl", _DENY, ((1, _ALL, request),)) for request in (_SET_OWNER, _SET_OWNER_EX)),
+    _FilterRule("bind listen", _DENY),
+    _FilterRule("sendto sendmmsg", _DENY, ((3, _FAST_OPEN, _FAST_OPEN),)),  # It connects without `connect`.
+    _FilterRule("sendmsg", _DENY, ((2, _FAST_OPEN, _FAST_OPEN),)),
+    _FilterRule(" ".join(call for call in PROCESS_CALLS if call != "kill"), _ALLOW, ((0, _ALL, 0),)),
+    _FilterRule(" ".join(("connect", *FILE_CALLS, *PROCESS_CALLS)), _NOTIFY),
+    _FilterRule("setpriority", _ALLOW, ((0, _ALL, 0), (1, _ALL, 0))),
+    _FilterRule("setpriority ioprio_set utime utimes futimesat inotify_add_watch", _DENY),
+    _FilterRule("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", _FAIL | errno.EOPNOTSUPP),
+    _FilterRule("shmget shmat shmctl semget semop semctl semtimedop", _DENY),
+    _FilterRule("msgget msgsnd msgrcv msgctl mq_open mq_unlink", _DENY),
+    *(_FilterRule("fcntl", _DENY, ((1, _ALL, request),)) for request in (_SET_OWNER, _SET_OWNER_EX)),
     *(
-        _Rule("ioctl", _DENY, ((1, _ALL, request),))
+        _FilterRule("ioctl", _DENY, ((1, _ALL, request),))
         for request in (_SET_FLAGS, _SET_ATTRIBUTES, _SET_SOCKET_OWNER, _SET_SOCKET_GROUP)
     ),
-    _Rule("openat2 pidfd_send_signal", _ABSENT),
+    _FilterRule("openat2 pidfd_send_signal", _ABSENT),
     *_SHARED,
 )
 _TRUNCATION = (  # Landlock guards it only from Linux 6.2 on.
-    _Rule("truncate", _DENY),
+    _FilterRule("truncate", _DENY),
     *(
-        _Rule(call, _DENY, ((index, os.O_TRUNC | 3, os.O_TRUNC | no_writing),))
+        _FilterRule(call, _DENY, ((index, os.O_TRUNC | 3, os.O_TRUNC | no_writing),))
         for call, index in (("open", 1), ("openat", 2))
         for no_writing in (0, 3)
     ),
@@ -106,7 +107,7 @@ _TRUNCATION = (  # Landlock guards it only from Linux 6.2 on.
 
 
 @functools.cache
-def call_numbers() -> dict[str, int]:
+def syscall_numbers() -> dict[str, int]:
     """The calls that this machine has."""
     column = MACHINES.index(os.uname().machine)
     return {name: number for name, row in _NUMBERS.items() if (number := row[column]) is not None}
@@ -114,29 +115,30 @@ def call_numbers() -> dict[str, int]:
 
 @functools.cache
 def bubblewrap_filter() -> bytes:
-    """Leaves only the kinds of socket that a network namespace holds in."""
+    """Leaves only the kinds of socket that a network namespace confines."""
     return _assemble(_BUBBLEWRAP)
 
 
 @functools.cache
 def landlock_filter(*, guard_truncation: bool) -> bytes:
-    """Refuses what Landlock does not govern, or passes it to the warden."""
+    """Refuses what Landlock does not govern, or passes it to the supervisor."""
     return _assemble(_LANDLOCK + (_TRUNCATION if guard_truncation else ()))
 
 
-def _assemble(rules: tuple[_Rule, ...]) -> bytes:
+def _assemble(rules: tuple[_FilterRule, ...]) -> bytes:
     """Classic BPF: an instruction is its code, the steps to skip if true and if false, and a constant."""
-    architecture, numbers = _AUDIT_ARCHITECTURES[MACHINES.index(os.uname().machine)], call_numbers()
+    architecture = _AUDIT_ARCHITECTURES[MACHINES.index(os.uname().machine)]
+    numbers = syscall_numbers()
     program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), (_RETURN, 0, 0, _KILL)]
     program += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _FIRST_UNKNOWN), (_RETURN, 0, 0, _ABSENT)]
     for call in dict.fromkeys(call for rule in rules for call in rule.calls.split()):
-        body = [step for rule in rules if call in rule.calls.split() for step in _steps(rule)]
+        body = [step for rule in rules if call in rule.calls.split() for step in _instructions(rule)]
         if call in numbers:
             program += [(_IF_EQUAL, 0, len(body) + 1, numbers[call]), *body, (_RETURN, 0, 0, _ALLOW)]
     return b"".join(struct.pack("HBBI", *step) for step in [*program, (_RETURN, 0, 0, _ALLOW)])
 
 
-def _steps(rule: _Rule) -> list[tuple[int, int, int, int]]:
+def _instructions(rule: _FilterRule) -> list[tuple[int, int, int, int]]:
     steps = [(_RETURN, 0, 0, rule.action)]
     for index, mask, value in rule.conditions:
         steps = [(_LOAD, 0, 0, 16 + 8 * index), (_AND, 0, 0, mask), (_IF_EQUAL, 0, len(steps), value), *steps]
