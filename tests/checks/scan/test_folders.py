@@ -112,6 +112,17 @@ def test_a_zip_archive_is_looked_into(write_skill):
     assert found(folder) == [("more.zip!a.py", 2, "high", "code-injection")]
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_damaged_archive_is_a_finding_whatever_its_compression(write_skill, method):
+    path = write_skill("a") / "more.zip"
+    with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr("a.py", INJECTION)
+    data = bytearray(path.read_bytes())
+    data[38:50] = b"\xff" * 12  # Inside the compressed data, which starts at byte 34.
+    path.write_bytes(data)
+    assert found(path.parent) == [("more.zip", 1, "medium", "uninspected")]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb18030"])
 def test_the_encoding_and_line_ends_make_no_difference(write_skill, encoding):
     folder = write_skill("a")

@@ -7,7 +7,6 @@ import os
 import posixpath
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,7 +152,7 @@ def _read_archive(collector: Collector, path: str, name: str, data: bytes) -> It
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
                 raise zipfile.BadZipFile(f"it unpacks to more than {MAX_FILE_BYTES // MEGABYTE} MB")
             members = [(item.filename, archive.open(item).read(item.file_size)) for item in archive.infolist()]
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError) as error:
+    except Exception as error:  # Each compression method raises its own class of error.
         collector.report("uninspected", "medium", f"the archive cannot be opened ({error})")
         return
     for inner, content in members:
