@@ -173,12 +173,12 @@ def test_deleting_a_chat_leaves_a_workspace_that_it_borrowed(cli, project, other
 
 
 def test_an_old_conversation_is_not_deleted_for_its_age_while_it_is_in_use(database):
-    from skillcue.store import tables
+    from skillcue.store.database import conversations
 
     with Store(load_settings()) as store:
         store.save_turn(store.lease("c"), {}, Trace("Long ago"), None, release=True)
         with store.database.transaction() as connection:
-            connection.execute(tables.conversations.update().values(updated=0))
+            connection.execute(conversations.update().values(updated=0))
         lease = store.lease("c")
         assert store.delete_older(1) == (0, 0)
         store.release(lease)

@@ -15,8 +15,8 @@ from serving import postgres_database
 from skillcue import Agent, Catalog
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.settings import load_settings
-from skillcue.store import BusyError, NotStoredError, Store, leases as holds, tables
-from skillcue.store.database import VERSION_TABLE
+from skillcue.store import BusyError, NotStoredError, Store, leases
+from skillcue.store.database import VERSION_TABLE, conversations, metadata
 from skillcue.toolkit import Trace
 
 
@@ -62,7 +62,7 @@ def test_a_conversation_has_one_holder_at_a_time(store, settings):
 
 
 def test_a_hold_lasts_while_its_holder_lives(settings, monkeypatch):
-    monkeypatch.setattr(holds, "LEASE_SECONDS", 1.0)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 1.0)
     with Store(settings) as store, Store(settings) as other:
         store.lease("c")
         time.sleep(1.5)
@@ -72,12 +72,12 @@ def test_a_hold_lasts_while_its_holder_lives(settings, monkeypatch):
 
 def test_a_holder_that_stalled_cannot_overwrite_the_one_that_took_over(store, settings):
     stalled = store.lease("c")
-    store._leases._held.clear()
+    store._leases._active.clear()
     with store.database.transaction() as connection:
-        connection.execute(tables.conversations.update().values(held_until=time.time() - 1))
+        connection.execute(conversations.update().values(held_until=time.time() - 1))
     with Store(settings) as other:
         add_turn(other, "c", "the other's")
-    with pytest.raises(BusyError, match="not kept"):
+    with pytest.raises(BusyError, match="not saved"):
         store.save_turn(stalled, {}, Trace("stalled"), None)
     store.release(stalled)
     assert [turn.request for turn in store.traces()] == ["the other's"]
@@ -120,7 +120,7 @@ def test_the_migrations_come_to_the_tables_that_the_code_uses(store):
 
     with store.database.transaction() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, tables.metadata) == []
+        assert compare_metadata(context, metadata) == []
 
 
 def test_a_store_from_a_later_release_is_left_alone(store, settings):

@@ -6,16 +6,19 @@ from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from skillcue.store.database import CONNECTIONS as CONNECTIONS, Database as Database
-    from skillcue.store.records import (
+    from skillcue.store.leases import (
         ID_PATTERN as ID_PATTERN,
         BusyError as BusyError,
         Lease as Lease,
-        NotStoredError as NotStoredError,
-        StoredConversation as StoredConversation,
-        StoredTurn as StoredTurn,
         has_files as has_files,
         new_id as new_id,
     )
-    from skillcue.store.store import Store as Store, project_at as project_at
+    from skillcue.store.store import (
+        NotStoredError as NotStoredError,
+        Store as Store,
+        StoredConversation as StoredConversation,
+        StoredTurn as StoredTurn,
+        project_at as project_at,
+    )
 else:
     __getattr__ = lazy_exports(__name__)

@@ -6,6 +6,8 @@ import os
 import re
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,21 +16,18 @@ import sqlalchemy as sql
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.sandbox import Sandbox, remove_workspace
 from skillcue.settings import Settings
-from skillcue.store.database import Database
-from skillcue.store.leases import LEASE_SECONDS, STILL_LEASED, Leases
-from skillcue.store.records import (
+from skillcue.store.database import Database, conversations, traces
+from skillcue.store.leases import (
     ID_PATTERN,
+    LEASE_SECONDS,
+    RELEASED,
     BusyError,
     Lease,
-    NotStoredError,
-    StoredConversation,
-    StoredTurn,
+    Leases,
     has_files,
     new_id,
-    timestamp,
     workspace_of,
 )
-from skillcue.store.tables import conversations, traces
 from skillcue.support.cache import digest_of
 from skillcue.support.text import one_line
 from skillcue.toolkit import Trace
@@ -37,11 +36,43 @@ Condition = sql.ColumnElement[bool]
 
 _TITLE_CHARACTERS = 80
 _PROBE_BYTES = 32_000  # About what an ordinary turn writes.
-_UPDATE_HELD, _SAVE_TRACE = conversations.update().where(STILL_LEASED), traces.insert()
+_INSERT_TRACE = traces.insert()
 _SUMMARY = sql.select(
     *conversations.c["project", "id", "user_name", "title", "turns", "updated", "workspace", "folder"]
 )
 _OWNER = sql.select(conversations.c.id).where(conversations.c.folder == sql.bindparam("folder")).limit(1)
+
+
+class NotStoredError(UsageError):
+    """This user has no conversation or trace with that id in this project."""
+
+
+@dataclass(frozen=True)
+class StoredConversation:
+    id: str
+    user: str
+    title: str
+    """The start of the first request."""
+    turns: int
+    """0 if the first turn left files and did not end."""
+    updated: str
+    workspace: str | None
+    project: str
+
+
+@dataclass(frozen=True)
+class StoredTurn:
+    id: str
+    """The trace's id."""
+    user: str
+    conversation_id: str | None
+    number: int | None
+    """Counted from 1. None for a turn that stood alone, or that failed and so left its conversation as it was."""
+    request: str
+    response: str | None
+    trace: dict[str, Any]
+    """For `Trace.from_json`."""
+    project: str
 
 
 def project_at(folder: Path) -> str:
@@ -78,24 +109,24 @@ class Store:
         self, lease: Lease, state: dict[str, Any], trace: Trace, response: str | None, *, release: bool = False
     ) -> None:
         """Store the conversation's new state and the turn's trace: both or neither."""
-        now, number = time.time(), lease.turns + 1
-        changes: dict[str, Any] = {"turns": number, "updated": now, "state": _encoded(state)}
-        changes |= {"holder": None, "held_until": 0} if release else {"held_until": now + LEASE_SECONDS}
-        changes["workspace"] = workspace_of(state)
+        now = time.time()
+        number = lease.turns + 1
+        values = {"turns": number, "updated": now, "state": _to_json(state), "workspace": workspace_of(state)}
+        values |= RELEASED if release else {"held_until": now + LEASE_SECONDS}
         if number == 1:
-            changes["title"] = _title_of(trace)
-        row = self._trace_row(trace, response, lease.user, lease.id, number)
-        with self.database.transaction() as connection:
-            if not connection.execute(_UPDATE_HELD, self._leases.key_of(lease) | changes).rowcount:
+            values["title"] = _title_of(trace)
+        with self.database.transaction():
+            if not self._leases.update(lease, values):
                 cause = f"The conversation {lease.id} was deleted or went on elsewhere"
-                raise BusyError(f"{cause}, so this turn is not kept.")
-            connection.execute(_SAVE_TRACE, row)
-        lease.turns, lease.state = number, state
+                raise BusyError(f"{cause}, so this turn was not saved.")
+            self._insert_trace(trace, response, lease.user, lease.id, number)
+        lease.turns = number
+        lease.state = state
         if release:
-            self._leases.forget(lease)
+            self._leases.stop_renewing(lease)
 
     def release(self, lease: Lease) -> None:
-        """End a hold. If the conversation was deleted meanwhile, so are the files that its turn has made since."""
+        """End a lease. If the conversation was deleted meanwhile, so are the files that its turn has made since."""
         if lease.active:
             with contextlib.suppress(UnavailableError):  # The lease runs out by itself.
                 self._leases.release(lease)
@@ -105,22 +136,23 @@ class Store:
         self, trace: Trace, response: str | None = None, *, user: str = "", lease: Lease | None = None
     ) -> None:
         """Store the trace of a turn that stood alone, or that failed in the conversation of `lease`."""
-        conversation = lease.id if lease and (lease.turns or has_files(lease.folder)) else None
-        row = self._trace_row(trace, response, lease.user if lease else user, conversation, None)
-        with self.database.transaction() as connection:
-            connection.execute(_SAVE_TRACE, row)
-            if lease and conversation and not lease.turns:
-                connection.execute(_UPDATE_HELD, self._leases.key_of(lease) | {"title": _title_of(trace)})
+        if not (lease and lease.has_content):
+            self._insert_trace(trace, response, lease.user if lease else user)
+            return
+        with self.database.transaction():
+            self._insert_trace(trace, response, lease.user, lease.id)
+            if not lease.turns:
+                self._leases.update(lease, {"title": _title_of(trace)})
 
     def conversations(
         self, *, user: str | None = "", here: bool = True, limit: int = 50, offset: int = 0
     ) -> list[StoredConversation]:
         """The latest comes first."""
-        query = self._existing(*self._scope(conversations, user, here)).order_by(conversations.c.updated.desc())
+        query = self._existing(self._scope(conversations, user, here)).order_by(conversations.c.updated.desc())
         return [_conversation_of(row) for row in self._rows(query.limit(limit).offset(offset))]
 
     def conversation(self, id: str, *, user: str | None = "", here: bool = True) -> StoredConversation:
-        rows = self._rows(self._existing(conversations.c.id == id, *self._scope(conversations, user, here)))
+        rows = self._rows(self._existing(conversations.c.id == id, self._scope(conversations, user, here)))
         if not rows:
             raise NotStoredError(f"No conversation has the id `{id}`.")
         if len(rows) > 1:
@@ -141,13 +173,15 @@ class Store:
     def traces(
         self, *, user: str | None = "", here: bool = True, unused: bool = False, limit: int = 50, offset: int = 0
     ) -> list[StoredTurn]:
-        """The latest comes first. `unused` keeps to turns in which a skill fitted well and the model used none."""
-        query = traces.select().where(*self._scope(traces, user, here), *([traces.c.unused] if unused else []))
+        """The latest comes first. `unused` selects the turns in which a skill fitted well and the model used none."""
+        query = traces.select().where(self._scope(traces, user, here))
+        if unused:
+            query = query.where(traces.c.unused)
         rows = self._rows(query.order_by(traces.c.created.desc()).limit(limit).offset(offset))
         return [_turn_of(row) for row in rows]
 
     def trace(self, id: str, *, user: str | None = "", here: bool = True) -> StoredTurn:
-        if not (rows := self._rows(traces.select().where(traces.c.id == id, *self._scope(traces, user, here)))):
+        if not (rows := self._rows(traces.select().where(traces.c.id == id, self._scope(traces, user, here)))):
             raise NotStoredError(f"No trace has the id `{id}`.")
         return _turn_of(rows[0])
 
@@ -164,7 +198,7 @@ class Store:
         return {row.project for row in self._rows(query)}
 
     def delete(self, conversation: StoredConversation) -> None:
-        """Delete a conversation, its traces, and the workspace that was made for it. A turn under way is not kept."""
+        """Delete a conversation, its traces, and the workspace that was made for it. A running turn is not saved."""
         self._delete(_row_of(conversation), sql.false())
 
     def delete_trace(self, turn: StoredTurn) -> None:
@@ -175,28 +209,26 @@ class Store:
 
     def delete_older(self, days: float, *, user: str | None = "", here: bool = True) -> tuple[int, int]:
         """Delete the conversations, and the traces outside any, that are older than this. Return how many of each."""
-        limit = time.time() - days * 24 * 3600
-        unused = (conversations.c.updated <= limit) & (conversations.c.held_until <= limit + LEASE_SECONDS)
-        loose = traces.c.number.is_(None) & (traces.c.created <= limit)
-        return self._delete(
-            sql.and_(unused, *self._scope(conversations, user, here)), sql.and_(loose, *self._scope(traces, user, here))
-        )
+        cutoff = time.time() - days * 24 * 3600
+        idle = (conversations.c.updated <= cutoff) & (conversations.c.held_until <= cutoff + LEASE_SECONDS)
+        loose = traces.c.number.is_(None) & (traces.c.created <= cutoff)
+        return self._delete(idle & self._scope(conversations, user, here), loose & self._scope(traces, user, here))
 
     def move_here(self, project: str, *, user: str | None = "") -> tuple[int, int]:
         """Give another project's records to this one: all or none. Return the conversations and the other traces."""
-        theirs, own = self._scope(conversations, user, False), conversations.alias()
-        theirs.append(conversations.c.project == project)
-        same_id = (own.c.user_name == conversations.c.user_name) & (own.c.id == conversations.c.id)
-        clashing = sql.select(conversations.c.id).join(own, same_id).where(own.c.project == self.project, *theirs)
-        their_traces = [traces.c.project == project, *self._scope(traces, user, False)]
+        theirs = (conversations.c.project == project) & self._scope(conversations, user, here=False)
+        their_traces = (traces.c.project == project) & self._scope(traces, user, here=False)
+        ours = conversations.alias()
+        same_id = (ours.c.user_name == conversations.c.user_name) & (ours.c.id == conversations.c.id)
+        clashing = sql.select(conversations.c.id).join(ours, same_id).where(ours.c.project == self.project, theirs)
         with self.database.transaction() as connection:
             if ids := connection.scalars(clashing).all():
                 cause = f"Both projects have the conversation {', '.join(ids)} of the same user, so nothing was moved"
                 raise UsageError(f"{cause}. Delete one of each pair, or move one user at a time with --user.")
-            loose = sql.select(sql.func.count()).where(*their_traces, traces.c.conversation.is_(None))
+            loose = sql.select(sql.func.count()).where(their_traces, traces.c.conversation.is_(None))
             outside = connection.execute(loose).scalar_one()
-            connection.execute(traces.update().where(*their_traces).values(project=self.project))
-            moved = connection.execute(conversations.update().where(*theirs).values(project=self.project))
+            connection.execute(traces.update().where(their_traces).values(project=self.project))
+            moved = connection.execute(conversations.update().where(theirs).values(project=self.project))
         return moved.rowcount, outside
 
     def check(self) -> None:
@@ -207,7 +239,7 @@ class Store:
             connection.execute(traces.delete().where(traces.c.id == probe.id))
 
     def close(self) -> None:
-        """Release every hold, and close the connections."""
+        """Release every lease, and close the connections."""
         self._leases.close()
         for lease in self._leases.active():
             self.release(lease)
@@ -223,14 +255,14 @@ class Store:
         with self.database.transaction() as connection:
             return list(connection.execute(query))
 
-    def _scope(self, table: sql.Table, user: str | None, here: bool) -> list[Condition]:
-        own = [] if user is None else [table.c.user_name == user]
-        return [*own, table.c.project == self.project] if here else own
+    def _scope(self, table: sql.Table, user: str | None, here: bool) -> Condition:
+        of_user = sql.true() if user is None else table.c.user_name == user
+        return of_user & (table.c.project == self.project) if here else of_user
 
     def _existing(self, *conditions: Condition) -> sql.Select[Any]:
-        """A conversation exists once it has a turn or a file. Before that, its row only stands for a hold."""
-        begun = self._rows(sql.select(conversations.c.folder).where(conversations.c.turns == 0, *conditions))
-        with_files = [row.folder for row in begun if has_files(row.folder)]
+        """Select the conversations that have a turn or a file. Any other row only records a lease."""
+        without_turns = self._rows(sql.select(conversations.c.folder).where(conversations.c.turns == 0, *conditions))
+        with_files = [row.folder for row in without_turns if has_files(row.folder)]
         return _SUMMARY.where((conversations.c.turns > 0) | conversations.c.folder.in_(with_files), *conditions)
 
     def _delete(self, chosen: Condition, loose: Condition) -> tuple[int, int]:
@@ -258,10 +290,10 @@ class Store:
             if owner is None:
                 remove_workspace(self._settings, workspace)
 
-    def _trace_row(
-        self, trace: Trace, response: str | None, user: str, conversation: str | None, number: int | None
-    ) -> dict[str, Any]:
-        return {
+    def _insert_trace(
+        self, trace: Trace, response: str | None, user: str, conversation: str | None = None, number: int | None = None
+    ) -> None:
+        row = {
             "id": trace.id,
             "user_name": user,
             "conversation": conversation,
@@ -269,11 +301,13 @@ class Store:
             "project": self.project,
             "created": time.time(),
             "unused": bool(trace.unused),
-            "record": _encoded({"response": response, "trace": trace.as_json()}),
+            "record": _to_json({"response": response, "trace": trace.as_json()}),
         }
+        with self.database.transaction() as connection:
+            connection.execute(_INSERT_TRACE, row)
 
 
-def _encoded(value: dict[str, Any]) -> str:
+def _to_json(value: dict[str, Any]) -> str:
     return json.dumps(value, separators=(",", ":"), default=str)
 
 
@@ -292,15 +326,16 @@ def _traces_of(chosen: Condition) -> Condition:
 
 
 def _conversation_of(row: Any) -> StoredConversation:
-    workspace = row.workspace or (row.folder if has_files(row.folder) else None)
-    return StoredConversation(
-        row.id, row.user_name, row.title, row.turns, timestamp(row.updated), workspace, row.project
-    )
+    workspace = row.workspace
+    if not workspace and has_files(row.folder):
+        workspace = row.folder
+    updated = datetime.fromtimestamp(row.updated, UTC).isoformat(timespec="milliseconds")
+    return StoredConversation(row.id, row.user_name, row.title, row.turns, updated, workspace, row.project)
 
 
 def _turn_of(row: Any) -> StoredTurn:
     record = json.loads(row.record)
-    trace, response = record["trace"], record["response"]
+    request = record["trace"]["request"]
     return StoredTurn(
-        row.id, row.user_name, row.conversation, row.number, trace["request"], response, trace, row.project
+        row.id, row.user_name, row.conversation, row.number, request, record["response"], record["trace"], row.project
     )
