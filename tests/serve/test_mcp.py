@@ -21,8 +21,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.extensions.skills.client import SkillsClientExtension
 
 from skillcue import Catalog, skill
-from skillcue.serve.mcp_index import host_index
-from skillcue.serve.mcp_server import SkillServer
+from skillcue.serve.mcp.index import build_index
+from skillcue.serve.mcp.server import SkillServer
 from skillcue.settings import load_settings
 from skillcue.support.text import estimate_tokens
 
@@ -292,7 +292,7 @@ def test_what_a_host_is_told_keeps_to_the_budget_and_to_its_limit(write_skill, s
     for number in range(size):
         write_skill(f"{('azure', '发票核对', 'react')[number % 3]}-t{number}", "Load when a thing is needed. " * 9)
     settings = replace(load_settings(), index_tokens=budget, pinned=("azure-t0",))
-    index = host_index(Catalog("skills", settings=settings))
+    index = build_index(Catalog("skills", settings=settings))
     search = next(tool.description for tool in index.prefix.tools if tool.name == "search_skills")
     assert estimate_tokens(index.instructions) + estimate_tokens(search) <= budget
     assert max(len(index.instructions.encode()), len(search.encode())) <= 2048

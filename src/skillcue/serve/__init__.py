@@ -6,11 +6,10 @@ from skillcue.errors import missing_extra
 from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.serve.guard import check_address as check_address, read_tokens as read_tokens
+    from skillcue.serve.guard import check_address as check_address, listen as listen, read_tokens as read_tokens
+    from skillcue.serve.http.server import AgentServer as AgentServer
     from skillcue.serve.limits import Limits as Limits
-    from skillcue.serve.listening import listen as listen
-    from skillcue.serve.mcp_server import PATH as PATH, SkillServer as SkillServer
-    from skillcue.serve.server import AgentServer as AgentServer
+    from skillcue.serve.mcp.server import PATH as PATH, SkillServer as SkillServer
 else:
     _find = lazy_exports(__name__)
 

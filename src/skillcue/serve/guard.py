@@ -1,35 +1,41 @@
-"""Who may reach a server that can run commands. This is plain ASGI, shared by HTTP and MCP."""
+"""Who may reach a server that can run commands: its socket, its tokens and its checks. Shared by HTTP and MCP."""
 
+import errno
 import hashlib
 import ipaddress
 import os
 import re
+import socket
 from collections.abc import Callable, Mapping
 
 from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from skillcue.errors import UsageError
-from skillcue.serve.responses import Refusal
+from skillcue.errors import UnavailableError, UsageError
+from skillcue.support.text import well_formed
 
 TOKEN_VARIABLE = "SKILLCUE_TOKEN"
-_SHORTEST_SECRET = 16
-_MAKE_ONE = f'export {TOKEN_VARIABLE}="$USER:$(openssl rand -hex 24)"'
+_MIN_SECRET_LENGTH = 16
+_TOKEN_ADVICE = f'Make one with: export {TOKEN_VARIABLE}="$USER:$(openssl rand -hex 24)"'
 _HOST = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9.-]+))(?::\d*)?")
 
 
-def read_tokens(given: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Each secret's user: from `given`, a secret for each name, or else from the environment.
+def read_tokens(secrets: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Each secret's user: from `secrets`, which maps names to secrets, or else from the environment.
 
     The variable holds `NAME:SECRET` pairs between commas or spaces. A secret without a name is a user of its own.
     """
-    written = [token.rpartition(":") for token in os.environ.get(TOKEN_VARIABLE, "").replace(",", " ").split()]
-    pairs = [(name, secret) for name, _, secret in written] if given is None else list(given.items())
+    if secrets is None:
+        tokens = [token.rpartition(":") for token in os.environ.get(TOKEN_VARIABLE, "").replace(",", " ").split()]
+        pairs = [(name, secret) for name, _, secret in tokens]
+    else:
+        pairs = list(secrets.items())
     users: dict[str, str] = {}
     for number, (name, secret) in enumerate(pairs, 1):
-        if not re.fullmatch(rf"[!-~]{{{_SHORTEST_SECRET},}}", secret):
-            cause = f"needs a secret of at least {_SHORTEST_SECRET} ASCII characters"
-            raise UsageError(f"Token {number} {cause}. Make one with: {_MAKE_ONE}")
+        if not re.fullmatch(rf"[!-~]{{{_MIN_SECRET_LENGTH},}}", secret):
+            cause = f"needs a secret of at least {_MIN_SECRET_LENGTH} ASCII characters"
+            raise UsageError(f"Token {number} {cause}. {_TOKEN_ADVICE}")
         user = name or f"token-{_digest(secret).hex()[:12]}"
         if users.setdefault(secret, user) != user:
             raise UsageError(f"Token {number} has the same secret as an earlier one. Give each user their own.")
@@ -40,7 +46,30 @@ def check_address(host: str, tokens: Mapping[str, str]) -> None:
     """Refuse to listen beyond this machine without a token."""
     if not tokens and not is_loopback(host):
         cause = f"Anyone who reaches {host or 'this machine'} could run commands here, so that address needs a token"
-        raise UsageError(f"{cause}. Make one with: {_MAKE_ONE}")
+        raise UsageError(f"{cause}. {_TOKEN_ADVICE}")
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """A bound socket and its URL. Port 0 takes any that is free."""
+    if not 0 <= port <= 65535:
+        raise UsageError(f"{port} is not a port. Use a number from 1 to 65535, or 0 for any that is free.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise UnavailableError(f"Port {port} is in use. Stop what has it, or pick another with --port.") from error
+        raise UnavailableError(f"{host}:{port} cannot be listened on: {error.strerror}.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = f"[{host}]" if family == socket.AF_INET6 else host
+    return listener, f"http://{address}:{listener.getsockname()[1]}"
+
+
+def error_response(
+    status: int, kind: str, message: str, headers: Mapping[str, str] | None = None, **fields: str
+) -> Response:
+    """An error in the form that OpenAI's clients also understand. `kind` is for programs, the message for people."""
+    return JSONResponse({"error": {"type": kind, "message": well_formed(message), **fields}}, status, headers)
 
 
 def is_loopback(host: str) -> bool:
@@ -52,7 +81,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """Lets a request through with its user in `scope["user"]`, which is "" where there are no tokens.
+    """Middleware that lets a request through with its user in `scope["user"]`, which is "" without tokens.
 
     Without tokens, both the caller and the Host must be loopback, which defeats DNS rebinding. With them any Host will
     do, since a browser never adds the token by itself. Other sites' pages are refused either way. `public` says
@@ -60,30 +89,33 @@ class Guard:
     """
 
     def __init__(self, app: ASGIApp, tokens: Mapping[str, str], public: Callable[[str], bool] | None = None) -> None:
-        self._app, self._public = app, public
-        self._users = {_digest(secret): user for secret, user in tokens.items()}  # By digest: timing tells nothing.
+        self._app = app
+        self._public = public
+        # Looked up by digest, so that the time a lookup takes says nothing about a secret.
+        self._users = {_digest(secret): user for secret, user in tokens.items()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else self._check(scope)
-        await (refusal or self._app)(scope, receive, send)
+        error = None if scope["type"] == "lifespan" else self._check(scope)
+        await (error or self._app)(scope, receive, send)
 
-    def _check(self, scope: Scope) -> Refusal | None:
+    def _check(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
-        if _from_another_site(headers, host):
-            return Refusal(403, "forbidden_origin", "Pages of other sites may not call this server.")
+        if _is_cross_site(headers, host):
+            return error_response(403, "forbidden_origin", "Pages of other sites may not call this server.")
         if not self._users:
-            named, caller = _HOST.fullmatch(host), (scope.get("client") or ["localhost"])[0]
-            if not (named and is_loopback(named["v6"] or named["name"]) and is_loopback(caller)):
+            if not _is_local(scope, host):
                 advice = f"Call it at 127.0.0.1, or start it with {TOKEN_VARIABLE} set."
-                return Refusal(403, "forbidden_host", f"Without a token this server answers only locally. {advice}")
+                return error_response(
+                    403, "forbidden_host", f"Without a token this server answers only locally. {advice}"
+                )
             scope["user"] = ""
             return None
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         scope["user"] = self._users.get(_digest(secret.strip())) if scheme.lower() == "bearer" else None
         if scope["user"] is None and not (self._public and self._public(route_path(scope))):
             message = "The token is missing or wrong. Send the header `Authorization: Bearer SECRET`."
-            return Refusal(401, "unauthorized", message, {"www-authenticate": "Bearer"})
+            return error_response(401, "unauthorized", message, {"www-authenticate": "Bearer"})
         return None
 
 
@@ -92,7 +124,14 @@ def route_path(scope: Scope) -> str:
     return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
-def _from_another_site(headers: Headers, host: str) -> bool:
+def _is_local(scope: Scope, host: str) -> bool:
+    """Whether both the Host header and the caller are loopback. A Unix socket's caller has no address."""
+    match = _HOST.fullmatch(host)
+    caller = scope["client"][0] if scope.get("client") else "localhost"
+    return match is not None and is_loopback(match["v6"] or match["name"]) and is_loopback(caller)
+
+
+def _is_cross_site(headers: Headers, host: str) -> bool:
     if (origin := headers.get("origin")) is not None:
         return origin.lower() not in (f"http://{host}", f"https://{host}")
     embedded = headers.get("sec-fetch-dest") != "document"  # An image, a script or a frame comes with no Origin.

@@ -1,4 +1,4 @@
-"""Bounds on what a server takes on, and the end of a request whose client has gone."""
+"""The limits on a server's requests, and the middleware that enforces them."""
 
 import asyncio
 import json
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import msgspec
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from skillcue.serve.guard import route_path
-from skillcue.serve.responses import Refusal
+from skillcue.serve.guard import error_response, route_path
 from skillcue.support.files import MEGABYTE
 from skillcue.support.text import decode, well_formed
 
@@ -37,22 +37,27 @@ class Limits:
 
 
 class Admission:
-    """Plain ASGI. It reads the whole body first, so that the only thing left to hear from the client is a hang-up."""
+    """Middleware that queues requests, limits their bodies, and cancels one whose client has hung up.
+
+    It reads the whole body first, so that the only thing left to receive from the client is the hang-up.
+    """
 
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
-        self._app, self._limits = app, limits
-        self._admitted, self._slots = 0, asyncio.Semaphore(limits.requests)
+        self._app = app
+        self._limits = limits
+        self._admitted = 0
+        self._slots = asyncio.Semaphore(limits.requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Callers without a token reach only pages that read no body, and must not be able to take users' places.
         if scope["type"] != "http" or scope["user"] is None or route_path(scope) == "/health":
             return await self._app(scope, receive, send)
         if self._admitted >= self._limits.requests + self._limits.queue:
-            message = "The server has as many requests as it can hold. Try again in a moment."
-            return await Refusal(429, "overloaded", message, RETRY_SOON)(scope, receive, send)
+            message = "The server has as many requests as it can take. Try again in a moment."
+            return await error_response(429, "overloaded", message, RETRY_SOON)(scope, receive, send)
         self._admitted += 1
         try:
-            body = await self._read(scope, receive)
+            body = await self._read_body(scope, receive)
             if isinstance(body, bytes):
                 await self._serve(scope, body, receive, send)
             elif body:
@@ -60,27 +65,34 @@ class Admission:
         finally:
             self._admitted -= 1
 
-    async def _read(self, scope: Scope, receive: Receive) -> bytes | Refusal | None:
-        """The body, or why it is refused, or None if the client hung up."""
-        limit, body, more = self._limits.body_mb * MEGABYTE, bytearray(), True
+    async def _read_body(self, scope: Scope, receive: Receive) -> bytes | Response | None:
+        """The body, or the error response that refuses it, or None if the client hung up."""
+        limit = self._limits.body_mb * MEGABYTE
+        body = bytearray()
         announced = int(Headers(scope=scope).get("content-length", 0))
         try:
             async with asyncio.timeout(_BODY_SECONDS):
-                while more and max(announced, len(body)) <= limit:
+                while max(announced, len(body)) <= limit:
                     message = await receive()
                     if message["type"] == "http.disconnect":
                         return None
                     body += message.get("body", b"")
-                    more = message.get("more_body", False)
+                    if not message.get("more_body"):
+                        break
         except TimeoutError:
-            return Refusal(408, "too_slow", f"The body did not arrive within {_BODY_SECONDS} seconds. Send it again.")
+            return error_response(
+                408, "too_slow", f"The body did not arrive within {_BODY_SECONDS} seconds. Send it again."
+            )
         if max(announced, len(body)) > limit:
             advice = "Send less, or start the server with a higher --max-body-mb."
-            return Refusal(413, "too_large", f"The body is past the limit of {self._limits.body_mb} MB. {advice}")
-        return _as_json(scope, bytes(body)) if body else b""
+            return error_response(
+                413, "too_large", f"The body is past the limit of {self._limits.body_mb} MB. {advice}"
+            )
+        return _normalize_json(scope, bytes(body)) if body else b""
 
     async def _serve(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        unread, started, answered = [body], False, False
+        unread = [body]
+        started = answered = False
 
         async def replay() -> Message:
             return {"type": "http.request", "body": unread.pop()} if unread else await asyncio.shield(hang_up)
@@ -95,8 +107,13 @@ class Admission:
             async with self._slots:
                 await self._app(scope, replay, answer)
 
-        working, hang_up = asyncio.create_task(work()), asyncio.ensure_future(receive())
-        hang_up.add_done_callback(lambda _: answered or working.cancel())
+        def cancel_unanswered(_: object) -> None:
+            if not answered:
+                working.cancel()
+
+        working = asyncio.create_task(work())
+        hang_up = asyncio.ensure_future(receive())
+        hang_up.add_done_callback(cancel_unanswered)
         try:
             await working
         except asyncio.CancelledError:
@@ -105,22 +122,23 @@ class Admission:
             if started:
                 raise
             message = "The server is shutting down, and this request was not finished. Send it again."
-            await Refusal(503, "shutting_down", message)(scope, receive, send)
+            await error_response(503, "shutting_down", message)(scope, receive, send)
         finally:
             hang_up.cancel()
 
 
-def _as_json(scope: Scope, body: bytes) -> bytes | Refusal:
+def _normalize_json(scope: Scope, body: bytes) -> bytes | Response:
     """Every body is JSON, whatever `curl -d` calls it and in whichever encoding a shell sent it.
 
     The guard has refused other sites' forms, which is all that a strict Content-Type would be for.
     """
     try:
-        body = body if body.isascii() and b"\0" not in body else decode(body).encode()
+        if not body.isascii() or b"\0" in body:
+            body = decode(body).encode()
         if _ESCAPED_SURROGATE.search(body):  # JavaScript leaves half a pair where it cuts text inside an emoji.
             body = well_formed(json.dumps(json.loads(body), ensure_ascii=False)).encode()
         msgspec.json.decode(body)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        return Refusal(400, "bad_request", f"The body is not JSON: {error}.")
+        return error_response(400, "bad_request", f"The body is not JSON: {error}.")
     MutableHeaders(scope=scope)["content-type"] = "application/json"
     return body

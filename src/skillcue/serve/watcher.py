@@ -12,11 +12,11 @@ from skillcue.catalog import Catalog, LiveCatalog
 from skillcue.routing import Router, SkillRouter
 from skillcue.settings import Rule
 
-# File events tell of most edits at once. Looking finds the rest: a new standard folder, a skill enabled in the
+# File events tell of most edits at once. Polling finds the rest: a new standard folder, a skill enabled in the
 # pool, the target of a link, and an edit that another machine made on a shared volume.
-_LOOK_SECONDS = 1.0
-_SHARE_SPENT_LOOKING = 0.005
-_MOST_NAMED = 5
+_POLL_SECONDS = 1.0
+_POLL_CPU_SHARE = 0.005
+_MAX_NAMES = 5
 
 
 class Watcher:
@@ -33,11 +33,16 @@ class Watcher:
         notify: Callable[[str], None],
         on_change: Callable[[], None] | None = None,
     ) -> None:
-        self._live, self._rules, self._notify = LiveCatalog(catalog), rules, notify
+        self._live = LiveCatalog(catalog)
+        self._rules = rules
+        self._notify = notify
+        self._on_change = on_change
         self.router = Router(self._live.current, rules=rules, notify=notify, background=True)
-        self._refreshing, self._stopped = threading.Lock(), threading.Event()
+        self._refreshing = threading.Lock()
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="skillcue-watcher", daemon=True)
-        self._on_change, self._next_look, self._trouble = on_change, 0.0, ""
+        self._next_poll = 0.0
+        self._last_error = ""
 
     @property
     def catalog(self) -> Catalog:
@@ -56,7 +61,8 @@ class Watcher:
     def refresh(self) -> None:
         """Read the disk now. The old router serves until the new one is ready."""
         with self._refreshing:
-            started, old = time.thread_time(), self.catalog
+            started = time.thread_time()
+            old = self.catalog
             try:
                 self._live.refresh()
                 spent = time.thread_time() - started
@@ -65,13 +71,13 @@ class Watcher:
                     self._report(old, self.catalog)
                     if self._on_change:
                         self._on_change()
-                self._trouble = ""
-            except Exception as error:  # Whatever went wrong, the next edit may mend it.
+                self._last_error = ""
+            except Exception as error:  # Whatever went wrong, the next edit may fix it.
                 spent = time.thread_time() - started
-                if str(error) != self._trouble:
+                if str(error) != self._last_error:
                     self._notify(f"The skills could not be read again, so the last good ones serve. {error}")
-                self._trouble = str(error)
-            self._next_look = time.monotonic() + spent / _SHARE_SPENT_LOOKING
+                self._last_error = str(error)
+            self._next_poll = time.monotonic() + spent / _POLL_CPU_SHARE
 
     def _follow(self) -> None:
         while not self._stopped.is_set():
@@ -79,25 +85,28 @@ class Watcher:
             try:
                 self._watch(roots)
             except (OSError, RuntimeError) as error:
-                self._notify(f"File events are not to be had ({error}), so edits will take longer to be noticed.")
-                while roots == self._roots() and not self._stopped.wait(_LOOK_SECONDS):
-                    self._look()
+                self._notify(f"File events are not available ({error}), so edits will take longer to be noticed.")
+                while roots == self._roots() and not self._stopped.wait(_POLL_SECONDS):
+                    self._poll()
 
     def _watch(self, roots: list[str]) -> None:
         """Follow these folders until they are no longer the catalog's."""
         for changes in watchfiles.watch(
             *roots,
             stop_event=self._stopped,
-            rust_timeout=int(_LOOK_SECONDS * 1000),
+            rust_timeout=int(_POLL_SECONDS * 1000),
             yield_on_timeout=True,
             ignore_permission_denied=True,
         ):
-            self.refresh() if changes else self._look()
+            if changes:
+                self.refresh()
+            else:
+                self._poll()
             if roots != self._roots():
                 return
 
-    def _look(self) -> None:
-        if time.monotonic() >= self._next_look:
+    def _poll(self) -> None:
+        if time.monotonic() >= self._next_poll:
             self.refresh()
 
     def _roots(self) -> list[str]:
@@ -107,14 +116,19 @@ class Watcher:
         before, now = ({skill.id: skill.fingerprint for skill in catalog} for catalog in (old, new))
         changes = {
             "Added": [id for id in now if id not in before],
-            "Reloaded": [id for id in now if before.get(id, now[id]) != now[id]],
+            "Reloaded": [id for id in now if id in before and before[id] != now[id]],
             "Removed": [id for id in before if id not in now],
         }
         for verb, ids in changes.items():
             if ids:
-                more = f" and {len(ids) - _MOST_NAMED:,} more" if len(ids) > _MOST_NAMED else ""
-                self._notify(f"{verb} {', '.join(ids[:_MOST_NAMED])}{more}.")
+                self._notify(f"{verb} {join_names(ids, _MAX_NAMES)}.")
         known = set(old.diagnostics)
         for finding in new.diagnostics:
             if finding.severity != "note" and finding not in known:
                 self._notify(f"{finding.path}:{finding.line}: {finding.severity}: {finding.message}")
+
+
+def join_names(names: Sequence[str], limit: int) -> str:
+    """The first so many names, and a count of the rest."""
+    shown = ", ".join(names[:limit])
+    return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown

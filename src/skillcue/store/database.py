@@ -90,7 +90,7 @@ traces = Table(
 class Database:
     """Any number of threads and processes may open one database at once.
 
-    SQLite needs free space even to read or delete, so a reserve file beside it sets some aside for when the disk is full.
+    SQLite needs free space even to read or delete, so a reserve file beside it is given up when the disk is full.
     """
 
     def __init__(self, settings: Settings) -> None:

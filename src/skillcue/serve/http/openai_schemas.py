@@ -6,6 +6,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 MODEL = "skillcue"
 
+# Keys that pydantic-ai's model settings have under the same name.
+_MODEL_SETTINGS = (
+    *("temperature", "top_p", "presence_penalty", "frequency_penalty"),
+    *("seed", "parallel_tool_calls", "logit_bias"),
+)
 # Keys of OpenAI's that would change the answer, and that are not passed on.
 _UNSUPPORTED = (
     *("audio", "function_call", "functions", "logprobs", "moderation"),
@@ -13,7 +18,7 @@ _UNSUPPORTED = (
 )
 
 
-class Part(BaseModel):
+class OpenAIContentPart(BaseModel):
     type: str
     text: str | None = None
     refusal: str | None = None
@@ -29,26 +34,26 @@ class Part(BaseModel):
         return f"[Content of the type {self.type} was here. It cannot be shown to you.]"
 
 
-class Called(BaseModel):
+class OpenAIFunctionCall(BaseModel):
     name: str
     arguments: str | None = None
     input: str | None = None
     """What a custom tool has in place of arguments."""
 
 
-class ToolCall(BaseModel):
+class OpenAIToolCall(BaseModel):
     id: str | None = None
-    function: Called | None = None
-    custom: Called | None = None
+    function: OpenAIFunctionCall | None = None
+    custom: OpenAIFunctionCall | None = None
 
 
-class Message(BaseModel):
+class OpenAIMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[Part] | None = None
+    content: str | list[OpenAIContentPart] | None = None
     refusal: str | None = None
     name: str | None = None
-    tool_calls: list[ToolCall] | None = None
-    function_call: Called | None = None
+    tool_calls: list[OpenAIToolCall] | None = None
+    function_call: OpenAIFunctionCall | None = None
     tool_call_id: str | None = None
 
     @property
@@ -74,37 +79,39 @@ class Message(BaseModel):
         return [(id, called.name, called.arguments or called.input or "") for id, called in made if called]
 
 
-class Function(BaseModel):
+class OpenAIFunction(BaseModel):
     name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
     description: str | None = None
     parameters: dict[str, Any] | None = None
 
 
-class Tool(BaseModel):
+class OpenAITool(BaseModel):
     type: Literal["function"]
-    function: Function
+    function: OpenAIFunction
 
 
-class StreamOptions(BaseModel):
+class OpenAIStreamOptions(BaseModel):
     include_usage: bool | None = None
 
 
-class TextFormat(BaseModel):
+class OpenAITextFormat(BaseModel):
     type: Literal["text"]
 
 
-class CompletionBody(BaseModel):
-    """Other keys are ignored, since clients send many. One whose promise could not be kept is refused."""
+class CompletionRequest(BaseModel):
+    """Other keys are ignored, since clients send many. A value that the answer could not honour is refused."""
 
     model_config = ConfigDict(extra="allow")
 
     model: str = MODEL
-    messages: list[Message] = Field(min_length=1, examples=[[{"role": "user", "content": "Will it rain in Oslo?"}]])
+    messages: list[OpenAIMessage] = Field(
+        min_length=1, examples=[[{"role": "user", "content": "Will it rain in Oslo?"}]]
+    )
     stream: bool | None = None
-    stream_options: StreamOptions | None = None
-    tools: Annotated[list[Tool], Field(max_length=512)] | None = None
+    stream_options: OpenAIStreamOptions | None = None
+    tools: Annotated[list[OpenAITool], Field(max_length=512)] | None = None
     tool_choice: Literal["auto", "none"] | None = None
-    response_format: TextFormat | None = None
+    response_format: OpenAITextFormat | None = None
     n: Literal[1] | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -123,22 +130,13 @@ class CompletionBody(BaseModel):
 
     @property
     def model_settings(self) -> dict[str, Any]:
-        same = (
-            "temperature",
-            "top_p",
-            "presence_penalty",
-            "frequency_penalty",
-            "seed",
-            "parallel_tool_calls",
-            "logit_bias",
-        )
-        settings = {key: getattr(self, key) for key in same}
+        settings = {key: getattr(self, key) for key in _MODEL_SETTINGS}
         settings["max_tokens"] = self.max_completion_tokens or self.max_tokens
         settings["stop_sequences"] = [self.stop] if isinstance(self.stop, str) else self.stop
         return {key: value for key, value in settings.items() if value is not None}
 
     @property
-    def functions_offered(self) -> dict[str, Function]:
+    def client_tools(self) -> dict[str, OpenAIFunction]:
         """The client's tools that the model may call, by name."""
         return {tool.function.name: tool.function for tool in self.tools or () if self.tool_choice != "none"}
 
@@ -153,7 +151,7 @@ class CompletionBody(BaseModel):
         ]
 
 
-class Completion(BaseModel):
+class CompletionResponse(BaseModel):
     id: str
     object: Literal["chat.completion"]
     created: int
@@ -163,13 +161,13 @@ class Completion(BaseModel):
     skillcue: dict[str, Any]
 
 
-class ModelCard(BaseModel):
+class OpenAIModelInfo(BaseModel):
     id: str = MODEL
     object: Literal["model"] = "model"
     created: int = 0
     owned_by: str = "skillcue"
 
 
-class Models(BaseModel):
+class OpenAIModelList(BaseModel):
     object: Literal["list"] = "list"
-    data: list[ModelCard] = [ModelCard()]
+    data: list[OpenAIModelInfo] = [OpenAIModelInfo()]

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from skillcue.agent import Conversation, PendingCall
+from skillcue.agent import Agent, PendingCall
 from skillcue.errors import UsageError
-from skillcue.serve.openai_shapes import Message
+from skillcue.serve.http.openai_schemas import OpenAIMessage
 from skillcue.store import new_id
+from skillcue.toolkit import Prefix
 
 if TYPE_CHECKING:
     from pydantic_ai import ModelMessage
@@ -29,8 +30,8 @@ class ClientCall:
 
 
 @dataclass
-class Answer:
-    """What the assistant said at one time, and the calls that it made."""
+class ClientAnswer:
+    """What the assistant dialogue at one time, and the calls that it made."""
 
     text: str = ""
     calls: list[ClientCall] = field(default_factory=list)
@@ -39,36 +40,38 @@ class Answer:
 @dataclass
 class ClientTurn:
     request: str = ""
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[ClientAnswer] = field(default_factory=list)
 
-    def open_answer(self) -> Answer:
+    def open_answer(self) -> ClientAnswer:
         """The answer that more of the assistant's words belong to. Calls end an answer."""
         if not self.answers or self.answers[-1].calls:
-            self.answers.append(Answer())
+            self.answers.append(ClientAnswer())
         return self.answers[-1]
 
 
-def read_turns(messages: Sequence[Message]) -> list[ClientTurn]:
+def parse_turns(messages: Sequence[OpenAIMessage]) -> list[ClientTurn]:
     """The last turn is the one to take: it has no answer yet, or ends with calls that all have their results."""
-    said = [message for message in messages if not message.is_instruction]
-    if not said or said[-1].role == "assistant":
+    dialogue = [message for message in messages if not message.is_instruction]
+    if not dialogue or dialogue[-1].role == "assistant":
         raise UsageError("The messages must end with the user's, or with the results of tool calls.")
-    if said[-1].role == "user" and (other := next(iter(said[-1].other_parts), None)):
-        raise UsageError(f"Only text can be sent here, not `{other}`. Attach files with POST /chat.")
+    if dialogue[-1].role == "user" and dialogue[-1].other_parts:
+        raise UsageError(
+            f"Only text can be sent here, not `{dialogue[-1].other_parts[0]}`. Attach files with POST /chat."
+        )
     turns = [ClientTurn()]  # Some clients open with the assistant's greeting.
-    for message in said:
+    for message in dialogue:
         if message.role == "user":
             if turns[-1].answers:
                 turns.append(ClientTurn())
-            turns[-1].request = _joined(turns[-1].request, message.text)
+            turns[-1].request = join_paragraphs(turns[-1].request, message.text)
         elif message.role == "assistant":
             answer = turns[-1].open_answer()
-            answer.text = _joined(answer.text, message.text)
-            answer.calls = [ClientCall(id, name, _arguments_of(text)) for id, name, text in message.calls]
+            answer.text = join_paragraphs(answer.text, message.text)
+            answer.calls = [ClientCall(id, name, _parse_arguments(text)) for id, name, text in message.calls]
         else:
-            _call_answered_by(message, turns).result = message.text
-    if lacking := [call.client_id or call.name for call in last_calls(turns) if call.result is None]:
-        raise UsageError(f"Give a result for each call of the last reply. These have none: {', '.join(lacking)}")
+            _find_call(message, turns).result = message.text
+    if missing := [call.client_id or call.name for call in last_calls(turns) if call.result is None]:
+        raise UsageError(f"Give a result for each call of the last reply. These have none: {', '.join(missing)}")
     return turns
 
 
@@ -77,40 +80,44 @@ def last_calls(turns: Sequence[ClientTurn]) -> list[ClientCall]:
     return turns[-1].answers[-1].calls if turns[-1].answers else []
 
 
-def state_from(turns: Sequence[ClientTurn], empty: Conversation, *, with_tools: bool) -> dict[str, Any]:
-    """The state of a conversation with this history, in which `last_calls` are pending.
-
-    A model that cannot call tools gets the results as text.
-    """
+def build_state(turns: Sequence[ClientTurn], agent: Agent, prefix: Prefix) -> dict[str, Any] | None:
+    """The state of a conversation with this history, in which `last_calls` are pending. None if it has no history."""
+    if not turns[0].answers:
+        return None
     pending = last_calls(turns)
-    history = turns if pending else turns[:-1]
-    empty.add_history([(turn.request or _NOTHING, _as_text(turn)) for turn in history])
-    state = empty.state()
-    if with_tools and history:
+    history = turns if pending else turns[:-1]  # Otherwise the last turn is the new request.
+    conversation = agent.conversation(prefix=prefix)
+    conversation.add_history([(turn.request or _NOTHING, _as_text(turn)) for turn in history])
+    state = conversation.state()
+    state["pending"] = [asdict(PendingCall(call.id, call.name, call.arguments)) for call in pending]
+    # `add_history` gives the calls' results as text, which is all that a model without tools can take.
+    if agent.model is not None and not agent.guided:
         from skillcue.agent import Exchange, write_exchanges
 
         exchanges = [Exchange(number, _as_messages(turn)) for number, turn in enumerate(history, 1)]
         if pending:
-            exchanges[-1].messages.pop()  # Resuming gives the results.
+            exchanges[-1].messages.pop()  # The pending calls' results are sent when the conversation resumes.
         state["turns"] = write_exchanges(exchanges)
-    return state | {"pending": [asdict(PendingCall(call.id, call.name, call.arguments)) for call in pending]}
+    return state
 
 
-def _call_answered_by(message: Message, turns: list[ClientTurn]) -> ClientCall:
-    """By its id, or without one by its place. A client that trims its history may have dropped the call."""
+def _find_call(message: OpenAIMessage, turns: list[ClientTurn]) -> ClientCall:
+    """The call that a result is for: by its id, or else by its place. The client may have trimmed the call away."""
     id = message.tool_call_id
-    for answer in (answer for turn in reversed(turns) for answer in reversed(turn.answers)):
-        fitting = [call for call in answer.calls if id and call.client_id == id]
-        if fitting:  # A result that is given twice replaces the first.
-            return next((call for call in fitting if call.result is None), fitting[-1])
-    if not id and (unanswered := [call for call in last_calls(turns) if call.result is None]):
+    if id:
+        for answer in reversed([answer for turn in turns for answer in turn.answers]):
+            if matching := [call for call in answer.calls if call.client_id == id]:
+                unanswered = [call for call in matching if call.result is None]
+                return unanswered[0] if unanswered else matching[-1]  # A result that is sent twice replaces the first.
+    elif unanswered := [call for call in last_calls(turns) if call.result is None]:
         return unanswered[0]
-    call = ClientCall(id, message.name or "tool", {})
-    (last_calls(turns) or turns[-1].open_answer().calls).append(call)
-    return call
+    dropped = ClientCall(id, message.name or "tool", {})
+    answer = turns[-1].answers[-1] if last_calls(turns) else turns[-1].open_answer()
+    answer.calls.append(dropped)
+    return dropped
 
 
-def _arguments_of(text: str) -> dict[str, Any]:
+def _parse_arguments(text: str) -> dict[str, Any]:
     """Providers take only an object, while a custom tool's input is any text."""
     try:
         return msgspec.json.decode(text or "{}", type=dict[str, Any])
@@ -122,7 +129,7 @@ def _as_text(turn: ClientTurn) -> str:
     lines = []
     for answer in turn.answers:
         lines += [answer.text, *(f"{call.name} gave: {call.result}" for call in answer.calls if call.result)]
-    return _joined(*lines) or _NOTHING
+    return join_paragraphs(*lines) or _NOTHING
 
 
 def _as_messages(turn: ClientTurn) -> list["ModelMessage"]:
@@ -142,5 +149,5 @@ def _as_messages(turn: ClientTurn) -> list["ModelMessage"]:
     return messages
 
 
-def _joined(*texts: str) -> str:
+def join_paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))

@@ -1,4 +1,4 @@
-"""The bodies of the server's own requests and answers, from which the OpenAPI document is made."""
+"""The models of the server's own requests and responses, from which the OpenAPI document is made."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -10,19 +10,22 @@ from skillcue.catalog import Finding, Passage
 from skillcue.store import ID_PATTERN, StoredConversation, StoredTurn
 from skillcue.toolkit import Step, Trace
 
+STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
+"""The `responses` of an endpoint that can answer with server-sent events."""
+
 Text = Annotated[str, Field(pattern=r"\S")]
 SkillId = Annotated[str, Field(min_length=1, max_length=1000)]
 Top = Annotated[int, Field(ge=1, le=1000)]
 FileName = Annotated[str, Field(pattern=r"^[^/\\\x00-\x1f]*[^/\\\x00-\x1f.][^/\\\x00-\x1f]*$", max_length=200)]
 
 
-class Body(BaseModel):
-    """An unknown key is refused: a misspelt `conversation_id` would otherwise start afresh without a word."""
+class StrictRequest(BaseModel):
+    """An unknown key is refused: a misspelt `conversation_id` would otherwise start afresh silently."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class ChatBody(Body):
+class ChatRequest(StrictRequest):
     message: Text | None = Field(None, examples=["Will it rain in Oslo tomorrow?"])
     conversation_id: str | None = Field(None, pattern=ID_PATTERN)
     """From an earlier reply, or one of your own choosing. Without it, a conversation starts."""
@@ -34,26 +37,26 @@ class ChatBody(Body):
     """In place of a message: the result of each of the last reply's `pending` calls, by its id."""
 
 
-class RouteBody(Body):
+class RouteRequest(StrictRequest):
     request: Text
     history: list[str] = []
     """The user's earlier requests, the latest last."""
     top: Top = 10
 
 
-class LoadBody(Body):
+class LoadRequest(StrictRequest):
     id: SkillId
     arguments: str = ""
     """The text for `$ARGUMENTS`. Its language also picks among translations."""
 
 
-class SearchBody(Body):
+class SearchRequest(StrictRequest):
     query: Text
     within: SkillId
     top: Top = 10
 
 
-class CallBody(Body):
+class CallRequest(StrictRequest):
     id: SkillId
     arguments: dict[str, Any] = {}
     approve: bool = False
@@ -61,16 +64,16 @@ class CallBody(Body):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TraceStep(Step):
+class StepResponse(Step):
     detail: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
-class TurnTrace(Trace):
-    steps: list[TraceStep] = field(default_factory=list)  # type: ignore[assignment]
+class TraceResponse(Trace):
+    steps: list[StepResponse] = field(default_factory=list)  # type: ignore[assignment]
 
 
-class ChatReply(BaseModel):
+class ChatResponse(BaseModel):
     skill_invoked: str | None
     params: Any
     result: Any
@@ -78,12 +81,12 @@ class ChatReply(BaseModel):
     complete: bool
     files: list[str]
     pending: list[PendingCall]
-    trace: TurnTrace
+    trace: TraceResponse
     conversation_id: str
     turn: int
 
 
-class Skill(BaseModel):
+class SkillResponse(BaseModel):
     id: str
     name: str
     description: str
@@ -92,16 +95,16 @@ class Skill(BaseModel):
     parameters: dict[str, Any] | None
 
 
-class Skills(BaseModel):
-    skills: list[Skill]
+class SkillsResponse(BaseModel):
+    skills: list[SkillResponse]
     diagnostics: list[Finding]
 
 
-class Hits(BaseModel):
+class SearchResponse(BaseModel):
     hits: list[Passage]
 
 
-class CallResult(BaseModel):
+class CallResponse(BaseModel):
     status: Literal["success", "error"]
     instruction: str
     data: Any = None
@@ -109,30 +112,30 @@ class CallResult(BaseModel):
     message: str = ""
 
 
-class Conversations(BaseModel):
+class ConversationsResponse(BaseModel):
     conversations: list[StoredConversation]
 
 
-class Transcript(BaseModel):
+class ConversationResponse(BaseModel):
     conversation: StoredConversation
     turns: list[StoredTurn]
 
 
-class Traces(BaseModel):
+class TracesResponse(BaseModel):
     traces: list[StoredTurn]
 
 
-class Health(BaseModel):
+class HealthResponse(BaseModel):
     status: Literal["ok"]
     version: str
     skills: int
 
 
-class Fault(BaseModel):
+class ErrorDetails(BaseModel):
     type: str
     message: str
     trace_id: str = ""
 
 
-class Failure(BaseModel):
-    error: Fault
+class ErrorResponse(BaseModel):
+    error: ErrorDetails

@@ -1,0 +1,1 @@
+"""The HTTP server, on FastAPI. Nothing here imports the mcp package."""
