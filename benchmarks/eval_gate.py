@@ -15,10 +15,8 @@ from collections import Counter
 from pathlib import Path
 
 from skillcue import Catalog, Router, Settings
-from skillcue.evals.model_diff import ModelDiff
-from skillcue.evals.model_eval import ModelEval
+from skillcue.evals import EvalOptions, ModelDiff, ModelEval, Subject
 from skillcue.evals.stats import Rate
-from skillcue.evals.subject import EvalOptions, Subject
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from scripted import Call, ScriptedModel

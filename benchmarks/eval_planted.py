@@ -18,7 +18,7 @@ from pathlib import Path
 from skillcue import Catalog, Router
 from skillcue.catalog.cases.reader import read_case_file
 from skillcue.evals.diff import diff_routing
-from skillcue.evals.editing import with_gotcha
+from skillcue.evals.learn import with_gotcha
 from skillcue.evals.router_eval import evaluate_router
 
 OVERREACHING = {

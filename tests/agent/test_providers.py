@@ -15,8 +15,8 @@ from skillcue.agent.loop import Turn
 from skillcue.agent.models.truncation import context_window
 from skillcue.catalog import Case
 from skillcue.errors import UnavailableError
-from skillcue.evals.conduct import Conduct
-from skillcue.evals.judge import rubric_problems
+from skillcue.evals.model.observation import Observation
+from skillcue.evals.model.scoring import rubric_problems
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # The command would print them.
 REPOSITORY = Path(__file__).parents[2]
@@ -69,7 +69,7 @@ def test_guided_mode_runs_nothing_on_arguments_that_are_not_whole(connect, said)
 
 def judged(agent, project, answer="At noon."):
     case = Case(request="High tide?", rubric=("Gives a time", "Names the port"))
-    return asyncio.run(rubric_problems(agent, case, Conduct(answer, project, loaded=())))
+    return asyncio.run(rubric_problems(agent, case, Observation(answer, project, loaded=())))
 
 
 def test_the_judge_works_through_each_provider(connect, provider, project):

@@ -7,8 +7,7 @@ from skillcue import Catalog
 from skillcue.catalog import frontmatter, read_cases
 from skillcue.catalog.editing import with_longer_description
 from skillcue.errors import UsageError
-from skillcue.evals.editing import with_case, with_gotcha
-from skillcue.evals.learn import Feedback, feedback_from_trace, plan_edits
+from skillcue.evals.learn import Feedback, feedback_from_trace, plan_edits, with_case, with_gotcha
 from skillcue.support.editing import apply_edits, plan_edit
 from skillcue.toolkit import ShellStep, Trace
 

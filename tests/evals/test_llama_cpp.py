@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from skillcue import Catalog, Router
-from skillcue.evals.model_eval import ModelEval
-from skillcue.evals.subject import EvalOptions, Subject
+from skillcue.evals.model.comparisons import ModelEval
+from skillcue.evals.model.subjects import EvalOptions, Subject
 from skillcue.evals.suite import read_suite
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "skills"

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from skillcue import Catalog
-from skillcue.evals.probes import probes_of
+from skillcue.evals.suite import probes_of
 
 SHEETS = "Load when someone edits Excel workbooks, pivot tables or cell formulas."
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings, strategies as st
 
 from skillcue import Catalog, Router
 from skillcue.catalog import Case
-from skillcue.evals.folds import NEAR, assign_folds
 from skillcue.evals.router_eval import evaluate_router
 from skillcue.evals.stats import Rate, sign_test
+from skillcue.evals.suite import NEAR_DUPLICATE, assign_folds
 from skillcue.routing.words import terms
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "skills"
@@ -50,7 +50,7 @@ def test_every_pair_of_near_duplicates_shares_a_fold(requests):
     folds = assign_folds(map(Case, requests))
     for first, second in itertools.combinations(requests, 2):
         one, other = set(terms(first)), set(terms(second))
-        assert len(one & other) < NEAR * len(one | other) or folds[first] == folds[second]
+        assert len(one & other) < NEAR_DUPLICATE * len(one | other) or folds[first] == folds[second]
     assert folds == assign_folds(map(Case, reversed(requests)))
 
 

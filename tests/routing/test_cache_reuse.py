@@ -16,8 +16,8 @@ from skillcue.catalog import Case
 from skillcue.catalog.live import LiveCatalog
 from skillcue.checks.lint import lint
 from skillcue.errors import UnavailableError
+from skillcue.evals.rewording import propose
 from skillcue.evals.router_eval import evaluate_router
-from skillcue.evals.wording import propose
 from skillcue.routing import query as reading
 from skillcue.routing.encoders import encoder, model, vectors
 from skillcue.routing.index import rows as index

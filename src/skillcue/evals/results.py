@@ -1,7 +1,8 @@
-"""What an eval finds: attempts, each case's outcome for each subject, and the whole."""
+"""What an eval finds: attempts, each case's outcome for each subject, and the metrics drawn from them."""
 
-from collections import Counter
-from collections.abc import Iterable
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,8 +10,10 @@ from skillcue.catalog import Case, Finding
 from skillcue.evals.stats import Rate
 
 Outcome = Literal["passed", "failed", "unmeasured"]
-ROUTER = "router"
+WORST_FIRST: tuple[Outcome, ...] = ("failed", "unmeasured", "passed")
 ASPECTS = ("loading", "arguments", "reads", "checks", "rubric")
+ROUTER = "router"
+NO_SKILL = "(none)"
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Attempt:
     shortlisted: bool | None = None
     """Whether the expected skills were on offer. None if the case expects none."""
     grades: dict[str, bool] = field(default_factory=dict)
-    """The verdict on each of the ASPECTS that was measured."""
+    """Whether it passed, for each of the ASPECTS that was measured."""
     problems: tuple[str, ...] = ()
     answer: str | None = None
     calls: int = 0
@@ -34,13 +37,22 @@ class Attempt:
     """Unmeasured for a reason that may pass, such as a timeout."""
     trace: dict[str, Any] | None = None
 
+    @property
+    def passed(self) -> bool | None:
+        """None if it is unmeasured."""
+        return None if self.outcome == "unmeasured" else self.outcome == "passed"
+
 
 def unmeasured(problem: str, *, retry: bool = False) -> Attempt:
     return Attempt("unmeasured", problems=(problem,), retry=retry)
 
 
+def pass_rate(attempts: Iterable[Attempt]) -> Rate:
+    return Rate.of(attempt.passed for attempt in attempts)
+
+
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     """How one case went for one subject: the router, a model or an agent."""
 
     case: Case
@@ -56,7 +68,12 @@ class Result:
 
     @property
     def rate(self) -> Rate:
-        return rate_of(self.attempts)
+        return pass_rate(self.attempts)
+
+    @property
+    def loads(self) -> list[tuple[str, ...]]:
+        """The skills of each planned attempt whose loading was measured."""
+        return [attempt.loaded for attempt in self.attempts[: self.planned] if "loading" in attempt.grades]
 
     @property
     def typical(self) -> Attempt:
@@ -68,23 +85,19 @@ class Result:
         return {"subject": self.subject, "outcome": self.outcome, "hit_rate": self.rate.as_json(), "attempts": attempts}
 
 
-def rate_of(attempts: Iterable[Attempt]) -> Rate:
-    return Rate.of(attempt.outcome == "passed" for attempt in attempts if attempt.outcome != "unmeasured")
-
-
-def overall(results: list[Result]) -> Outcome:
-    """A case passes only if it passes for every subject."""
-    outcomes = {result.outcome for result in results}
-    return "failed" if "failed" in outcomes else "unmeasured" if "unmeasured" in outcomes else "passed"
+def worst_result(results: Iterable[CaseResult]) -> CaseResult:
+    """Of one case's results, the one that decides: a case passes only if it passes for every subject."""
+    return min(results, key=lambda result: WORST_FIRST.index(result.outcome))
 
 
 @dataclass(frozen=True)
-class Worth:
+class Ablation:
     """How a skill's tasks went with it and without it, beside what it costs."""
 
     skill: str
     subject: str
-    verdict: Literal["helps", "hurts", "inconclusive", "unmeasured"]
+    verdict: str
+    """helps, hurts, inconclusive or unmeasured."""
     with_skill: Rate
     without_skill: Rate
     p_value: float
@@ -100,29 +113,124 @@ class Worth:
 class Evaluation:
     kind: Literal["router", "model", "worth"]
     subjects: tuple[str, ...]
-    results: tuple[Result, ...]
+    results: tuple[CaseResult, ...]
     findings: tuple[Finding, ...] = ()
     """What is wrong with the case files."""
     notes: tuple[str, ...] = ()
-    worth: tuple[Worth, ...] = ()
+    ablations: tuple[Ablation, ...] = ()
 
-    def of(self, subject: str) -> list[Result]:
-        return [result for result in self.results if result.subject == subject]
+    def by_subject(self) -> dict[str, list[CaseResult]]:
+        return {subject: [result for result in self.results if result.subject == subject] for subject in self.subjects}
 
-    def by_case(self) -> list[list[Result]]:
+    def by_case(self) -> list[tuple[CaseResult, ...]]:
         """For each case, its result for each subject."""
-        return [list(results) for results in zip(*map(self.of, self.subjects), strict=True)]
+        return list(zip(*self.by_subject().values(), strict=True))
+
+    def disagreements(self) -> list[tuple[CaseResult, ...]]:
+        """The cases that one subject passes and another fails."""
+        return [row for row in self.by_case() if {"passed", "failed"} <= {result.outcome for result in row}]
 
     @property
     def counts(self) -> dict[str, int]:
-        counted = Counter[str](map(overall, self.by_case()))
-        return {outcome: counted[outcome] for outcome in ("passed", "failed", "unmeasured")}
+        outcomes = Counter[str](worst_result(row).outcome for row in self.by_case())
+        return {outcome: outcomes[outcome] for outcome in ("passed", "failed", "unmeasured")}
 
     @property
     def exit_status(self) -> int:
-        counts = self.counts
-        if any(worth.verdict == "hurts" for worth in self.worth) if self.kind == "worth" else counts["failed"]:
+        outcomes = {result.outcome for result in self.results}
+        if any(ablation.verdict == "hurts" for ablation in self.ablations):
+            return 1
+        if "failed" in outcomes and self.kind != "worth":  # Without its skill, a task is expected to fail.
             return 1
         if any(finding.severity == "error" for finding in self.findings):
             return 2
-        return 3 if not self.results or any(result.outcome == "unmeasured" for result in self.results) else 0
+        return 3 if not outcomes or "unmeasured" in outcomes else 0
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """One subject's figures over all the cases."""
+
+    hit_rate: Rate
+    stability: Rate
+    """Of the cases that were repeated, those that came out the same way every time."""
+    shortlisted: Rate
+    aspects: dict[str, Rate]
+    calls: int
+    tokens: int
+    cost: float | None
+
+
+def metrics_of(results: Sequence[CaseResult]) -> Metrics:
+    samples = [result.sample for result in results]
+    aspects = {
+        aspect: Rate.of_cases([attempt.grades.get(aspect) for attempt in sample] for sample in samples)
+        for aspect in ASPECTS
+    }
+    attempts = [attempt for result in results for attempt in result.attempts]
+    costs = [attempt.cost for attempt in attempts if attempt.calls]
+    return Metrics(
+        hit_rate=Rate.of_cases([attempt.passed for attempt in sample] for sample in samples),
+        stability=Rate.of(len({attempt.outcome for attempt in sample}) == 1 for sample in samples if len(sample) > 1),
+        shortlisted=Rate.of_cases([attempt.shortlisted for attempt in sample] for sample in samples),
+        aspects={aspect: rate for aspect, rate in aspects.items() if rate.tries},
+        calls=sum(attempt.calls for attempt in attempts),
+        tokens=sum(attempt.tokens for attempt in attempts),
+        cost=None if None in costs or not costs else sum(filter(None, costs)),
+    )
+
+
+@dataclass(frozen=True)
+class SkillScore:
+    skill: str
+    recall: Rate
+    """Of the tries that expected the skill, those that used it."""
+    precision: Rate
+    """Of the tries that used it, those where that was right. Cases that only forbid another skill do not say."""
+    forbidden: int
+    """How often it was used where a case ruled it out."""
+
+    @property
+    def misses(self) -> int:
+        return self.recall.misses + self.precision.misses
+
+
+def score_skills(results: Sequence[CaseResult]) -> list[SkillScore]:
+    """Every skill that a case names or that was used, the weakest first."""
+    recalls: dict[str, list[list[bool]]] = defaultdict(list)
+    precisions: dict[str, list[list[bool]]] = defaultdict(list)
+    forbidden: Counter[str] = Counter()
+    for result in results:
+        case = result.case
+        if not (loads := result.loads):
+            continue
+        for id in case.expect:
+            recalls[id].append([id not in case.missing(loaded) for loaded in loads])
+        unwanted = Counter(id for loaded in loads for id in case.unwanted(loaded))
+        forbidden.update(dict.fromkeys(case.forbid, 0) | unwanted)
+        judged = Counter(id for loaded in loads for id in loaded) if case.expect else unwanted
+        for id, uses in judged.items():
+            precisions[id].append([id in (*case.expect, *case.acceptable)] * uses)
+    ids = {*recalls, *precisions, *forbidden}
+    scores = [SkillScore(id, Rate.of_cases(recalls[id]), Rate.of_cases(precisions[id]), forbidden[id]) for id in ids]
+    return sorted(scores, key=lambda score: (-score.misses, score.skill))
+
+
+def confusion_matrix(results: Iterable[CaseResult]) -> Counter[tuple[str, str]]:
+    """How often each expected skill was served by which skill. A case that only forbids has no row."""
+    matrix: Counter[tuple[str, str]] = Counter()
+    for result in results:
+        case = result.case
+        for loaded in result.loads:
+            others = [id for id in loaded if id not in (*case.expect, *case.acceptable)] or [NO_SKILL]
+            for id in case.expect:
+                served_by = others if id in case.missing(loaded) else [id]
+                matrix.update((id, other) for other in served_by)
+            if case.none and not case.expect:
+                matrix.update((NO_SKILL, other) for other in others)
+    return matrix
+
+
+def location_of(item: Case | Finding) -> str:
+    """`path:line`, from the working folder if the file lies inside it."""
+    return f"{item.path.removeprefix(os.getcwd() + os.sep)}:{item.line}"

@@ -12,10 +12,9 @@ from typing import Any
 import pytest
 
 from skillcue.catalog import Catalog
-from skillcue.evals.reports.outline import place
-from skillcue.evals.results import Result
+from skillcue.evals.model.subjects import EvalOptions, Subject
+from skillcue.evals.results import CaseResult, location_of
 from skillcue.evals.router_eval import evaluate_router
-from skillcue.evals.subject import EvalOptions, Subject
 from skillcue.evals.suite import read_suite
 from skillcue.routing import Router
 from skillcue.support.text import one_line, shorten
@@ -26,21 +25,22 @@ def skill_tests(
 ) -> Callable[..., None]:
     """A test for each case of the catalog of these sources, on the router or on `subject`.
 
-    An unmeasured case, a faulty case file and a library with no cases all fail.
+    An unmeasured case, an error in a case file and a library with no cases all fail.
     """
     catalog = sources[0] if len(sources) == 1 and isinstance(sources[0], Catalog) else Catalog(*sources)
-    suite, router = read_suite(catalog), Router(catalog)
+    suite = read_suite(catalog)
+    router = Router(catalog)
 
     @functools.cache
-    def results() -> tuple[Result, ...]:
+    def results() -> tuple[CaseResult, ...]:
         if subject is None:
             return evaluate_router(router, suite).results
-        from skillcue.evals.model_eval import ModelEval
+        from skillcue.evals.model.comparisons import ModelEval
 
         return ModelEval(router, [subject], suite, options).run().results
 
-    faults = [f"{place(f.path, f.line)}: {f.message}" for f in suite.findings if f.severity == "error"]
-    items = [pytest.param(fault, id="case files") for fault in (*faults, *suite.notes)]
+    errors = [f"{location_of(finding)}: {finding.message}" for finding in suite.findings if finding.severity == "error"]
+    items = [pytest.param(problem, id="case files") for problem in (*errors, *suite.notes)]
     for number, case in enumerate(suite.graded):
         items.append(pytest.param(number, id=f"{case.owner or 'library'}: {shorten(one_line(case.request), 16)}"))
 
@@ -50,7 +50,7 @@ def skill_tests(
             pytest.fail(case, pytrace=False)
         result = results()[case]
         if result.outcome != "passed":
-            where, problems = place(result.case.path, result.case.line), "; ".join(result.typical.problems)
-            pytest.fail(f"{where}: {result.outcome} on {result.subject}: {problems}", pytrace=False)
+            problems = "; ".join(result.typical.problems)
+            pytest.fail(f"{location_of(result.case)}: {result.outcome} on {result.subject}: {problems}", pytrace=False)
 
     return test

@@ -1,4 +1,4 @@
-"""How other hosts list a library to their models. Their limits are second-hand and change, so results are estimates."""
+"""How coding agents list a library to their models. Their limits are second-hand, so results are estimates."""
 
 import bisect
 from collections.abc import Iterable
@@ -10,21 +10,21 @@ from skillcue.catalog import SkillInfo
 AS_OF = "2026-12"
 CONTEXT_TOKENS = 200_000
 _CHARACTERS_PER_TOKEN = 4
-_SHORTEST_DESCRIPTION = 20
+_MIN_DESCRIPTION = 20
 
 State = Literal["whole", "shortened", "name-only", "omitted"]
 
 
 @dataclass(frozen=True)
 class Host:
-    """One host's limits. With neither `context_share` nor `index_characters`, the index has no limit."""
+    """One coding agent's limits. With neither `context_share` nor `index_characters`, the index has no limit."""
 
     name: str
     title: str
     description_characters: int
     context_share: float | None = None
     index_characters: int | None = None
-    most_skills: int | None = None
+    max_skills: int | None = None
     compact_characters: int | None = None
     past_limit: Literal["drop-descriptions", "shorten", "compact"] = "shorten"
 
@@ -40,15 +40,15 @@ HOSTS = {
     for host in (
         Host("claude-code", "Claude Code", 1536, context_share=0.01, past_limit="drop-descriptions"),
         Host("codex", "Codex", 1024, context_share=0.02),
-        Host("openclaw", "OpenClaw", 1024, None, 18_000, most_skills=150, compact_characters=220, past_limit="compact"),
+        Host("openclaw", "OpenClaw", 1024, None, 18_000, max_skills=150, compact_characters=220, past_limit="compact"),
         Host("unlimited", "deepagents, Google ADK, pydantic-ai, AgentScope", 1024),
     )
 }
 
 
 @dataclass(frozen=True)
-class Listed:
-    """What a host shows of one skill."""
+class ListedSkill:
+    """What a coding agent shows of one skill."""
 
     id: str
     description: str
@@ -58,7 +58,7 @@ class Listed:
 @dataclass(frozen=True)
 class Listing:
     host: Host
-    skills: tuple[Listed, ...]
+    skills: tuple[ListedSkill, ...]
     needed: int
     """The characters that the index would take with nothing cut."""
     budget: int | None
@@ -71,24 +71,26 @@ class Listing:
         return [skill.id for skill in self.skills if skill.state == state]
 
 
-def list_as(host: Host, entries: Iterable[SkillInfo], context_tokens: int = CONTEXT_TOKENS) -> Listing:
-    """The index as the host would cut it. Where it favours the most used skills, the earlier stand in for those."""
-    whole = {skill.id: " ".join(skill.trigger.split()) for skill in entries if not skill.manual_only}
-    shown = _cut(dict(list(whole.items())[: host.most_skills]), host.description_characters)
+def list_as(host: Host, skills: Iterable[SkillInfo], context_tokens: int = CONTEXT_TOKENS) -> Listing:
+    """The index as a coding agent would cut it. Where it favours the most used skills, the first ones stand in."""
+    whole = {skill.id: " ".join(skill.trigger.split()) for skill in skills if not skill.manual_only}
+    shown = _cut(dict(list(whole.items())[: host.max_skills]), host.description_characters)
     budget = host.budget(context_tokens)
     if budget is not None and _size(shown) > budget:
         if host.past_limit == "drop-descriptions":
             shown = _with_first_descriptions(shown, budget)
         else:
             shown = _first_that_fit(_cut(shown, host.compact_characters or _fair_length(shown, budget)), budget)
-    skills = tuple(Listed(id, shown.get(id, ""), _state(text, shown.get(id))) for id, text in whole.items())
-    return Listing(host, skills, _size(whole), budget)
+    listed = tuple(ListedSkill(id, shown.get(id, ""), _state(text, shown.get(id))) for id, text in whole.items())
+    return Listing(host, listed, _size(whole), budget)
 
 
 def _state(whole: str, shown: str | None) -> State:
     if shown is None:
         return "omitted"
-    return "whole" if shown == whole else "shortened" if shown else "name-only"
+    if shown == whole:
+        return "whole"
+    return "shortened" if shown else "name-only"
 
 
 def _line(id: str, description: str) -> str:
@@ -105,25 +107,25 @@ def _cut(shown: dict[str, str], length: int) -> dict[str, str]:
 
 def _fair_length(shown: dict[str, str], budget: int) -> int:
     """The longest that every description can be with the whole index still fitting."""
-    lengths = range(_SHORTEST_DESCRIPTION, max(map(len, shown.values())) + 1)
+    lengths = range(_MIN_DESCRIPTION, max(map(len, shown.values())) + 1)
     fitting = bisect.bisect_right(lengths, budget, key=lambda length: _size(_cut(shown, length)))
-    return _SHORTEST_DESCRIPTION + max(fitting - 1, 0)
+    return _MIN_DESCRIPTION + max(fitting - 1, 0)
 
 
 def _first_that_fit(shown: dict[str, str], budget: int) -> dict[str, str]:
-    kept = {}
+    fitting = {}
     for id, text in shown.items():
         budget -= len(_line(id, text))
         if budget >= 0:
-            kept[id] = text
-    return kept
+            fitting[id] = text
+    return fitting
 
 
 def _with_first_descriptions(shown: dict[str, str], budget: int) -> dict[str, str]:
-    kept = dict.fromkeys(shown, "")
-    budget -= _size(kept)
+    fitting = dict.fromkeys(shown, "")
+    budget -= _size(fitting)
     for id, text in shown.items():
         budget -= len(text) + 2
         if budget >= 0:
-            kept[id] = text
-    return kept
+            fitting[id] = text
+    return fitting

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from skillcue.catalog import Case
-from skillcue.evals.stats import Rate
-from skillcue.evals.verdicts import change_of, first_tries, outcome_of
+from skillcue.evals.model.comparisons import first_tries
+from skillcue.evals.stats import Rate, sequential_change, sequential_outcome
 
 CASES, RUNS = 20, 400
 
@@ -17,14 +17,14 @@ def tried(rate, chance, draws, times=1):
 
 def eval_fails(chance, first, draws):
     rate = tried(Rate(), chance, draws, first)
-    while not (outcome := outcome_of(rate, CASES)):
+    while not (outcome := sequential_outcome(rate, CASES)):
         rate = tried(rate, chance, draws)
     return outcome == "failed"
 
 
 def diff_fails(chance, first, draws, before=0.9):
     base, new = tried(Rate(), before, draws, first), tried(Rate(), chance, draws, first)
-    while not (change := change_of(base, new, CASES)):
+    while not (change := sequential_change(base, new, CASES)):
         base, new = tried(base, before, draws), tried(new, chance, draws)
     return change == "worse"
 

@@ -1,4 +1,4 @@
-"""Who is tested, on which library, and within which limits."""
+"""Who is tested, on which variants of the library, and within which limits."""
 
 import dataclasses
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillcue.catalog import Case
-from skillcue.evals.inputs import with_inputs_found
+from skillcue.evals.suite import locate_inputs
 from skillcue.routing import Router
 
 
@@ -21,7 +21,7 @@ class Subject:
     base_url: str | None = None
     guided: bool | None = None
     listing: str | None = None
-    """The host whose index the model is shown in place of ours."""
+    """The coding agent whose index the model is shown in place of ours."""
     load_ahead: bool = False
     """Test the agent as a whole: leave loading ahead on, and count the loads of the router and of rules."""
     model_settings: dict[str, Any] = field(default_factory=dict, hash=False)
@@ -29,24 +29,27 @@ class Subject:
 
     @property
     def label(self) -> str:
+        if self.name:
+            return self.name
         if self.agent:
-            return self.name or str(getattr(self.agent, "__name__", self.agent))
-        marks = {f"listed as {self.listing}": self.listing, "guided": self.guided, "loading ahead": self.load_ahead}
-        marked = ", ".join(mark for mark, applies in marks.items() if applies)
-        model = f"local:{os.path.basename(self.model[6:])}" if self.model.startswith("local:") else self.model
-        return self.name or (f"{model} ({marked})" if marked else model)
+            return str(getattr(self.agent, "__name__", self.agent))
+        provider, _, path = self.model.partition(":")
+        model = f"local:{os.path.basename(path)}" if provider == "local" and path else self.model
+        modes = {f"listed as {self.listing}": self.listing, "guided": self.guided, "loading ahead": self.load_ahead}
+        active = ", ".join(mode for mode, is_on in modes.items() if is_on)
+        return f"{model} ({active})" if active else model
 
 
 @dataclass(frozen=True)
-class Side:
-    """One version of the library: its router, and the cases that may teach it."""
+class LibraryVariant:
+    """The library as one arm of a run sees it: its router, and the cases that may teach it."""
 
     name: str
     router: Router
     teaching: tuple[Case, ...]
     folds: dict[str, int]
-    lasting: bool = False
-    """Keep its attempts after the run, since the next run is likely to need the same."""
+    cache_attempts: bool = False
+    """Cache its attempts after the run, since the next run is likely to need the same."""
 
 
 @dataclass(frozen=True)
@@ -63,21 +66,21 @@ class EvalOptions:
     max_calls: int | None = None
     max_cost: float | None = None
     fresh: bool = False
-    """Ignore what earlier runs have kept."""
+    """Ignore the attempts that earlier runs have cached."""
     cluster: str | None = None
 
-    def trimmed(self, case: Case) -> Case:
+    def prepare(self, case: Case) -> Case:
         """The case as this run tries it."""
         if self.loading_only:
             return dataclasses.replace(case, reads=(), files=(), checks=(), rubric=())
-        return with_inputs_found(case)
+        return locate_inputs(case)
 
 
 @dataclass(frozen=True)
-class Job:
-    """One attempt to be made. The side and the subject are given by their places in the run."""
+class EvalJob:
+    """One attempt to be made. The variant and the subject are indexes into those of the run."""
 
-    side: int
+    variant: int
     subject: int
     case: Case
     number: int

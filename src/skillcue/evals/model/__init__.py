@@ -1,0 +1,1 @@
+"""Evals that spend on a model. Only `subjects` can be imported without pydantic-ai."""
