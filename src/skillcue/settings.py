@@ -65,7 +65,7 @@ class McpServer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """None asks only for the tools that the server marks as destructive."""
 
 
-def _home() -> Path:
+def _home_folder() -> Path:
     if moved := os.environ.get("SKILLCUE_HOME"):
         return Path(moved).expanduser().absolute()
     import platformdirs
@@ -113,7 +113,7 @@ class Settings:
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
 
     project: Path = field(default_factory=Path.cwd)
-    home: Path = field(default_factory=_home)
+    home: Path = field(default_factory=_home_folder)
     ignored: tuple[str, ...] = ()
     """One line for each key, file or variable that was found but does not count."""
     origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
@@ -137,13 +137,8 @@ class Settings:
 
 
 _NOT_KEYS = ("project", "home", "ignored", "origins")
-_KEYS = [item.name for item in dataclasses.fields(Settings) if item.name not in _NOT_KEYS]
-_VARIABLES = {
-    "model": "SKILLCUE_MODEL",
-    "sandbox": "SKILLCUE_SANDBOX",
-    "database": "SKILLCUE_DATABASE",
-    "project_id": "SKILLCUE_PROJECT_ID",
-}
+_KEY_TYPES = {item.name: item.type for item in dataclasses.fields(Settings) if item.name not in _NOT_KEYS}
+_VARIABLES = {key: f"SKILLCUE_{key.upper()}" for key in ("model", "sandbox", "database", "project_id")}
 _OTHER_VARIABLES = ("home", "config", "api_key", "encoder_key", "token", "python")
 _NEAR_NAME = re.compile(
     r"\.?skil+s?[-_]?(?:cue|que)(?:rc)?\.(?:toml|tml|ya?ml|json|ini|cfg|conf)(?:\.txt|\.toml)?", re.I
@@ -155,28 +150,31 @@ def load_settings(config: str | Path | None = None, *, project: Path | None = No
 
     A file named by `config` or SKILLCUE_CONFIG takes the place of the project's, and is trusted.
     """
-    project, home = project or Path.cwd(), _home()
+    project = project or Path.cwd()
+    home = _home_folder()
     config = config or os.environ.get("SKILLCUE_CONFIG")
     own = Path(config).absolute() if config else project / SETTINGS_FILE
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
-    ignored = [*_near_names(home), *_unread_variables()]
+    ignored = [*_find_misnamed_files(home), *_find_unread_variables()]
     if not config:
-        ignored += [*_near_names(project), *_misplaced(project)]
+        ignored += [*_find_misnamed_files(project), *_find_misplaced_files(project)]
     for file, trusted in ((home / SETTINGS_FILE, True), (own, bool(config))):
-        found = _read(file, ignored) if os.path.lexists(file) or (config and file == own) else {}
-        for key, value in found.items():
+        if not os.path.lexists(file) and not (config and file == own):
+            continue
+        for key, value in _read_file(file, ignored).items():
             if not trusted and (key in TRUSTED_KEYS or (key == "encoder" and ":" in value)):
                 ignored.append(f"{file}: `{key}` is ignored until you trust this file. Pass --config {SETTINGS_FILE}")
             else:
-                values[key], origins[key] = value, str(file)
+                values[key] = value
+                origins[key] = str(file)
     for key, variable in _VARIABLES.items():
         if value := os.environ.get(variable):
-            values |= _checked({key: value}, variable, ignored)
+            values |= _check_values({key: value}, variable, ignored)
     return Settings(**values, project=project, home=home, ignored=tuple(dict.fromkeys(ignored)), origins=origins)
 
 
-def _near_names(folder: Path) -> Iterator[str]:
+def _find_misnamed_files(folder: Path) -> Iterator[str]:
     try:
         names = sorted(filter(_NEAR_NAME.fullmatch, os.listdir(folder)))
     except OSError:
@@ -187,33 +185,33 @@ def _near_names(folder: Path) -> Iterator[str]:
             yield f"{folder / name} is not read. If it holds settings, save them as {SETTINGS_FILE}."
 
 
-def _misplaced(project: Path) -> Iterator[str]:
+def _find_misplaced_files(project: Path) -> Iterator[str]:
     with contextlib.suppress(UsageError):
         if b"[tool.skillcue" in read_bytes(project / "pyproject.toml", MEGABYTE):
             yield f"{project / 'pyproject.toml'}: [tool.skillcue] is not read. Move its keys to {SETTINGS_FILE}."
-    files = (folder / SETTINGS_FILE for folder in (project, *project.parents))
-    nearest = next(filter(os.path.isfile, files), None)
-    if nearest and nearest.parent not in (project, _home()):
+    folders = [folder for folder in (project, *project.parents) if os.path.isfile(folder / SETTINGS_FILE)]
+    if folders and folders[0] not in (project, _home_folder()):
+        nearest = folders[0] / SETTINGS_FILE
         yield f"{nearest} is not read from this folder. Run the command there, or pass it with --config."
 
 
-def _unread_variables() -> Iterator[str]:
+def _find_unread_variables() -> Iterator[str]:
     known = (*_VARIABLES, *_OTHER_VARIABLES)
     for variable in [name for name in os.environ if name.startswith("SKILLCUE_")]:
         key = variable.removeprefix("SKILLCUE_").lower()
         if key in known:
             continue
-        if key in _KEYS:
+        if key in _KEY_TYPES:
             yield f"{variable} is not read. Set `{key}` in {SETTINGS_FILE}."
         elif close := closest(key, known, 0.75):
             yield f"{variable} is not read. Did you mean SKILLCUE_{close.upper()}?"
 
 
-def _read(path: Path, ignored: list[str]) -> dict[str, Any]:
+def _read_file(path: Path, ignored: list[str]) -> dict[str, Any]:
     import tomllib
 
     try:
-        values = _checked(tomllib.loads(read_text(path, MEGABYTE)), str(path), ignored)
+        values = _check_values(tomllib.loads(read_text(path, MEGABYTE)), str(path), ignored)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path}: it is not valid TOML: {error}.") from error
     for key in ("skills", "cases"):
@@ -222,21 +220,20 @@ def _read(path: Path, ignored: list[str]) -> dict[str, Any]:
     return values
 
 
-def _checked(raw: dict[str, Any], source: str, ignored: list[str]) -> dict[str, Any]:
-    kinds = {item.name: item.type for item in dataclasses.fields(Settings)}
+def _check_values(raw: dict[str, Any], source: str, ignored: list[str]) -> dict[str, Any]:
     values = {}
     for written, value in raw.items():
         key = written.replace("-", "_")
-        if key not in _KEYS:
-            close = closest(key, _KEYS)
-            hint = f"Did you mean `{close}`?" if close else f"The settings are: {', '.join(_KEYS)}."
+        if key not in _KEY_TYPES:
+            close = closest(key, _KEY_TYPES)
+            hint = f"Did you mean `{close}`?" if close else f"The settings are: {', '.join(_KEY_TYPES)}."
             raise UsageError(f"{source}: `{written}` is not a setting. {hint}")
         if key in values:
             ignored.append(f"{source}: `{key}` is given twice, and the later one counts. Keep one.")
-        if isinstance(value, str) and kinds[key] == tuple[str, ...]:
+        if isinstance(value, str) and _KEY_TYPES[key] == tuple[str, ...]:
             value = [value]
         try:
-            values[key] = msgspec.convert(value, kinds[key], strict=False)
+            values[key] = msgspec.convert(value, _KEY_TYPES[key], strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(f"{source}: `{written}` is wrong: {error}.") from error
     return values

@@ -14,7 +14,7 @@ def catalog_of(graph):
 def test_each_dependency_comes_once_and_before_whatever_needs_it(seed):
     chance = random.Random(seed)
     graph = {f"s{n}": [f"s{m}" for m in chance.sample(range(n), min(n, chance.randrange(4)))] for n in range(25)}
-    order = [entry.id for entry in catalog_of(graph).load_order("s24")]
+    order = [skill.id for skill in catalog_of(graph).load_order("s24")]
     assert order[-1] == "s24"
     assert sorted(order[:-1]) == sorted({need for id in order for need in graph[id]})
     assert all(order.index(need) < order.index(id) for id in order for need in graph[id])
@@ -38,4 +38,4 @@ def test_a_shared_name_means_the_nearest_skill(write_skill):
     write_skill("one/base", "The first.")
     write_skill("two/base", "The second.")
     write_skill("two/top", extra="depends: base")
-    assert [entry.id for entry in Catalog("skills").load_order("top")] == ["two/base", "top"]
+    assert [skill.id for skill in Catalog("skills").load_order("top")] == ["two/base", "top"]

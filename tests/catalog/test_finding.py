@@ -13,7 +13,7 @@ from skillcue.settings import load_settings
 
 
 def ids(catalog):
-    return [entry.id for entry in catalog]
+    return [skill.id for skill in catalog]
 
 
 def codes(catalog):
@@ -56,7 +56,7 @@ def test_the_earlier_standard_folder_wins_and_the_shadowed_skill_is_reported(wri
     shutil.move(write_skill("notes", "The user's.").parent, tmp_path / "user/.claude/skills")
     write_skill("notes", "The project's.")
     catalog = Catalog()
-    assert [entry.description for entry in catalog] == ["The project's."]
+    assert [skill.description for skill in catalog] == ["The project's."]
     assert [(left.reason, left.entry.description) for left in catalog.left_out] == [("shadowed", "The user's.")]
     assert codes(catalog) == ["shadowed"]
 
@@ -76,7 +76,7 @@ def test_a_sub_skill_is_reached_through_its_parent_only(write_skill):
     write_skill("tax/evals/fixture")
     catalog = Catalog("skills")
     assert ids(catalog) == ["tax"]
-    assert [entry.id for entry in catalog.sub_skills(catalog.get("tax"))] == ["tax/vat"]
+    assert [skill.id for skill in catalog.sub_skills(catalog.get("tax"))] == ["tax/vat"]
     assert catalog.get("tax/vat").read_body() == catalog.get("tax/parts/vat").read_body() == "Add a fifth."
     assert catalog.find("vat") is catalog.find("tax/evals/fixture") is None
 
@@ -85,11 +85,11 @@ def test_translations_are_one_skill_that_follows_the_request_or_the_setting(writ
     texts = {"en": "When the tide is asked for", "zh-CN": "用户问潮汐时", "fr": "Quand on demande la marée"}
     for tag, description in texts.items():
         write_skill(f"tide-{tag}", description, name="tide")
-    (entry,) = Catalog("skills")
-    assert entry.description == texts["en"]
+    (skill,) = Catalog("skills")
+    assert skill.description == texts["en"]
     requests = {"Is the tide in?": "en", "Dover 几点涨潮": "zh-CN", "Quand est la marée haute ?": "fr", "Прилив": "en"}
     for request, tag in requests.items():
-        assert for_request(entry, request).description == texts[tag]
+        assert for_request(skill, request).description == texts[tag]
     assert Catalog("skills", settings=replace(load_settings(), language="zh")).get("tide").description == texts["zh-CN"]
 
 

@@ -82,7 +82,7 @@ def test_a_spreadsheet_is_read(write, name, text):
     assert read() == ([RAIN, TIDE], [])
 
 
-def test_a_spreadsheets_other_columns_and_faulty_rows_are_named(write):
+def test_a_spreadsheets_other_columns_and_bad_rows_are_named(write):
     rows = "Request,Should trigger,Notes\nAny snow?,TRUE,x\nAny tide?,FALSE\n,TRUE\nRain, or not?,TRUE,x\n"
     write("skills/weather/evals/cases.csv", rows)
     cases, findings = read_cases(Catalog())
@@ -152,7 +152,7 @@ def test_neither_eval_nor_diff_passes_while_cases_are_unread(write, name, text, 
         "request: Any tide?\n  prompt: Any snow?",
     ],
 )
-def test_a_key_that_would_be_passed_over_makes_a_bad_case(write, case):
+def test_a_key_that_would_be_ignored_makes_a_bad_case(write, case):
     write("skills/weather/evals/cases.yaml", f"- {case}\n")
     assert read() == ([], [("error", "bad-case")])
 
@@ -182,6 +182,6 @@ def test_the_repositorys_cases_are_named_when_another_library_is_tested(write, p
     assert "evals/cases.yaml" in capsys.readouterr().out
 
 
-def test_diff_names_a_case_that_was_faulty_already(write, capsys):
+def test_diff_names_a_case_that_was_bad_already(write, capsys):
     write("skills/tides/evals/cases.yaml", "- When is high tide?\n- {request: x, expect: gone}")
     assert main(["diff", "skills"]) == 0 and "`gone`" in capsys.readouterr().out

@@ -43,14 +43,14 @@ def read(write_skill):
     ],
 )
 def test_a_skill_that_may_be_meant_as_manual_is_manual(read, line, manual, codes):
-    entry, found = read(line)
-    assert (entry.manual_only, sorted(found)) == (manual, codes)
+    skill, found = read(line)
+    assert (skill.manual_only, sorted(found)) == (manual, codes)
 
 
 @pytest.mark.parametrize("line", ["disable model invocation: true", "disable-model-invocation = true"])
 def test_a_restriction_that_is_not_yaml_holds(read, line):
-    entry, found = read(f"license: MIT\n{line}")
-    assert entry.manual_only and "option-invalid" in found
+    skill, found = read(f"license: MIT\n{line}")
+    assert skill.manual_only and "option-invalid" in found
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_a_restriction_that_is_not_yaml_holds(read, line):
     ],
 )
 def test_a_key_is_read_or_named(read, line, field, value, codes):
-    entry, found = read(line)
-    assert (getattr(entry, field), found) == (value, codes)
+    skill, found = read(line)
+    assert (getattr(skill, field), found) == (value, codes)
 
 
 @pytest.mark.parametrize(
@@ -122,8 +122,8 @@ def manifest(project):
     ],
 )
 def test_a_function_that_may_need_approval_needs_it(manifest, keys, codes):
-    entry, found = manifest(keys)
-    assert (read_call_options(entry.options).needs_approval, found) == (True, codes)
+    skill, found = manifest(keys)
+    assert (read_call_options(skill.options).needs_approval, found) == (True, codes)
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,8 @@ def test_a_function_that_may_need_approval_needs_it(manifest, keys, codes):
     ],
 )
 def test_a_manifests_key_is_read_or_named(manifest, keys, field, value, codes):
-    entry, found = manifest(keys)
-    assert (getattr(entry, field), found) == (value, codes)
+    skill, found = manifest(keys)
+    assert (getattr(skill, field), found) == (value, codes)
 
 
 def test_a_manifest_that_gives_one_key_two_values_is_refused(manifest):

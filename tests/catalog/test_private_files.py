@@ -39,7 +39,7 @@ def test_leftovers_of_a_killed_command_are_no_skill_and_no_file(write_skill, pro
     leftover.write_text("half")
     write_skill(temporary_beside(folder).name, name="draft", files={"evals/cases.yaml": "- Half"})
     catalog = Catalog("skills")
-    assert ([entry.id for entry in catalog], catalog.diagnostics, catalog.case_files) == (["a"], (), ())
+    assert ([skill.id for skill in catalog], catalog.diagnostics, catalog.case_files) == (["a"], (), ())
     assert content_hash(folder) == before
     (folder / "run.py").symlink_to(leftover.name)  # What is not hashed must not be reachable.
     assert list(shown_files(folder)) == ["SKILL.md"]

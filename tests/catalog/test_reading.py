@@ -18,7 +18,7 @@ CLEAN = f"---\nname: proof\ndescription: {TEXT}\n---\n\nRead it aloud.\n"
 
 @pytest.fixture
 def read(project, write_skill):
-    """Read one file beside a sound skill, and return its entry or None, with the codes of its diagnostics."""
+    """Read one file beside a sound skill, and return its skill or None, with the codes of its diagnostics."""
     write_skill("sound")
     (project / "skills/proof").mkdir()
 
@@ -26,7 +26,7 @@ def read(project, write_skill):
         (project / "skills/proof/SKILL.md").write_bytes(content if isinstance(content, bytes) else content.encode())
         catalog = Catalog("skills")
         assert "sound" in catalog
-        return next((entry for entry in catalog if entry.id != "sound"), None), list(catalog.diagnostics)
+        return next((skill for skill in catalog if skill.id != "sound"), None), list(catalog.diagnostics)
 
     return read
 
@@ -60,16 +60,16 @@ SAVED = {
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_it_reads_the_same_however_it_was_saved_or_typed(read, content):
-    entry, _ = read(content)
-    assert (entry.name, entry.description, entry.read_body().split()) == ("proof", TEXT, ["Read", "it", "aloud."])
+    skill, _ = read(content)
+    assert (skill.name, skill.description, skill.read_body().split()) == ("proof", TEXT, ["Read", "it", "aloud."])
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "gb18030", "utf-16"])
 def test_chinese_reads_in_the_encodings_of_windows(read, encoding):
     english_body = "Read the whole draft aloud, and mark each place where you stumble.\n" * 100
     for body in ("", english_body):
-        entry, diagnostics = read((CLEAN.replace(TEXT, CHINESE) + body).encode(encoding))
-        assert entry.description == CHINESE
+        skill, diagnostics = read((CLEAN.replace(TEXT, CHINESE) + body).encode(encoding))
+        assert skill.description == CHINESE
         assert [found.code for found in diagnostics] == ["encoding-guessed"] * (encoding != "utf-16")
 
 
@@ -89,9 +89,9 @@ def test_chinese_reads_in_the_encodings_of_windows(read, encoding):
         "Load when it ends in:",
     ],
 )
-def test_prose_that_yaml_would_misread_is_kept_whole_and_diagnosed_on_its_line(read, description):
-    entry, diagnostics = read(CLEAN.replace(TEXT, description))
-    assert entry.description == description
+def test_prose_that_yaml_would_misread_is_read_whole_and_diagnosed_on_its_line(read, description):
+    skill, diagnostics = read(CLEAN.replace(TEXT, description))
+    assert skill.description == description
     assert [(found.line, found.severity) for found in diagnostics] == [(3, "warning")]
 
 
@@ -99,9 +99,9 @@ def test_a_windows_path_in_double_quotes_is_kept(read):
     assert read(CLEAN.replace(TEXT, r'"Load for C:\Users\docs"'))[0].description == r"Load for C:\Users\docs"
 
 
-def test_a_file_without_frontmatter_serves_by_its_folder_and_first_paragraph(read):
-    entry, diagnostics = read("# Proof\n\nFinds slips\nin prose.\n\n---\n\nMore.\n\n---\n")
-    assert (entry.id, entry.description) == ("proof", "Finds slips in prose.")
+def test_a_file_without_frontmatter_is_known_by_its_folder_and_first_paragraph(read):
+    skill, diagnostics = read("# Proof\n\nFinds slips\nin prose.\n\n---\n\nMore.\n\n---\n")
+    assert (skill.id, skill.description) == ("proof", "Finds slips in prose.")
     assert {found.code for found in diagnostics} == {"name-missing", "description-missing"}
 
 
@@ -118,9 +118,9 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("code", REFUSED)
-def test_a_file_past_mending_or_past_a_limit_is_refused_with_its_cause(read, code):
-    entry, diagnostics = read(REFUSED[code])
-    assert entry is None
+def test_a_file_past_repair_or_past_a_limit_is_refused_with_its_cause(read, code):
+    skill, diagnostics = read(REFUSED[code])
+    assert skill is None
     assert [(found.severity, found.code) for found in diagnostics] == [("error", code)]
 
 
@@ -150,7 +150,7 @@ def test_a_pipe_is_refused_rather_than_waited_on(project):
         ("metadata:\n  pinned: 'true'", "pinned", True),
     ],
 )
-def test_other_hosts_extensions_are_honoured(read, extra, field, value):
+def test_coding_agents_extensions_are_honoured(read, extra, field, value):
     assert getattr(read(CLEAN.replace("name:", f"{extra}\nname:"))[0], field) == value
 
 
@@ -172,7 +172,7 @@ def test_whatever_a_yaml_writer_wrote_is_read_back_without_a_repair(description,
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=300)
 @given(st.text(" \n\t:：#-[]{}'\"&*!|>,?%@`ab\\", max_size=40))
-def test_no_fault_in_one_key_costs_the_keys_before_it(junk):
+def test_no_mistake_in_one_key_costs_the_keys_before_it(junk):
     try:
         document = frontmatter.parse(f"---\nname: x\ndescription: {json.dumps(TEXT)}\nother: {junk}\n---\n")
     except UnreadableFileError as error:

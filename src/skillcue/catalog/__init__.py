@@ -28,7 +28,7 @@ if TYPE_CHECKING:
         unmet_requirements as unmet_requirements,
         user_variables as user_variables,
     )
-    from skillcue.catalog.discovery import find_skills as find_skills, identify as identify, is_listed as is_listed
+    from skillcue.catalog.discovery import find_skills as find_skills, identify as identify
     from skillcue.catalog.editing import (
         indent_of as indent_of,
         key_lines as key_lines,
@@ -81,6 +81,7 @@ if TYPE_CHECKING:
         LeftOut as LeftOut,
         PoolSkill as PoolSkill,
         enabled_file as enabled_file,
+        is_listed as is_listed,
         read_enabled as read_enabled,
         write_enabled as write_enabled,
     )

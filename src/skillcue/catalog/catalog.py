@@ -4,20 +4,20 @@ import copy
 import dataclasses
 import functools
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from skillcue.catalog.discovery import is_listed
+from skillcue.catalog.cases.files import case_files_in, is_certain
 from skillcue.catalog.finding import Finding
-from skillcue.catalog.folder import read_sub_skills
-from skillcue.catalog.skill import SkillInfo
-from skillcue.catalog.sources import Gathered, LeftOut, gather
-from skillcue.catalog.translations import for_request, is_language, translation_in
+from skillcue.catalog.folder import digest_files, read_sub_skills
+from skillcue.catalog.skill import SkillInfo, group_skills
+from skillcue.catalog.sources import SourceReader, is_listed
+from skillcue.catalog.translations import for_request, language_problem
 from skillcue.errors import SkillError, UsageError
 from skillcue.settings import SETTINGS_FILE, Settings, load_settings
 from skillcue.support.cache import digest_of
+from skillcue.support.text import closest
 
 
 class UnknownSkillError(UsageError):
@@ -36,28 +36,42 @@ class Catalog:
     """
 
     def __init__(self, *sources: Any, settings: Settings | None = None, standard: bool | None = None) -> None:
-        self.settings = self._given_settings = settings or _load_settings_aloud()
-        self._sources, self._standard = sources, not sources if standard is None else standard
-        named = self.settings.skills if self._standard else ()
-        if named:
-            self.settings = _with_project_cases(self.settings)
-        self._hold(gather((*named, *sources), self.settings, standard=self._standard and not named))
+        settings = settings or _load_and_log_settings()
+        if standard is None:
+            standard = not sources
+        self._read_again = functools.partial(Catalog, *sources, settings=settings, standard=standard)
+        if standard and settings.skills:
+            found = SourceReader([settings.skills, sources], settings, standard=False)
+            settings = _with_project_cases(settings)
+        else:
+            found = SourceReader(sources, settings, standard=standard)
+        self.settings = settings
+        self.roots = tuple(root.path for root in found.roots)
+        """The folders that were read, in order."""
+        self.left_out = tuple(found.left_out)
+        """The skills that are shadowed or disabled. Those that could not be read are errors in `diagnostics`."""
+        self.only_builtin = found.only_builtin
+        """Whether the standard places had no skills, so that the built-in ones are used."""
+        self.case_files = (*(path for root in found.roots for path in root.case_files), *settings.cases)
+        """The case files that belong to a whole library. A skill's own are in its `case_files`."""
+        self._root_digests = [root.cases_digest for root in found.roots if root.case_files]
+        self._set_skills(found.skills.values(), found.findings)
 
-    def _hold(self, gathered: Gathered) -> None:
-        self._gathered = gathered
-        self.skills: tuple[SkillInfo, ...] = tuple(gathered.skills.values())
+    def _set_skills(self, skills: Iterable[SkillInfo], findings: list[Finding]) -> None:
+        self._by_id = {skill.id: skill for skill in skills}
+        self.skills = tuple(self._by_id.values())
+        self._findings = findings
         for derived in ("fingerprint", "diagnostics", "_by_name", "_by_folder"):
             self.__dict__.pop(derived, None)
 
     def reread(self) -> "Catalog":
         """The same sources, as they are on disk now."""
-        return Catalog(*self._sources, settings=self._given_settings, standard=self._standard)
+        return self._read_again()
 
     def with_skills(self, skills: Iterable[SkillInfo], findings: Iterable[Finding] = ()) -> "Catalog":
         """This catalog's settings and library-wide cases around other skills, for asking "what if?"."""
-        old, other = self._gathered, copy.copy(self)
-        by_id = {skill.id: skill for skill in skills}
-        other._hold(Gathered(by_id, old.left_out, [*old.findings, *findings], old.roots, old.only_builtin))
+        other = copy.copy(self)
+        other._set_skills(skills, [*self._findings, *findings])
         return other
 
     def __iter__(self) -> Iterator[SkillInfo]:
@@ -67,48 +81,29 @@ class Catalog:
         return len(self.skills)
 
     def __contains__(self, id: object) -> bool:
-        return id in self._gathered.skills
+        return id in self._by_id
 
-    @property
-    def roots(self) -> tuple[str, ...]:
-        """The folders that were read, in order."""
-        return tuple(root.path for root in self._gathered.roots)
-
-    @property
-    def left_out(self) -> tuple[LeftOut, ...]:
-        """The skills that are shadowed or disabled. Those that could not be read are errors in `diagnostics`."""
-        return tuple(self._gathered.left_out)
-
-    @property
-    def only_builtin(self) -> bool:
-        """Whether the standard places held nothing, so that the built-in skills serve."""
-        return self._gathered.only_builtin
-
-    @property
-    def case_files(self) -> tuple[str, ...]:
-        """The case files that belong to a whole library. A skill's own are in its entry."""
-        return (*(path for root in self._gathered.roots for path in root.case_files), *self.settings.cases)
+    def case_digests(self) -> list[str]:
+        """Hashes of the contents of `case_files`. Those that the settings name are read at each call."""
+        if self.settings.cases:
+            return [*self._root_digests, digest_files(self.settings.cases, {})]
+        return self._root_digests
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """Changes whenever a skill is added, removed or edited, or any case file is."""
         parts = [f"{skill.id}\0{skill.fingerprint}" for skill in self.skills]
-        parts += [root.cases_digest for root in self._gathered.roots if root.case_files]
-        if self.settings.cases:
-            from skillcue.catalog.folder import digest_files
-
-            parts.append(digest_files(self.settings.cases, {}))
-        return digest_of("\0".join(parts))
+        return digest_of("\0".join(parts + self.case_digests()))
 
     @functools.cached_property
     def diagnostics(self) -> tuple[Finding, ...]:
         """Every skip, repair, shadowing, name clash, broken dependency and setting that does nothing."""
-        findings = list(self._gathered.findings)
-        sound: dict[str, SkillInfo] = {}
+        findings = list(self._findings)
+        resolved: dict[str, SkillInfo] = {}
         for skill in self.skills:
             try:
                 if skill.depends:
-                    self._add_with_dependencies(skill, sound)
+                    self._add_with_dependencies(skill, resolved)
             except DependencyError as error:
                 findings.append(Finding(skill.path or skill.id, skill.depends_line, "error", "dependency", str(error)))
         return (*findings, *(finding for _, finding in find_unused_settings(self)))
@@ -122,7 +117,7 @@ class Catalog:
 
         Where a name is shared, `near` picks the skill that lies closest to that one on disk.
         """
-        if skill := self._gathered.skills.get(id):
+        if skill := self._by_id.get(id):
             return skill
         matches = self.named(id)
         if len(matches) > 1 and near and near.path:
@@ -141,14 +136,23 @@ class Catalog:
         for left in self.left_out:
             if id in (left.entry.id, left.entry.name):
                 raise UnknownSkillError(f"`{id}` is {left.reason}: {left.detail}")
-        if refusal := self.refusal(id):
-            raise UnknownSkillError(f"`{id}` could not be read. {refusal.path}:{refusal.line}: {refusal.message}")
+        if error := self.refusal(id):
+            raise UnknownSkillError(f"`{id}` could not be read. {error.path}:{error.line}: {error.message}")
         raise UnknownSkillError(f"No skill is named `{id}`.{self.suggestion(id)}")
 
     def refusal(self, name: str) -> Finding | None:
         """The error that kept out the skill in a folder of this name, if there is one."""
-        errors = (finding for finding in self._gathered.findings if finding.severity == "error")
-        return next((error for error in errors if name in error.path.split(os.sep)[-2:]), None)
+        for finding in self._findings:
+            if finding.severity == "error" and name in finding.path.split(os.sep)[-2:]:
+                return finding
+        return None
+
+    def suggestion(self, name: str) -> str:
+        """A sentence that offers the ids which a name may be meant for, if there are any."""
+        ids = [skill.id for skill in self._by_folder.get(name, ()) if not skill.manual_only]
+        if not ids and (close := closest(name, (skill.id for skill in self.skills if not skill.manual_only))):
+            ids = [close]
+        return f" Did you mean `{'` or `'.join(ids)}`?" if ids else ""
 
     def translated(self, skill: SkillInfo, request: str) -> SkillInfo:
         """The skill in the language that the settings call for, or else the request."""
@@ -170,10 +174,10 @@ class Catalog:
             skill, waiting = next(reversed(chain.values()))
             name = next(waiting, None)
             if name is None:
-                order[skill.id] = chain.pop(skill.id)[0]
+                del chain[skill.id]
+                order[skill.id] = skill
                 continue
-            needed = (skill.parent and self.find(f"{skill.parent}/{name}")) or self.find(name, near=skill)
-            needed = needed or self.find(f"{skill.id}/{name}")
+            needed = self._find_dependency(skill, name)
             if needed is None:
                 path = " → ".join([*chain, name])
                 raise DependencyError(f"{path}: `{name}` is not in the catalog.{self.suggestion(name) or ' Add it.'}")
@@ -183,39 +187,66 @@ class Catalog:
             if needed.id not in order:
                 chain[needed.id] = (needed, iter(needed.depends))
 
-    @functools.cached_property
-    def _by_name(self) -> dict[str, list[SkillInfo]]:
-        return self._grouped(lambda skill: skill.name.casefold())
-
-    @functools.cached_property
-    def _by_folder(self) -> dict[str, list[SkillInfo]]:
-        return self._grouped(lambda skill: os.path.basename(os.path.dirname(skill.path)) or skill.id)
-
-    def _grouped(self, key: Callable[[SkillInfo], str]) -> dict[str, list[SkillInfo]]:
-        groups = defaultdict(list)
-        for skill in self.skills:
-            groups[key(skill)].append(skill)
-        return groups
+    def _find_dependency(self, skill: SkillInfo, name: str) -> SkillInfo | None:
+        """A sibling comes first, then a skill in the catalog, then one of the skill's own sub-skills."""
+        if skill.parent and (sibling := self.find(f"{skill.parent}/{name}")):
+            return sibling
+        return self.find(name, near=skill) or self.find(f"{skill.id}/{name}")
 
     def _find_sub_skill(self, id: str) -> SkillInfo | None:
         outer = id
         while outer := outer.rpartition("/")[0]:
-            if (parent := self._gathered.skills.get(outer)) and parent.folder:
+            if (parent := self._by_id.get(outer)) and parent.folder:
                 folder = parent.folder / id[len(outer) + 1 :]
-                return next((sub for sub in self.sub_skills(parent) if sub.id == id or sub.folder == folder), None)
+                matches = [sub for sub in self.sub_skills(parent) if sub.id == id or sub.folder == folder]
+                return matches[0] if matches else None
         return None
 
-    def suggestion(self, name: str) -> str:
-        """A sentence that offers the ids which a name may be meant for, if there are any."""
-        import difflib
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[SkillInfo]]:
+        return group_skills(self.skills, lambda skill: skill.name.casefold())
 
-        offered = [skill.id for skill in self.skills if not skill.manual_only]
-        close = [skill.id for skill in self._by_folder.get(name, ()) if not skill.manual_only]
-        close = close or difflib.get_close_matches(name.lower(), offered, n=3)
-        return f" Did you mean {' or '.join(f'`{id}`' for id in close)}?" if close else ""
+    @functools.cached_property
+    def _by_folder(self) -> dict[str, list[SkillInfo]]:
+        return group_skills(self.skills, lambda skill: os.path.basename(os.path.dirname(skill.path)) or skill.id)
 
 
-def _load_settings_aloud() -> Settings:
+def find_unused_settings(catalog: Catalog) -> Iterator[tuple[str, Finding]]:
+    """The key and a finding for each setting that names a skill, a file or a language which is not there."""
+    settings = catalog.settings
+    names = [(key, name) for key in ("pinned", "disabled", "priorities") for name in getattr(settings, key)]
+    names += [("rules", rule.skill) for rule in settings.rules]
+    for key, name in dict.fromkeys(names):
+        if cause := _why_unused(catalog, key, name):
+            path = settings.origins.get(key, SETTINGS_FILE)
+            # The home folder's file applies to every project, so a name like none here is probably another project's.
+            is_shared = path == os.fspath(settings.home / SETTINGS_FILE)
+            severity = "note" if is_shared and not catalog.suggestion(name) else "warning"
+            yield key, Finding(path, 1, severity, "unknown-skill", f"`{name}` in `{key}` does nothing, since {cause}")
+    for file in settings.cases:
+        if not os.path.isfile(file):
+            message = "it is named in `cases`, but is not a file. Correct the path."
+            yield "cases", Finding(file, 1, "warning", "unreadable-file", message)
+    if settings.language and (cause := language_problem(settings.language, catalog)):
+        yield (
+            "language",
+            Finding(settings.origins.get("language", SETTINGS_FILE), 1, "warning", "option-invalid", cause),
+        )
+
+
+def _why_unused(catalog: Catalog, key: str, name: str) -> str:
+    skills = [catalog.get(name)] if name in catalog else catalog.named(name)
+    if skills:
+        pins_manual = key == "pinned" and all(skill.manual_only for skill in skills)
+        return "that skill is manual, and is never offered to the model. Unpin it." if pins_manual else ""
+    if any(is_listed(left.entry, [name]) for left in catalog.left_out):
+        return "it is disabled. Unpin it, or enable it." if key == "pinned" else ""
+    if catalog.refusal(name):  # That error says more.
+        return ""
+    return f"no skill has that name.{catalog.suggestion(name) or ' See: skillcue list'}"
+
+
+def _load_and_log_settings() -> Settings:
     settings = load_settings()
     for line in settings.ignored:
         import logging
@@ -225,57 +256,8 @@ def _load_settings_aloud() -> Settings:
 
 
 def _with_project_cases(settings: Settings) -> Settings:
-    """A project's own evals/cases.yaml serves its library, whatever that folder is named."""
-    from skillcue.catalog.cases.files import case_files_in, is_certain
-
+    """A project's own evals/cases.yaml applies to its library, whatever that folder is named."""
     if not any(Path(os.path.abspath(folder)).is_relative_to(settings.project) for folder in settings.skills):
         return settings
     found = filter(is_certain, case_files_in(os.fspath(settings.project / "evals"), {}))
     return dataclasses.replace(settings, cases=tuple(dict.fromkeys((*settings.cases, *found))))
-
-
-def find_unused_settings(catalog: Catalog) -> Iterator[tuple[str, Finding]]:
-    """Each finding, after the key of its setting."""
-    settings = catalog.settings
-    home_file = os.fspath(settings.home / SETTINGS_FILE)
-    for key, name in _named_skills(catalog):
-        if cause := _why_unused(catalog, key, name):
-            path = settings.origins.get(key, SETTINGS_FILE)
-            # The home folder's file serves every project, so a name that resembles none here is probably another's.
-            severity = "note" if path == home_file and not catalog.suggestion(name) else "warning"
-            yield key, Finding(path, 1, severity, "unknown-skill", f"`{name}` in `{key}` does nothing, since {cause}")
-    for file in settings.cases:
-        if not os.path.isfile(file):
-            message = "it is named in `cases`, but is not a file. Correct the path."
-            yield "cases", Finding(file, 1, "warning", "unreadable-file", message)
-    if settings.language and (cause := _why_untranslated(catalog, settings.language)):
-        path = settings.origins.get("language", SETTINGS_FILE)
-        yield "language", Finding(path, 1, "warning", "option-invalid", cause)
-
-
-def _named_skills(catalog: Catalog) -> list[tuple[str, str]]:
-    settings = catalog.settings
-    named = [(key, name) for key in ("pinned", "disabled", "priorities") for name in getattr(settings, key)]
-    return list(dict.fromkeys([*named, *(("rules", rule.skill) for rule in settings.rules)]))
-
-
-def _why_unused(catalog: Catalog, key: str, name: str) -> str:
-    if skills := [catalog.get(name)] if name in catalog else catalog.named(name):
-        manual = key == "pinned" and all(skill.manual_only for skill in skills)
-        return "that skill is manual, and is never offered to the model. Unpin it." if manual else ""
-    if any(is_listed(left.entry, [name]) for left in catalog.left_out):
-        return "it is disabled. Unpin it, or enable it." if key == "pinned" else ""
-    if catalog.refusal(name):  # That error says more.
-        return ""
-    return f"no skill has that name.{catalog.suggestion(name) or ' See: skillcue list'}"
-
-
-def _why_untranslated(catalog: Catalog, language: str) -> str:
-    if not is_language(language):
-        return f"`{language}` is not a language tag, so it picks no translation. Write one such as en, zh or pt-BR."
-    translated = [skill for skill in catalog if skill.variants]
-    tags = {version.language for skill in translated for version in (skill, *skill.variants)}
-    is_default = "" in tags and language.lower().startswith("en")
-    if translated and not is_default and not any(translation_in(skill, language) for skill in translated):
-        return f"no skill has a translation in `{language}`. Choose from: {', '.join(sorted(filter(None, tags)))}."
-    return ""

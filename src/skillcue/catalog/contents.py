@@ -1,9 +1,9 @@
-"""The files inside a skill's folder."""
+"""What a skill consists of and needs: its files, their hash, and the programs and variables that it requires."""
 
 import hashlib
+import io
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import SkillError
 from skillcue.settings import Settings
 from skillcue.support import watch
-from skillcue.support.files import is_temporary
+from skillcue.support.files import MEGABYTE, is_temporary, read_text
 
 SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__"})
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 CASE_FOLDERS = frozenset({"evals", ".reach"})
 TRIGGER_TESTS = "trigger_tests.yaml"
+POLICY_FILE = "agents/openai.yaml"
 _VARIABLES = re.compile(
     r"\.(?:env(?:rc|s)?|flaskenv|direnv)(?:[^a-z].*)?|.*(?:secrets?|credentials|local|prod\w*)\.env"
 )
@@ -99,11 +100,7 @@ def user_variables(settings: Settings) -> dict[str, str]:
     """The variables that a grant can draw on: the environment, over the project's `.env`."""
     saved: dict[str, str | None] = {}
     if os.path.isfile(path := settings.project / ".env"):
-        import io
-
         import dotenv
-
-        from skillcue.support.files import MEGABYTE, read_text
 
         saved = dotenv.dotenv_values(stream=io.StringIO(read_text(path, MEGABYTE)), interpolate=False)
     return {name: value for name, value in (saved | os.environ).items() if value}
@@ -111,6 +108,8 @@ def user_variables(settings: Settings) -> dict[str, str]:
 
 def unmet_requirements(skill: SkillInfo, settings: Settings) -> list[str]:
     """Each missing thing, in words such as "the program `curl`"."""
+    import shutil
+
     missing = [f"the program `{name}`" for name in skill.needs_programs if not shutil.which(name)]
     variables = user_variables(settings) if skill.needs_env else {}
     return missing + [f"the variable {name}" for name in skill.needs_env if name not in variables]

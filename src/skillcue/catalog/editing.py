@@ -1,6 +1,6 @@
 """Changes one value in a SKILL.md's frontmatter or in a manifest, and leaves every other character as it is.
 
-Each function takes and returns a file's text with Unix line ends, for `support.files.plan_edit`.
+Each function takes and returns a file's text with Unix line ends, for `support.editing.plan_edit`.
 """
 
 import json
@@ -25,7 +25,7 @@ _JSON_DESCRIPTION = re.compile(r"""description["']?\s*:\s*("(?:[^"\\]|\\.)*"|'(?
 
 
 @dataclass(frozen=True)
-class _Span:
+class _ValueSpan:
     """Where a key's value lies in the text."""
 
     colon: int
@@ -37,12 +37,13 @@ class _Span:
 
 def with_description(text: str, path: str, old: str, new: str) -> str:
     """The text with another description, unless someone else has changed the `old` one in the meantime."""
-    present = _description(text, path)
+    present = _read_description(text, path)
     if present == new:
         return text
     if present != old:
         raise UsageError(_CHANGED)
-    for attempt in _in_manifest(text, new) if _is_manifest(path) else _in_frontmatter(text, new):
+    attempts = _manifest_attempts(text, new) if _is_manifest(path) else _frontmatter_attempts(text, new)
+    for attempt in attempts:
         if _reads_as(attempt, text, path, new):
             return attempt
     raise UsageError(_BY_HAND)
@@ -50,11 +51,11 @@ def with_description(text: str, path: str, old: str, new: str) -> str:
 
 def with_longer_description(text: str, path: str, addition: str) -> str:
     """The text with words added to its description. Where they fit, the description keeps its quotes and its lines."""
-    old = _description(text, path)
+    old = _read_description(text, path)
     if addition.strip() in old:
         return text
     if not _is_manifest(path) and (line := frontmatter.parse(text).lines.get("description")):
-        end = _span(text, line).end
+        end = _find_value(text, line).end
         for place in (end, end - 1):  # The second lies inside a closing quote.
             attempt = text[:place] + addition + text[place:]
             if _reads_as(attempt, text, path, old + addition):
@@ -64,7 +65,7 @@ def with_longer_description(text: str, path: str, addition: str) -> str:
 
 def with_value(text: str, line: int, written: str) -> str:
     """The text with this YAML as the value of the frontmatter's key on a line. Its comments stay."""
-    span = _span(text, line)
+    span = _find_value(text, line)
     separator = text[span.colon : span.start]
     if not re.fullmatch(r": +", separator):
         separator = ": "
@@ -94,7 +95,7 @@ def quoted(value: str) -> str:
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
-def _span(text: str, line: int) -> _Span:
+def _find_value(text: str, line: int) -> _ValueSpan:
     own = "\n".join(key_lines(text, line))
     key = KEY.match(own, len(indent_of(own)))
     if not key:
@@ -102,10 +103,10 @@ def _span(text: str, line: int) -> _Span:
     offset = sum(len(earlier) + 1 for earlier in text.split("\n")[: line - 1])
     colon = offset + len(re.split("[:：]", own)[0])
     raw = own[key.end() :]
-    lines = _words_and_comments(raw, indent_of(own), line)
+    lines = _split_value_comments(raw, indent_of(own), line)
     last = max((number for number, (words, _) in enumerate(lines) if words.strip()), default=None)
     if last is None:  # There is no value, so the space after the colon belongs to any comment.
-        return _Span(colon, colon + 1, colon + 1, "")
+        return _ValueSpan(colon, colon + 1, colon + 1, "")
     start = offset + key.end()
     end = start + sum(len(words + comment) + 1 for words, comment in lines[:last]) + len(lines[last][0].rstrip())
     comments = ""
@@ -114,11 +115,11 @@ def _span(text: str, line: int) -> _Span:
             comments += f"\n{indent_of(words + comment)}{comment.lstrip()}"
         elif comment:
             comments += comment if words else f" {comment}"
-    return _Span(colon, start, end, comments)
+    return _ValueSpan(colon, start, end, comments)
 
 
-def _words_and_comments(raw: str, indent: str, line: int) -> list[tuple[str, str]]:
-    """Split each line of a value where the reader does. Within quotes or a block, a "#" is only text."""
+def _split_value_comments(raw: str, indent: str, line: int) -> list[tuple[str, str]]:
+    """Split each line of a value where the parser does. Within quotes or a block, a "#" is only text."""
     key = f"{indent}key: "
     mapping = frontmatter.compose(key + raw, line)
     node = mapping.value[0][1] if isinstance(mapping, yaml.MappingNode) else None
@@ -138,8 +139,9 @@ def _words_and_comments(raw: str, indent: str, line: int) -> list[tuple[str, str
     return pairs
 
 
-def _in_frontmatter(text: str, description: str) -> Iterator[str]:
-    parts, line = frontmatter.split(text), frontmatter.parse(text).lines.get("description")
+def _frontmatter_attempts(text: str, description: str) -> Iterator[str]:
+    parts = frontmatter.split(text)
+    line = frontmatter.parse(text).lines.get("description")
     if parts.head is None:
         return
     if line is None:
@@ -153,7 +155,7 @@ def _in_frontmatter(text: str, description: str) -> Iterator[str]:
     yield with_value(text, line, quoted(description))
 
 
-def _in_manifest(text: str, description: str) -> Iterator[str]:
+def _manifest_attempts(text: str, description: str) -> Iterator[str]:
     """Parameters have descriptions too, so each one is tried. A value written with escapes keeps that style."""
     for match in _JSON_DESCRIPTION.finditer(text):
         written = json.dumps(description, ensure_ascii="\\u" in match[1])
@@ -163,20 +165,20 @@ def _in_manifest(text: str, description: str) -> Iterator[str]:
 def _reads_as(attempt: str, original: str, path: str, description: str) -> bool:
     """Whether the attempt has this description, in strict YAML, with nothing else changed."""
     try:
-        if _description(attempt, path) != description:
+        if _read_description(attempt, path) != description:
             return False
     except UsageError:
         return False
     if _is_manifest(path):
         return True
     before, after = frontmatter.parse(original), frontmatter.parse(attempt)
-    faults = {repair.code for repair in after.repairs if repair.key == "description" and repair.certain}
-    is_strict = faults <= {"key-case", "key-spacing", "duplicate-key"}  # These lie outside the value.
+    mistakes = {repair.code for repair in after.repairs if repair.key == "description" and repair.certain}
+    is_strict = mistakes <= {"key-case", "key-spacing", "duplicate-key"}  # These lie outside the value.
     others = [document.fields | {"description": ""} for document in (before, after)]
     return is_strict and others[0] == others[1] and before.body == after.body
 
 
-def _description(text: str, path: str) -> str:
+def _read_description(text: str, path: str) -> str:
     try:
         read = read_manifest(path, text) if _is_manifest(path) else read_skill(path, text)
     except UnreadableFileError as error:

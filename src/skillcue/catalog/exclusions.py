@@ -75,23 +75,26 @@ class Exclusion:
 
 def split_exclusions(description: str, name: str) -> tuple[str, list[Exclusion]]:
     """The description without its exclusions, and those. `name` is the skill's own, which refers to no other."""
-    parts = list(_split(description, name))
+    parts = list(_split_description(description, name))
     found = [exclusion for _, exclusions in parts for exclusion in exclusions if exclusion.topic]
-    return " ".join(rest for rest, _ in parts if rest) if found else description, found
+    if not found:
+        return description, []
+    return " ".join(rest for rest, _ in parts if rest), found
 
 
 def claims(description: str, name: str) -> list[str]:
     """The sentences that say what the skill is for: each without its exclusion, and cut where a contrast starts."""
-    starts = (_CONTRAST.split(rest, maxsplit=1)[0].rstrip(_EDGES) for rest, _ in _split(description, name))
+    parts = _split_description(description, name)
+    starts = (_CONTRAST.split(rest, maxsplit=1)[0].rstrip(_EDGES) for rest, _ in parts)
     return [start for start in starts if start]
 
 
 def sets_limits(text: str, name: str) -> bool:
     """Whether the text holds an exclusion, the lead-in to a list of them, or a contrast such as "rather than"."""
-    return any(exclusions or _CONTRAST.search(rest) for rest, exclusions in _split(text, name))
+    return any(exclusions or _CONTRAST.search(rest) for rest, exclusions in _split_description(text, name))
 
 
-def _split(description: str, name: str) -> Iterator[tuple[str, list[Exclusion]]]:
+def _split_description(description: str, name: str) -> Iterator[tuple[str, list[Exclusion]]]:
     """For each sentence, what is left of it and its exclusions. A lead-in such as "Not for:" has an empty topic."""
     itself = {*_ITSELF, name.lower()}
     if (opening := _REFERRAL_FIRST.match(description)) and not opening["instead"]:
@@ -101,7 +104,8 @@ def _split(description: str, name: str) -> Iterator[tuple[str, list[Exclusion]]]
         item = re.match(LIST_MARK, sentence)
         in_list = after_lead_in or (in_list and bool(item))
         if in_list:
-            rest, exclusions = "", _topics(sentence[item.end() if item else 0 :], itself)
+            rest = ""
+            exclusions = _split_topics(sentence[item.end() if item else 0 :], itself)
         else:
             rest, exclusions = _split_sentence(sentence, itself)
             in_list = bool(exclusions and re.search(r"(?:for|when|scope)\W*:\s+- ", sentence, re.IGNORECASE))
@@ -113,36 +117,36 @@ def _split_sentence(sentence: str, itself: set[str]) -> tuple[str, list[Exclusio
     if exclusion := _EXCLUSION.search(sentence):
         resumed = _RESUMPTION.search(sentence, exclusion.end())
         end = resumed.start() if resumed else len(sentence)
-        if sentence[: exclusion.start()].endswith(("(", "（")) and (
-            close := re.search("[)）]", sentence[exclusion.end() :])
-        ):
+        close = re.search("[)）]", sentence[exclusion.end() :])
+        if close and sentence[: exclusion.start()].endswith(("(", "（")):
             end = exclusion.end() + close.end()
         rest = sentence[: exclusion.start()].rstrip(_EDGES) + sentence[end:]
-        return rest, _topics(sentence[exclusion.end() : end], itself)
+        return rest, _split_topics(sentence[exclusion.end() : end], itself)
     if trailing := _TRAILING_EXCLUSION.search(sentence):
         rest = sentence[: trailing.start()] + sentence[trailing.end() :]
-        return rest.strip(_EDGES), [Exclusion(_trimmed(trailing["topic"]))]
+        return rest.strip(_EDGES), [Exclusion(_trim_topic(trailing["topic"]))]
     first = _REFERRAL_FIRST.search(sentence)
     if first and first["name"].lower() not in itself and (first["instead"] or re.search("[-_]", first["name"])):
         rest = sentence[: first.start()].rstrip(_EDGES) + sentence[first.end() :].lstrip(")")
         return rest, [Exclusion(first["topic"].strip(_EDGES), first["name"])]
     if lead := _REDIRECTION.search(sentence) or _CHINESE_REDIRECTION.search(sentence):
         start = lead.end() if lead.re is _REDIRECTION else lead.start()
-        exclusions = _topics(sentence[start:], itself)
+        exclusions = _split_topics(sentence[start:], itself)
         if exclusions[0].instead:
             return sentence[: lead.start()].rstrip(_EDGES), exclusions
     return sentence, []
 
 
-def _topics(text: str, itself: set[str]) -> list[Exclusion]:
+def _split_topics(text: str, itself: set[str]) -> list[Exclusion]:
     """Cuts `A (use x), or B (use y)` after each referral."""
-    exclusions, start = [], 0
+    exclusions = []
+    start = 0
     for referral in _REFERRAL.finditer(text):
         if referral["name"].lower() not in itself:
-            exclusions.append(Exclusion(_trimmed(text[start : referral.start()]), referral["name"]))
+            exclusions.append(Exclusion(_trim_topic(text[start : referral.start()]), referral["name"]))
             start = referral.end()
-    return [*exclusions, Exclusion(_trimmed(text[start:]))]
+    return [*exclusions, Exclusion(_trim_topic(text[start:]))]
 
 
-def _trimmed(topic: str) -> str:
+def _trim_topic(topic: str) -> str:
     return re.sub(r"^(?:(?:or|and|nor|for|not) )+", "", topic.strip(_EDGES), flags=re.IGNORECASE)

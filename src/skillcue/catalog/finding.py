@@ -15,11 +15,12 @@ class Finding:
 
 
 class UnreadableFileError(Exception):
-    """A skill's file is refused. Readers raise this, and the catalog turns it into an error finding."""
+    """A file cannot be used. Parsers raise this, and the catalog turns it into an error finding."""
 
     def __init__(self, code: str, message: str, line: int = 1) -> None:
         super().__init__(message)
-        self.code, self.line = code, line
+        self.code = code
+        self.line = line
 
     def finding(self, path: str) -> Finding:
         return Finding(path, self.line, "error", self.code, str(self))

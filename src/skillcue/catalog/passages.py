@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from skillcue.support.markdown import prose_of
 from skillcue.support.text import estimate_tokens, fitting_length
 
 PASSAGE_TOKENS = 180
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
-_HEADING_CHARACTERS = 120
+_MAX_HEADING_CHARACTERS = 120
 
 
 @dataclass(frozen=True)
@@ -24,31 +24,33 @@ class Passage:
 
 def passages_of(path: str, text: str) -> Iterator[Passage]:
     """A passage ends at a heading, at its full size, or at a blank line once it is half that size."""
-    markdown = path.lower().endswith((".md", ".mdx", ".markdown"))
+    prose = prose_of(text) if path.lower().endswith((".md", ".mdx", ".markdown")) else ""
+    heading_lines = {number for number, line in enumerate(prose.split("\n"), 1) if _HEADING.match(line)}
     headings: dict[int, str] = {}
     lines: list[str] = []
     first = size = 0
-    fence = ""
 
-    def finished() -> Iterator[Passage]:
+    def current_passage() -> Iterator[Passage]:
         if lines:
             yield Passage(path, first, " > ".join(headings.values()), "\n".join(lines).rstrip())
 
     for number, line in _short_lines(text):
-        if (mark := _FENCE.match(line)) and (not fence or mark[1].startswith(fence)):
-            fence = "" if fence else mark[1]
-        heading = _HEADING.match(line) if markdown and not fence else None
+        heading = _HEADING.match(line) if number in heading_lines else None
         tokens = estimate_tokens(line)
         if heading or size + tokens > PASSAGE_TOKENS or (size > PASSAGE_TOKENS // 2 and not line.strip()):
-            yield from finished()
-            lines, size = [], 0
+            yield from current_passage()
+            lines = []
+            size = 0
         if heading:
-            level, title = len(heading[1]), heading[2].rstrip("# \t")[:_HEADING_CHARACTERS]
+            level = len(heading[1])
+            title = heading[2].rstrip("# \t")[:_MAX_HEADING_CHARACTERS]
             headings = {outer: name for outer, name in headings.items() if outer < level} | {level: title}
+        if not lines:
+            first = number
         if lines or line.strip():
-            first, size = first if lines else number, size + tokens
+            size += tokens
             lines.append(line)
-    yield from finished()
+    yield from current_passage()
 
 
 def _short_lines(text: str) -> Iterator[tuple[int, str]]:

@@ -2,11 +2,16 @@
 
 import dataclasses
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from skillcue.catalog import limits
+from skillcue.catalog.finding import UnreadableFileError
+from skillcue.errors import SkillError
 from skillcue.support.cache import digest_of
+from skillcue.support.files import read_text
 
 
 @dataclass(frozen=True)
@@ -61,11 +66,16 @@ class SkillInfo:
     locked_hash: str = ""
     """For a skill from the pool, the content hash that `locked_folder` must still have when the skill is used."""
     held_body: str | None = None
-    """The body, where it is kept in memory instead of being read from `path`."""
+    """The body, if it is in memory and so is not read from `path`."""
 
     @property
     def folder(self) -> Path | None:
         return Path(os.path.dirname(self.path)) if self.path else None
+
+    @property
+    def versions(self) -> tuple["SkillInfo", ...]:
+        """This skill and its translations."""
+        return (self, *self.variants)
 
     @property
     def trigger(self) -> str:
@@ -75,29 +85,37 @@ class SkillInfo:
     @property
     def text_fingerprint(self) -> str:
         """Changes with the skill's name, description or body, in any translation. The index has a row for each."""
-        texts = sorted(version.digest + version.trigger for version in (self, *self.variants))
+        texts = sorted(version.digest + version.trigger for version in self.versions)
         return digest_of("\0".join([self.name, *texts]))
+
+    @property
+    def cases_key(self) -> str:
+        """Changes with the skill's cases or who may invoke it, but not with its text."""
+        parts = []
+        for version in self.versions:
+            parts.append(f"{version.language} {version.manual_only} {version.user_invocable} {version.cases_digest}")
+            parts += version.path.split(os.sep)[-2:]  # A case may name a skill by its folder.
+            parts += map(os.path.basename, version.case_files)  # A file's name decides how it is parsed.
+        return "\0".join(parts)
 
     @property
     def fingerprint(self) -> str:
         """Changes with the skill's text, its cases or who may invoke it, but not when its library is moved."""
-        parts = [self.text_fingerprint]
-        for version in (self, *self.variants):
-            parts.append(f"{version.language} {version.manual_only} {version.user_invocable} {version.cases_digest}")
-            parts += version.path.split(os.sep)[-2:]  # A case may name a skill by its folder.
-            parts += map(os.path.basename, version.case_files)  # A file's name decides how it is parsed.
-        return digest_of("\0".join(parts))
+        return digest_of(f"{self.text_fingerprint}\0{self.cases_key}")
 
     def read_body(self) -> str:
         """The SKILL.md without its frontmatter, from disk. Empty for a function skill."""
         if self.held_body is not None or self.kind == "function" or not self.path:
             return self.held_body or ""
-        from skillcue.catalog.formats.skill_file import read_body
+        from skillcue.catalog.formats import frontmatter
 
-        return read_body(self.path)
+        try:
+            return frontmatter.split(read_text(self.path, limits.FILE_BYTES)).body
+        except UnreadableFileError as error:
+            raise SkillError(f"{self.path}:{error.line}: {error}") from error
 
     def described_as(self, description: str) -> "SkillInfo":
-        """This skill with another description, for trying a wording without touching its file."""
+        """This skill with another description, for trying one out without touching its file."""
         return dataclasses.replace(self, description=description, digest=digest_of(self.digest + description))
 
     def changed(self, **fields: Any) -> "SkillInfo":
@@ -110,3 +128,10 @@ class DeclaredSkill(Protocol):
     """A skill declared in Python: a decorated function or a `Skill` subclass."""
 
     def skill_info(self) -> SkillInfo: ...
+
+
+def group_skills(skills: Iterable[SkillInfo], key: Callable[[SkillInfo], str]) -> dict[str, list[SkillInfo]]:
+    groups: dict[str, list[SkillInfo]] = {}
+    for skill in skills:
+        groups.setdefault(key(skill), []).append(skill)
+    return groups

@@ -2,8 +2,10 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
 from skillcue.catalog.skill import SkillInfo
+from skillcue.support.language import languages_of
 
 _TAGS = frozenset(
     "af am ar az be bg bn bo bs ca cs cy da de el en eo es et eu fa fi fil fr ga gl gu ha he hi hr hu hy id ig is it "  # noqa: SIM905
@@ -11,76 +13,75 @@ _TAGS = frozenset(
     "ta te tg th tk tl tr ug uk ur uz vi xh yi yo yue zh zu".split()
 )
 _COUNTRIES = {"cn": "zh", "tw": "zh-tw", "jp": "ja", "kr": "ko"}
-_SCRIPTS = (  # Kana comes before Han, which Japanese uses too.
-    ("[\u3040-\u30ff]", ("ja",)),
-    ("[\uac00-\ud7af]", ("ko",)),
-    ("[\u4e00-\u9fff]", ("zh", "yue", "ja")),
-    ("[\u0400-\u04ff]", ("ru", "uk", "bg", "sr", "be", "kk", "mk")),
-    ("[\u0600-\u06ff]", ("ar", "fa", "ur")),
-    ("[\u0590-\u05ff]", ("he",)),
-    ("[\u0e00-\u0e7f]", ("th",)),
-    ("[\u0900-\u097f]", ("hi", "mr", "ne")),
-    ("[\u0370-\u03ff]", ("el",)),
-)
+_KNOWN_BY_SCRIPT = frozenset("ar be bg el fa he hi ja kk ko mk mr ne ru sr th uk ur yue zh".split())  # noqa: SIM905
+"""The languages that `languages_of` can name. A request for which it names none is in none of these."""
 
 
 def split_tag(folder_name: str) -> tuple[str, str]:
     """`weather-zh-CN` gives ("weather", "zh-cn"), and a name with no language tag gives itself and ""."""
     for pattern in (r"(.+)[-_.]([a-z]{2,3})([-_](?:[a-z]{2}|[a-z]{4}|\d{3}))", r"(.+)[-_.]([a-z]{2,3})()"):
-        if match := re.fullmatch(pattern, folder_name, re.IGNORECASE):
-            tag, region = match[2].lower(), match[3].lower().replace("_", "-")
-            if tag in _TAGS or tag in _COUNTRIES:
-                return match[1], _COUNTRIES.get(tag, tag) + region
+        match = re.fullmatch(pattern, folder_name, re.IGNORECASE)
+        if match and _is_language(match[2]):
+            return match[1], _normalize_tag(match[2]) + _normalize_tag(match[3])
     return folder_name, ""
-
-
-def is_language(tag: str) -> bool:
-    return _usual_tag(tag).partition("-")[0] in _TAGS
-
-
-def translation_in(skill: SkillInfo, language: str) -> SkillInfo | None:
-    """The version of a skill with this language tag, or else with the same language for another region."""
-    wanted = _usual_tag(language)
-    choices = (skill, *skill.variants)
-    exact = [choice for choice in choices if choice.language == wanted]
-    near = [choice for choice in choices if _base(choice) == wanted.partition("-")[0]]
-    return next(iter(exact or near), None)
 
 
 def in_language(skill: SkillInfo, language: str) -> SkillInfo:
     """The skill in the given language if it has that translation, and otherwise as it is."""
-    return _led_by(translation_in(skill, language) or skill, skill)
+    return _switch_to(_find_translation(skill, language) or skill, skill)
 
 
 def for_request(skill: SkillInfo, request: str) -> SkillInfo:
     """The translation in the request's script. Among several, the one that shares the most words with it."""
     if not skill.variants:
         return skill
-    choices = [skill, *skill.variants]
-    tags = next((tags for script, tags in _SCRIPTS if re.search(script, request)), ())
-    other_scripts = {tag for _, tags in _SCRIPTS for tag in tags}
-    fitting = [choice for tag in tags for choice in choices if _base(choice) == tag]
-    fitting = fitting or [choice for choice in choices if _base(choice) not in other_scripts] or [skill]
+    fitting = [version for tag in languages_of(request) for version in skill.versions if _base(version.language) == tag]
+    if not fitting:
+        fitting = [version for version in skill.versions if _base(version.language) not in _KNOWN_BY_SCRIPT]
     if len(fitting) > 1:
         asked = _words(request)
-        fitting.sort(key=lambda choice: -len(asked & _words(f"{choice.trigger} {choice.read_body()}")))
-    return _led_by(fitting[0], skill)
+        fitting.sort(key=lambda version: -len(asked & _words(f"{version.trigger} {version.read_body()}")))
+    return _switch_to(fitting[0], skill) if fitting else skill
 
 
-def _usual_tag(tag: str) -> str:
+def language_problem(language: str, skills: Iterable[SkillInfo]) -> str:
+    """Why the `language` setting picks no translation, or "" if nothing is wrong with it."""
+    if not _is_language(language):
+        return f"`{language}` is not a language tag, so it picks no translation. Write one such as en, zh or pt-BR."
+    translated = [skill for skill in skills if skill.variants]
+    tags = {version.language for skill in translated for version in skill.versions}
+    is_default = "" in tags and language.lower().startswith("en")
+    if translated and not is_default and not any(_find_translation(skill, language) for skill in translated):
+        return f"no skill has a translation in `{language}`. Choose from: {', '.join(sorted(filter(None, tags)))}."
+    return ""
+
+
+def _find_translation(skill: SkillInfo, language: str) -> SkillInfo | None:
+    """The version of a skill with this language tag, or else with the same language for another region."""
+    wanted = _normalize_tag(language)
+    near = [version for version in skill.versions if _base(version.language) == _base(wanted)]
+    return max(near, key=lambda version: version.language == wanted, default=None)
+
+
+def _is_language(tag: str) -> bool:
+    return _base(_normalize_tag(tag)) in _TAGS
+
+
+def _normalize_tag(tag: str) -> str:
     tag = tag.strip().lower().replace("_", "-")
     return _COUNTRIES.get(tag, tag)
 
 
-def _base(skill: SkillInfo) -> str:
-    return skill.language.partition("-")[0]
+def _base(tag: str) -> str:
+    return tag.partition("-")[0]
 
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+", text.lower()))
 
 
-def _led_by(choice: SkillInfo, skill: SkillInfo) -> SkillInfo:
+def _switch_to(choice: SkillInfo, skill: SkillInfo) -> SkillInfo:
+    """One of the skill's versions, with the others as its variants."""
     if choice is skill:
         return skill
     others = (dataclasses.replace(skill, variants=()), *(other for other in skill.variants if other is not choice))

@@ -9,7 +9,7 @@ CheckKind = Literal["contains", "lacks", "matches", "never_matches", "exists"]
 
 @dataclass(frozen=True)
 class Check:
-    """A test of the answer, or of the made `file` if there is one."""
+    """A test of the answer, or of the output `file` if one is named."""
 
     kind: CheckKind
     value: str = ""
@@ -45,7 +45,7 @@ class Case:
     owner: str = ""
     """The skill whose file holds the case. Empty in a library's own file."""
     probe: bool = False
-    """Drawn from the skill's own text, not written by anyone."""
+    """Generated from the skill's own text, not written by anyone."""
 
     def missing(self, loaded: Collection[str]) -> list[str]:
         """The expected skills that are not among those loaded, unless an acceptable one stands in."""

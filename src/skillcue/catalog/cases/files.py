@@ -50,7 +50,7 @@ def case_files_of(folder: str, names: Iterable[str], watched: dict[str, int]) ->
         if name.lower() in CASE_FOLDERS:
             found += case_files_in(path, watched)
         elif name.lower() in _STRAY_FOLDERS:
-            found += [item.path for item in _items(path, watched) if item.name in STRAY_NAMES]
+            found += [item.path for item in _list_folder(path, watched) if item.name in STRAY_NAMES]
         elif name in STRAY_NAMES:
             found.append(path)
     return found
@@ -59,19 +59,33 @@ def case_files_of(folder: str, names: Iterable[str], watched: dict[str, int]) ->
 def case_files_in(folder: str, watched: dict[str, int]) -> list[str]:
     """The files in an `evals` folder that may hold cases. In a subfolder, the name must say so."""
     found = []
-    for item in _items(folder, watched):
+    for item in _list_folder(folder, watched):
         name = item.name.lower()
         if not item.is_dir():
             is_input = name.endswith(".txt") and _INPUTS.search(name)
             if (name.endswith(READABLE_SUFFIXES) and not is_input) or _CERTAIN.fullmatch(name):
                 found.append(item.path)
         elif not _INPUTS.fullmatch(name):
-            inner = [file for file in _items(item.path, watched) if file.name.lower().endswith(READABLE_SUFFIXES)]
+            inner = [file for file in _list_folder(item.path, watched) if file.name.lower().endswith(READABLE_SUFFIXES)]
             found += [file.path for file in inner if name == "cases" or _CERTAIN.fullmatch(file.name.lower())]
     return found
 
 
-def _items(folder: str, watched: dict[str, int]) -> list[os.DirEntry[str]]:
+def case_files_beside(root: str, watched: dict[str, int]) -> list[str]:
+    """A project's cases lie next to its `skills` folder, or next to the hidden folder that holds that."""
+    project, name = os.path.split(root)
+    if name != "skills":
+        return []
+    if os.path.basename(project) in (".agents", ".claude") and os.path.dirname(project) != os.path.expanduser("~"):
+        project = os.path.dirname(project)
+    queries = os.path.join(project, ".reach", "queries.json")
+    found = [queries] if watch.note(queries, watched) else []
+    # A project's evals/ may also hold large data sets and results, which are not worth opening on every change.
+    in_evals = case_files_in(os.path.join(project, "evals"), watched)
+    return found + [path for path in in_evals if is_likely(path) or path.lower().endswith((".yaml", ".yml"))]
+
+
+def _list_folder(folder: str, watched: dict[str, int]) -> list[os.DirEntry[str]]:
     watch.note(folder, watched)
     try:
         # Editors keep locks and backups under names that start with `~$`, `.~` or `._`.

@@ -10,10 +10,12 @@ import yaml
 
 from skillcue.catalog import limits
 from skillcue.catalog.finding import UnreadableFileError
+from skillcue.catalog.formats.keys import expand_indents
 from skillcue.support.text import printable
 
 PROSE_KEYS = ("description", "when_to_use")
 FIX = "Fix: skillcue lint --fix"
+_SKIPPED = f"but coding agents will skip this skill. {FIX}"
 _RULE = r"[^\S\n]*(?:-{3,}|[—–]-?|—{2,3})[^\S\n]*"
 _TITLE = r"#[^\n]*\n(?=\s*---\s*(?:name|description):)"
 _OPENING = re.compile(rf"(?P<lead>(?:[\s\ufeff\u200b]|<!--.*?-->|`{{3,}}\w*\n|{_TITLE})*+){_RULE}\n", re.DOTALL)
@@ -28,14 +30,14 @@ _UNFINISHED = re.compile(r"\b(?:a|an|the|with|by|of|or|and)$")
 
 @dataclass(frozen=True)
 class Repair:
-    """One fault that was read past. `key` is the top-level key that holds it, if any."""
+    """One mistake that the parser repaired. `key` is the top-level key that holds it, if any."""
 
     key: str | None
     line: int
     code: str
     message: str
     certain: bool = True
-    """False where the author may have meant something else, so that the reading must not be written to the file."""
+    """False where the author may have meant something else, so that the repair must not be written to the file."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,11 @@ class Parts:
 
 
 def parse(text: str) -> Document:
-    """Read text with Unix line ends. Raises Unreadable past a limit, or where the meaning is in doubt."""
+    """Parse text with Unix line ends. An unclosed frontmatter, or one past a limit, is an UnreadableFileError."""
     parts = split(text)
-    reader = _Reader()
+    reader = _FrontmatterParser()
     if parts.lead:
-        message = f"something stands before the opening ---. It was passed over, but other hosts may not. {FIX}"
+        message = f"something stands before the opening ---. It was ignored, but coding agents may not. {FIX}"
         reader.repairs.append(Repair(None, 1, "text-before-frontmatter", message))
     fields = {} if parts.head is None else reader.read(printable(parts.head), parts.head_line)
     return Document(fields, reader.lines, parts.body, parts.body_line, tuple(reader.repairs))
@@ -80,7 +82,9 @@ def split(text: str) -> Parts:
     head_line = text.count("\n", 0, start) + 1
     end = start + limits.FRONTMATTER_CHARACTERS
     indented = text[start : start + 1] in (" ", "\t")
-    closing = (None if indented else _CLOSING.search(text, start, end)) or _INDENTED_CLOSING.search(text, start, end)
+    closing = None if indented else _CLOSING.search(text, start, end)
+    if not closing:
+        closing = _INDENTED_CLOSING.search(text, start, end)
     if not closing:
         within = f" within the limit of {limits.FRONTMATTER_CHARACTERS:,} characters" if len(text) > end else ""
         message = f"the frontmatter is never closed{within}. End it with a line that holds only ---"
@@ -93,72 +97,78 @@ def split(text: str) -> Parts:
     return Parts(opening["lead"], textwrap.dedent(head) if indented else head, head_line, body, body_line)
 
 
-class _Reader:
-    """Tries the frontmatter as YAML. Where that fails, it reads key by key, so a fault costs only its own key."""
+class _FrontmatterParser:
+    """Tries the frontmatter as YAML. Where that fails, it reads key by key, so a mistake costs only its own key."""
 
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
         self.repairs: list[Repair] = []
-        self._values = 0
+        self._builder = limits.YamlBuilder(limits.VALUES)
 
     def read(self, head: str, first_line: int) -> dict[str, Any]:
         brackets = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", head))
         if max(itertools.accumulate(brackets), default=0) > limits.NESTING:
-            raise _too_deep(first_line)
+            raise limits.too_deep_error(first_line)
         node = compose(head, first_line)
         if isinstance(node, yaml.MappingNode) and not _hides_key(node):
-            found = [self._pair(head, first_line, key, value) for key, value in node.value]
+            found = [self._read_pair(head, first_line, key, value) for key, value in node.value]
         else:
-            found = [self._mend(chunk, first_line + offset, 0) for offset, chunk in _chunks(head)]
+            found = [self._repair_key(chunk, first_line + offset, 0) for offset, chunk in _split_at_keys(head)]
         fields: dict[str, Any] = {}
         for written, line, value in found:
-            key = self._usual_spelling(written, line)
+            key = self._normalize_key(written, line)
             if key in fields:
-                self._note(key, line, "duplicate-key", f"`{key}` is given twice, and the later one was read. Keep one.")
-            fields[key], self.lines[key] = value, line
+                self._report(key, line, "duplicate-key", f"`{key}` is given twice, and the last was read. Keep one.")
+            fields[key] = value
+            self.lines[key] = line
         return fields
 
-    def _pair(self, source: str, first_line: int, key: yaml.Node, node: yaml.Node) -> tuple[str, int, Any]:
-        name, line = str(key.value), first_line + key.start_mark.line
-        value = self._value(node, line, 0)
-        if name.lower() in PROSE_KEYS:
-            rest = source[source.index(":", key.end_mark.index) + 1 :]
-            if isinstance(node, yaml.ScalarNode) and not node.style:
-                own = _own_lines(rest)
-                self._check_comments(name, line, own)
-                as_typed = _as_text(own)
-                if as_typed.startswith(("!", "#")) or " #" in as_typed:
-                    message = f'the {name} holds "#" or a leading "!" outside quotes. It was read whole, but other '
-                    self._note(name, line, "unquoted-hash", f"{message}hosts will lose part of it. {FIX}")
-                    value = as_typed
-            elif not isinstance(value, str):
-                message = f"the {name} is a YAML list or mapping. It was read as text, but other hosts will skip "
-                self._note(name, line, "not-text", f"{message}this skill. {FIX}")
-                listed = isinstance(value, list) and all(isinstance(item, str) for item in value)
-                value = " ".join(value) if listed and not node.flow_style else _as_text(_own_lines(rest))  # type: ignore[attr-defined]
+    def _read_pair(self, source: str, first_line: int, key: yaml.Node, node: yaml.Node) -> tuple[str, int, Any]:
+        """A key of valid YAML: its name, its line and its value. A description is read as its author saw it."""
+        name = str(key.value)
+        line = first_line + key.start_mark.line
+        value = self._builder.build(node, line)
+        if name.lower() not in PROSE_KEYS:
+            return name, line, value
+        after_colon = source[source.index(":", key.end_mark.index) + 1 :]
+        raw = re.split(r"\n(?=[^\s#-])", after_colon, maxsplit=1)[0]  # Up to the next key.
+        if isinstance(node, yaml.CollectionNode):
+            self._report(
+                name, line, "not-text", f"the {name} is a YAML list or mapping. It was read as text, {_SKIPPED}"
+            )
+            is_text_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+            value = " ".join(value) if is_text_list and not node.flow_style else _as_text(raw)
+        elif isinstance(node, yaml.ScalarNode) and not node.style:
+            self._check_comments(name, line, raw)
+            as_typed = _as_text(raw)
+            if as_typed.startswith(("!", "#")) or " #" in as_typed:
+                cause = f'the {name} holds "#" or a leading "!" outside quotes.'
+                effect = "It was read whole, but coding agents will lose part of it."
+                self._report(name, line, "unquoted-hash", f"{cause} {effect} {FIX}")
+                value = as_typed
         return name, line, value
 
-    def _mend(self, chunk: str, line: int, depth: int) -> tuple[str, int, Any]:
+    def _repair_key(self, chunk: str, line: int, depth: int) -> tuple[str, int, Any]:
+        """Like `_read_pair`, for one key's lines of invalid YAML. It tries them respaced, then nested, then as text."""
         match = KEY.match(chunk)
         assert match, "a chunk starts with its key"
-        name, rest = match[1], chunk[match.end() :]
-        rest = re.sub(r"(?m)^[^\S\n]+", lambda indent: " " * len(indent[0].expandtabs(2)), rest)
-        tidy = f"{name}: {rest}" if not rest.startswith("\n") else f"{name}:{rest}"
-        node = compose(tidy, line)
+        name = match[1]
+        rest = expand_indents(chunk[match.end() :])
+        respaced = f"{name}:{rest}" if rest.startswith("\n") else f"{name}: {rest}"
+        node = compose(respaced, line)
         if isinstance(node, yaml.MappingNode) and len(node.value) == 1:
-            if tidy.split() != chunk.split() or compose(chunk, line) is None or not match[0].isascii():
-                message = f"`{name}` needs a plain colon and a space after it, and spaces for its indents. It was read "
-                self._note(name, line, "key-spacing", f"{message}so, but other hosts will skip this skill. {FIX}")
-            return self._pair(tidy, line, *node.value[0])
-        nested = _chunks(textwrap.dedent(rest[1:])) if rest.startswith("\n") and name not in PROSE_KEYS else []
+            if respaced.split() != chunk.split() or compose(chunk, line) is None or not match[0].isascii():
+                cause = f"`{name}` needs a plain colon and a space after it, and spaces for its indents."
+                self._report(name, line, "key-spacing", f"{cause} It was read so, {_SKIPPED}")
+            return self._read_pair(respaced, line, *node.value[0])
+        nested = _split_at_keys(textwrap.dedent(rest[1:])) if rest.startswith("\n") and name not in PROSE_KEYS else []
         if nested and depth < limits.NESTING:
-            inner = [self._mend(part, line + 1 + offset, depth + 1) for offset, part in nested]
+            inner = [self._repair_key(part, line + 1 + offset, depth + 1) for offset, part in nested]
             return name, line, {key: value for key, _, value in inner}
         self._check_comments(name, line, rest)
         text = _as_text(rest)
-        fault = 'holds ": " outside quotes' if ": " in text and rest[:1] not in "\"'" else "is not valid YAML"
-        message = f"the {name} {fault}. It was read as text, but other hosts will skip this skill. {FIX}"
-        self._note(name, line, "invalid-yaml", message)
+        cause = 'holds ": " outside quotes' if ": " in text and rest[:1] not in "\"'" else "is not valid YAML"
+        self._report(name, line, "invalid-yaml", f"the {name} {cause}. It was read as text, {_SKIPPED}")
         return name, line, text
 
     def _check_comments(self, name: str, line: int, raw: str) -> None:
@@ -169,27 +179,13 @@ class _Reader:
                 advice = "to it, put it all in quotes; if not, put two spaces before the #."
                 self.repairs.append(Repair(name, line, "unquoted-hash", message + advice, certain=False))
 
-    def _value(self, node: yaml.Node, line: int, depth: int) -> Any:
-        self._values += 1
-        if self._values > limits.VALUES:
-            message = f"the frontmatter expands to more than {limits.VALUES:,} values. Remove its aliases."
-            raise UnreadableFileError("too-many-values", message, line)
-        if depth > limits.NESTING:
-            raise _too_deep(line)
-        if isinstance(node, yaml.SequenceNode):
-            return [self._value(item, line, depth + 1) for item in node.value]
-        if isinstance(node, yaml.MappingNode):
-            pairs = ((key.value, item) for key, item in node.value if isinstance(key, yaml.ScalarNode))
-            return {key: self._value(item, line, depth + 1) for key, item in pairs}
-        return node.value
-
-    def _usual_spelling(self, key: str, line: int) -> str:
+    def _normalize_key(self, key: str, line: int) -> str:
         if key.lower() not in ("name", "description") or key.islower():
             return key
-        self._note(key.lower(), line, "key-case", f"`{key}` was read as `{key.lower()}`, which other hosts need. {FIX}")
+        self._report(key.lower(), line, "key-case", f"`{key}` was read as `{key.lower()}`, {_SKIPPED}")
         return key.lower()
 
-    def _note(self, key: str, line: int, code: str, message: str) -> None:
+    def _report(self, key: str, line: int, code: str, message: str) -> None:
         self.repairs.append(Repair(key, line, code, message))
 
 
@@ -200,14 +196,8 @@ def compose(source: str, line: int) -> yaml.Node | None:
     except (yaml.YAMLError, UnicodeError):
         return None
     except RecursionError:
-        raise _too_deep(line) from None
+        raise limits.too_deep_error(line) from None
     return node
-
-
-def _too_deep(line: int) -> UnreadableFileError:
-    return UnreadableFileError(
-        "too-deep", f"the frontmatter nests past the limit of {limits.NESTING} levels. Flatten it.", line
-    )
 
 
 def _hides_key(node: yaml.MappingNode) -> bool:
@@ -215,7 +205,7 @@ def _hides_key(node: yaml.MappingNode) -> bool:
     return any(not isinstance(key.value, str) or " " in key.value or "：" in key.value for key, _ in node.value)
 
 
-def _chunks(head: str) -> list[tuple[int, str]]:
+def _split_at_keys(head: str) -> list[tuple[int, str]]:
     """Each key at the left margin with the lines that follow it, and the offset of its line."""
     chunks: list[tuple[int, list[str]]] = []
     for offset, line in enumerate(head.split("\n")):
@@ -226,13 +216,8 @@ def _chunks(head: str) -> list[tuple[int, str]]:
     return [(offset, "\n".join(lines)) for offset, lines in chunks]
 
 
-def _own_lines(rest: str) -> str:
-    """Of the text after a key's colon, the part before the next key."""
-    return re.split(r"\n(?=[^\s#-])", rest, maxsplit=1)[0]
-
-
 def split_comments(raw: str) -> list[tuple[str, str]]:
-    """Each line of an unquoted or faulty value as its words and its comment, which has the space before the "#"."""
+    """Each line of an unquoted or invalid value as its words and its comment, which has the space before the "#"."""
     quote = raw.lstrip()[:1]
     pairs = []
     for number, line in enumerate(raw.split("\n")):

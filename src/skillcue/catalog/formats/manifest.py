@@ -1,4 +1,4 @@
-"""Turns a manifest.json into an entry, and explains a faulty one with its fix."""
+"""Turns a manifest.json into a SkillInfo. Its call options are also the arguments of `@skill`."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from skillcue.catalog.finding import Finding, UnreadableFileError
-from skillcue.catalog.formats.keys import Given, KeyReader, flag_of, match_key, parse_json
+from skillcue.catalog.formats.keys import KeyReader, WrittenKey, flag_of, match_key, parse_json
 from skillcue.catalog.formats.schemas import repair_parameters, repair_returns
 from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import UsageError
@@ -33,23 +33,30 @@ class CallOptions(msgspec.Struct, frozen=True):
 
     @property
     def attempts(self) -> int:
-        return 1 + (2 if self.retries is None else self.retries) if self.idempotent else 1
+        retries = 2 if self.retries is None else self.retries
+        return 1 + retries if self.idempotent else 1
 
 
 OPTION_NAMES = CallOptions.__struct_fields__
 
 
+class CallOptionError(UsageError):
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
 def read_call_options(values: dict[str, Any]) -> CallOptions:
-    """The options among the values. A UsageError names one that is wrong."""
+    """The options among the values. A CallOptionError names one that is wrong."""
+    present = {key: value for key, value in values.items() if value is not None}
     try:
-        options = msgspec.convert(
-            {key: value for key, value in values.items() if value is not None}, CallOptions, strict=False
-        )
+        options = msgspec.convert(present, CallOptions, strict=False)
     except msgspec.ValidationError as error:
-        cause, _, key = str(error).partition(" - at `$.")
-        raise UsageError(f"`{key.rstrip('`')}` is wrong: {cause}. Correct it, or remove it.") from error
+        cause, _, key = str(error).removesuffix("`").partition(" - at `$.")  # msgspec has no field for the key.
+        raise CallOptionError(f"`{key}` is wrong: {cause}. Correct it, or remove it.", key) from error
     if options.retries and not options.idempotent:
-        raise UsageError("`retries` could repeat what the skill does. If that is safe, set `idempotent` to true.")
+        message = "`retries` could repeat what the skill does. If that is safe, set `idempotent` to true."
+        raise CallOptionError(message, "retries")
     return options
 
 
@@ -75,57 +82,45 @@ def read_manifest(path: str, text: str) -> tuple[SkillInfo, list[Finding]] | Non
         outermost = min(mentions, key=lambda mention: len(mention[1]), default=None)
         return text.count("\n", 0, outermost.start()) + 1 if outermost else 1
 
-    name, description = (manifest.get(key) for key in ("name", "description"))
+    name = manifest.get("name")
     if not isinstance(name, str) or not one_line(name):
         name = os.path.basename(os.path.dirname(path))
         message = f'there is no name, so the folder\'s was taken. Add "name": "{name}"'
         findings.append(Finding(path, line_of("name"), "warning", "name-missing", message))
+    description = manifest.get("description")
     if not isinstance(description, str) or not description.strip():
         message = 'there is no description to route on. Add "description": "Load when …"'
         raise UnreadableFileError("description-missing", message, line_of("description"))
 
     reader = KeyReader(path, line_of)
-    given = reader.group(manifest, _KEYS)
-    given["needs_approval"] += _name_unknown_keys(reader, manifest)
-    schemas: dict[str, Any] = {"parameters": manifest["parameters"], "returns": reader.one(given["returns"])}
-    for key, mend in (("parameters", repair_parameters), ("returns", repair_returns)):
+    keys = reader.group(manifest, _KEYS)
+    keys["needs_approval"] += _check_unknown_keys(reader, manifest)
+    schemas: dict[str, Any] = {"parameters": manifest["parameters"], "returns": reader.one(keys["returns"])}
+    for key, repair in (("parameters", repair_parameters), ("returns", repair_returns)):
         try:
-            schemas[key], repairs = mend(schemas[key])
+            schemas[key], repairs = repair(schemas[key])
         except UnreadableFileError as error:
             raise UnreadableFileError(error.code, str(error), line_of(key)) from error
         findings += [Finding(path, line_of(key), "warning", code, message) for code, message in repairs]
 
     options = {
-        key: reader.flag(key, given[key]) if key in ("needs_approval", "idempotent") else reader.one(given[key])
+        key: reader.flag(key, keys[key]) if key in ("needs_approval", "idempotent") else reader.one(keys[key])
         for key in _OPTIONS
-        if given[key]
+        if keys[key]
     }
     try:
         read_call_options(options)
-    except UsageError as error:
-        raise UnreadableFileError("option-invalid", str(error), line_of(str(error).split("`")[1])) from error
+    except CallOptionError as error:
+        raise UnreadableFileError("option-invalid", str(error), line_of(error.key)) from error
 
-    skill = SkillInfo(
-        id=one_line(name),
-        name=one_line(name),
-        description=printable(description).replace("\xa0", " ").strip(),
-        kind="function",
-        digest=digest_of(text),
-        path=path,
-        depends=reader.names(given["depends"]),
-        depends_line=given["depends"][0].line if given["depends"] else 1,
-        manual_only=reader.flag("disable-model-invocation", given["disable-model-invocation"]),
-        user_invocable=reader.flag("user-invocable", given["user-invocable"]),
-        pinned=reader.flag("pinned", given["pinned"]),
-        hosts=reader.names(given["hosts"]),
-        env=reader.names(given["env"]),
-        options=options,
-        **schemas,
-    )
+    name = one_line(name)
+    description = printable(description).replace("\xa0", " ").strip()
+    fields = {"options": options, **schemas, **reader.shared_fields(keys)}
+    skill = SkillInfo(name, name, description, "function", digest_of(text), path, **fields)
     return skill, [*findings, *reader.findings]
 
 
-def _name_unknown_keys(reader: KeyReader, manifest: dict[str, Any]) -> list[Given]:
+def _check_unknown_keys(reader: KeyReader, manifest: dict[str, Any]) -> list[WrittenKey]:
     """Warn of the keys that resemble none of ours, and return those that seem to ask for approval."""
     approvals = []
     for key, value in manifest.items():
@@ -134,7 +129,7 @@ def _name_unknown_keys(reader: KeyReader, manifest: dict[str, Any]) -> list[Give
         line = reader.line_of(key)
         step = f"It was not read. Correct it, or rename it `x-{key}` to keep it as a note."
         if _ABOUT_APPROVAL.search(key) and flag_of(value):
-            approvals.append(Given(key, True, line))
+            approvals.append(WrittenKey(key, True, line))
             step = "Each call needs approval, to be safe. Rename it `needs_approval`, if that is what it means."
         reader.warn(line, "unknown-key", f"`{key}` is not a key of a manifest. {step}")
     return approvals

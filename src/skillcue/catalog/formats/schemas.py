@@ -1,4 +1,4 @@
-"""Checks the JSON Schemas of a function skill, and mends the slips whose meaning is plain."""
+"""Checks the JSON Schemas of a function skill, and repairs the mistakes whose meaning is plain."""
 
 import functools
 import json
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 Schema = dict[str, Any]
+_Location = tuple[str | int, ...]
 Repairs = list[tuple[str, str]]
-"""A code and a message for each thing that was mended."""
+"""A code and a message for each thing that was repaired."""
 
 _SPELLINGS = {
     "string": ("str", "text"),
@@ -28,12 +29,23 @@ _SPELLINGS = {
     "null": ("none",),
 }
 _TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
-_HOLD_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else")
+_NAMED_SCHEMA_KEYWORDS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_SCHEMA_KEYWORDS = (
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "not",
+    "if",
+    "then",
+    "else",
+)
 _TEXT_KEYWORDS = ("type", "description", "title", "$schema", "$id", "$comment")
 _OBJECT_KEYWORDS = ("$ref", "$defs", "anyOf", "oneOf", "allOf", "patternProperties", "additionalProperties")
 _NUMBER_KEYWORDS = frozenset({"minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"})
-_SHAPE = '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}'
+_EXAMPLE = '{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}'
 
 
 def validator_of(schema: Schema | bool) -> "Validator":
@@ -53,15 +65,15 @@ def field_name(path: Iterable[str | int]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
-def inner_schemas(schema: Schema) -> Iterator[tuple[tuple[str | int, ...], Schema]]:
-    """The schemas directly inside a schema, each with the way to it."""
-    for key, held in schema.items():
-        if key in _HOLD_SCHEMAS_BY_NAME and isinstance(held, dict):
-            yield from (((key, name), inner) for name, inner in held.items() if isinstance(inner, dict))
-        elif key in _HOLD_SCHEMAS and isinstance(held, list):
-            yield from (((key, index), inner) for index, inner in enumerate(held) if isinstance(inner, dict))
-        elif key in _HOLD_SCHEMAS and isinstance(held, dict):
-            yield (key,), held
+def inner_schemas(schema: Schema) -> Iterator[tuple[_Location, Schema]]:
+    """The schemas directly inside a schema, each with its path."""
+    for key, value in schema.items():
+        if key in _NAMED_SCHEMA_KEYWORDS and isinstance(value, dict):
+            yield from (((key, name), inner) for name, inner in value.items() if isinstance(inner, dict))
+        elif key in _SCHEMA_KEYWORDS and isinstance(value, list):
+            yield from (((key, index), inner) for index, inner in enumerate(value) if isinstance(inner, dict))
+        elif key in _SCHEMA_KEYWORDS and isinstance(value, dict):
+            yield (key,), value
 
 
 def resolve(reference: str, root: Any) -> Any:
@@ -72,22 +84,23 @@ def resolve(reference: str, root: Any) -> Any:
 
 
 def repair_parameters(schema: Any) -> tuple[Schema, Repairs]:
-    """The schema of an object of arguments. Unreadable says what is wrong with one that cannot be mended."""
+    """The schema of an object of arguments. One that cannot be repaired is an UnreadableFileError."""
     repairs: Repairs = []
-    schema = _copy(schema, "parameters")
+    schema = _copy_json(schema, "parameters")
     if schema is None or isinstance(schema, list):
         schema = _from_list(schema or [])
-        repairs.append(("parameters-list", f"`parameters` was read as a list of fields. Write it as {_SHAPE}"))
+        repairs.append(("parameters-list", f"`parameters` was read as a list of fields. Write it as {_EXAMPLE}"))
     elif not isinstance(schema, dict):
-        raise UnreadableFileError("parameters-invalid", f"`parameters` must be a JSON Schema. Write it as {_SHAPE}")
+        raise UnreadableFileError("parameters-invalid", f"`parameters` must be a JSON Schema. Write it as {_EXAMPLE}")
     elif _is_flat(schema):
-        schema, cause = _from_flat(schema), "`parameters` lists its fields without `type` and `properties`"
+        schema = _from_flat(schema)
+        cause = "`parameters` lists its fields without `type` and `properties`"
         fix = f'{{"type": "object", "properties": {{"{next(iter(schema["properties"]))}": …}}, "required": […]}}'
         repairs.append(("parameters-flat", f"{cause}. They were read, but providers refuse that. Wrap them: {fix}"))
     schema = {"type": "object", **schema}
-    _mend_and_check(schema, "parameters", repairs)
+    _repair_and_check(schema, "parameters", repairs)
     if schema["type"] != "object":
-        message = f"`parameters` has the type {json.dumps(schema['type'])}, but arguments have names. Write {_SHAPE}"
+        message = f"`parameters` has the type {json.dumps(schema['type'])}, but arguments have names. Write {_EXAMPLE}"
         raise UnreadableFileError("parameters-invalid", message)
     if "$ref" not in schema:
         schema.setdefault("properties", {})
@@ -97,7 +110,7 @@ def repair_parameters(schema: Any) -> tuple[Schema, Repairs]:
 def repair_returns(schema: Any) -> tuple[Schema | None, Repairs]:
     """The schema of a result. Prose in its place checks nothing."""
     repairs: Repairs = []
-    schema = _copy(schema, "returns")
+    schema = _copy_json(schema, "returns")
     if isinstance(schema, str) and schema.lower() in _TYPES:
         schema = {"type": _TYPES[schema.lower()]}
     elif isinstance(schema, dict) and _is_flat(schema):
@@ -105,34 +118,30 @@ def repair_returns(schema: Any) -> tuple[Schema | None, Repairs]:
         message = '`returns` lists its fields bare. They were read. Wrap them in {"type": "object", "properties": {…}}'
         repairs.append(("returns-flat", message))
     if isinstance(schema, dict):
-        _mend_and_check(schema, "returns", repairs)
+        _repair_and_check(schema, "returns", repairs)
         return schema, repairs
     message = '`returns` is not a JSON Schema, so results are not checked. Write one, such as {"type": "object"}'
     return None, [] if schema is None else [("returns-ignored", message)]
 
 
-def _copy(schema: Any, key: str) -> Any:
+def _copy_json(schema: Any, key: str) -> Any:
     try:
         return json.loads(json.dumps(schema, allow_nan=False, ensure_ascii=False).encode())
     except (TypeError, ValueError, RecursionError) as error:
-        raise UnreadableFileError(
-            f"{key}-invalid", f"`{key}` is not plain JSON ({error}). Remove that value."
-        ) from error
+        message = f"`{key}` is not plain JSON ({error}). Remove that value."
+        raise UnreadableFileError(f"{key}-invalid", message) from error
 
 
 def _is_flat(schema: Schema) -> bool:
     """Whether fields stand where keywords should. A field may well be named `type` or `description`."""
     if isinstance(schema.get("properties"), dict) or any(key in schema for key in _OBJECT_KEYWORDS):
         return False
-    fields = [value for key, value in schema.items() if not _is_keyword(key, value)]
-    if isinstance(schema.get("type"), str) and _TYPES.get(schema["type"].lower()) != "object" and "items" in schema:
-        return False
-    return bool(fields) and all(isinstance(value, dict | str) for value in fields) and _is_bare(schema)
-
-
-def _is_bare(schema: Schema) -> bool:
     kind = schema.get("type", "object")
-    return isinstance(kind, dict) or (isinstance(kind, str) and _TYPES.get(kind.lower()) == "object")
+    is_object = isinstance(kind, str) and _TYPES.get(kind.lower()) == "object"
+    if not is_object and not isinstance(kind, dict):
+        return False
+    fields = [value for key, value in schema.items() if not _is_keyword(key, value)]
+    return bool(fields) and all(isinstance(value, dict | str) for value in fields)
 
 
 def _is_keyword(key: str, value: Any) -> bool:
@@ -149,16 +158,16 @@ def _from_list(fields: list[Any]) -> Schema:
     for field in fields:
         name = field.pop("name", None) if isinstance(field, dict) else None
         if not isinstance(name, str) or name in properties:
-            message = f"`parameters` is a list whose items lack a `name` of their own. Write it as {_SHAPE}"
+            message = f"`parameters` is a list whose items lack a `name` of their own. Write it as {_EXAMPLE}"
             raise UnreadableFileError("parameters-invalid", message)
         properties[name] = field
     return {"properties": properties}
 
 
-def _mend_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
+def _repair_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
     import jsonschema_rs
 
-    _mend(schema, (key,), repairs)
+    _repair(schema, (key,), repairs)
     try:
         validator_of(schema)
     except jsonschema_rs.ValidationError as error:
@@ -169,39 +178,38 @@ def _mend_and_check(schema: Schema, key: str, repairs: Repairs) -> None:
         raise UnreadableFileError(f"{key}-invalid", message) from error
     except ValueError as error:
         raise UnreadableFileError(f"{key}-invalid", f"`{key}` is not valid: {error}. Simplify it.") from error
-    repairs += _unfitting_defaults(schema, (key,))
+    repairs += _check_defaults(schema, (key,))
 
 
-def _unfitting_defaults(schema: Schema, path: tuple[str | int, ...]) -> Iterator[tuple[str, str]]:
+def _check_defaults(schema: Schema, path: _Location) -> Iterator[tuple[str, str]]:
     own: Schema = {key: schema[key] for key in ("type", "enum") if key in schema}
     if (default := schema.get("default")) is not None and not validator_of(own).is_valid(default):
         cause = f"`{field_name(path)}` has the default {json.dumps(default, ensure_ascii=False)}, which does not fit it"
-        yield "schema-default", f"{cause}. Unless it is a plain slip, it is not filled in. Correct it, or remove it."
+        yield "schema-default", f"{cause}. Unless it is a plain mistake, it is not filled in. Correct it, or remove it."
     for steps, inner in inner_schemas(schema):
-        yield from _unfitting_defaults(inner, (*path, *steps))
+        yield from _check_defaults(inner, (*path, *steps))
 
 
-def _mend(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
+def _repair(schema: Schema, path: _Location, repairs: Repairs) -> None:
     if len(path) > limits.NESTING:
         raise UnreadableFileError("too-deep", f"`{path[0]}` nests more than {limits.NESTING} deep. Simplify it.")
     if "type" in schema:
-        _mend_type(schema, path, repairs)
+        _repair_type(schema, path, repairs)
     if isinstance(schema.get("properties"), dict):
-        _mend_fields(schema, path, repairs)
+        _repair_fields(schema, path, repairs)
     for key in schema.keys() & _NUMBER_KEYWORDS:
         if isinstance(text := schema[key], str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", text):
             schema[key] = json.loads(text)
             repairs.append(("schema-number", f"`{field_name([*path, key])}` is a number in quotes. Remove them."))
-    if (
-        isinstance(schema.get("items"), list) and "prefixItems" not in schema
-    ):  # A tuple, as drafts before 2020 wrote it.
+    # A tuple, as drafts before 2020 wrote it.
+    if isinstance(schema.get("items"), list) and "prefixItems" not in schema:
         schema["prefixItems"] = schema.pop("items")
         repairs.append(("schema-items", f"`{field_name(path)}` has a list as `items`. Name it `prefixItems`."))
     for steps, inner in inner_schemas(schema):
-        _mend(inner, (*path, *steps), repairs)
+        _repair(inner, (*path, *steps), repairs)
 
 
-def _mend_type(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
+def _repair_type(schema: Schema, path: _Location, repairs: Repairs) -> None:
     written = schema["type"]
     names = [str(name).strip().lower() for name in (written if isinstance(written, list) else [written])]
     if names == ["any"]:
@@ -218,8 +226,9 @@ def _mend_type(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) ->
         repairs.append(("schema-type", f"{cause}, which was read as {json.dumps(schema['type'])}. Write that."))
 
 
-def _mend_fields(schema: Schema, path: tuple[str | int, ...], repairs: Repairs) -> None:
-    fields, where = schema["properties"], field_name(path)
+def _repair_fields(schema: Schema, path: _Location, repairs: Repairs) -> None:
+    fields = schema["properties"]
+    where = field_name(path)
     if isinstance(fields.get("required"), list) and "required" not in schema:
         schema["required"] = fields.pop("required")
         repairs.append(("schema-required", f"`{where}` has `required` inside `properties`. Move it beside them."))

@@ -1,4 +1,4 @@
-"""Turns a SKILL.md into an entry: the format's own fields, and the extensions that other hosts have added."""
+"""Turns a SKILL.md into a SkillInfo: the format's own fields, and the extensions that coding agents have added."""
 
 import os
 import re
@@ -6,19 +6,17 @@ from collections import defaultdict
 from typing import Any
 
 from skillcue.catalog import limits
+from skillcue.catalog.contents import POLICY_FILE
 from skillcue.catalog.finding import Finding, UnreadableFileError
 from skillcue.catalog.formats import frontmatter
-from skillcue.catalog.formats.keys import QUOTES, Given, KeyReader
+from skillcue.catalog.formats.keys import QUOTES, KeyReader, WrittenKey
 from skillcue.catalog.skill import SkillInfo
-from skillcue.errors import SkillError
 from skillcue.support.cache import digest_of
-from skillcue.support.files import read_text
 from skillcue.support.text import one_line, printable
 
 VALID_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
 MAX_DESCRIPTION = 1024
-POLICY_FILE = "agents/openai.yaml"
-_HOSTS = ("openclaw", "qwenpaw", "clawdbot")
+_AGENT_SECTIONS = ("openclaw", "qwenpaw", "clawdbot")
 _EXTENSIONS = (
     *("when_to_use", "depends", "disable-model-invocation", "user-invocable"),
     *("pinned", "argument-hint", "model", "context"),
@@ -38,98 +36,87 @@ def read_skill(path: str, text: str, policy: str = "") -> tuple[SkillInfo, list[
         reader.warn(document.lines.get(key, 1), code, message)
 
     fields = document.fields
-    name = one_line(_text(fields.get("name"))).strip("“”‘’")
+    name = one_line(_as_text(fields.get("name"))).strip("“”‘’")
     if not name:
         name = one_line(os.path.basename(os.path.dirname(path)))
-        warn("name", "name-missing", f"there is no name, so the folder's was taken. Other hosts need `name: {name}`.")
+        warn("name", "name-missing", f"there is no name, so the folder's was taken. Coding agents need `name: {name}`.")
     elif name.isdigit():
-        warn("name", "name-numeric", "unless it is in quotes, other hosts read this name as a number. Add a word.")
+        warn("name", "name-numeric", "unless it is in quotes, coding agents read this name as a number. Add a word.")
     elif not VALID_NAME.fullmatch(name):
         advice = "Use up to 64 lower-case letters, digits and single hyphens."
-        warn("name", "name-invalid", f"`{name}` works here, but other hosts may reject it as a name. {advice}")
+        warn("name", "name-invalid", f"`{name}` works here, but coding agents may reject it as a name. {advice}")
 
-    description = printable(_text(fields.get("description"))).replace("\u00a0", " ").strip()
+    description = printable(_as_text(fields.get("description"))).replace("\u00a0", " ").strip()
     if not description:
         description = _first_paragraph(document.body)
         advice = "Add `description: Load when …` between --- lines at the top."
         if not description:
             raise UnreadableFileError("description-missing", f"there is no description to route on. {advice}")
-        warn("description", "description-missing", f"there is no description, so the first paragraph serves. {advice}")
+        warn("description", "description-missing", f"there is no description, so the first paragraph is used. {advice}")
     elif len(description) > MAX_DESCRIPTION:
-        cause = f"the description has {len(description):,} characters, and other hosts stop at {MAX_DESCRIPTION:,}."
+        cause = f"the description has {len(description):,} characters, and coding agents stop at {MAX_DESCRIPTION:,}."
         warn("description", "description-too-long", f"{cause} Shorten it.")
 
-    extensions = _extensions(reader, fields, head="\n".join(text.split("\n", document.body_line - 1)[:-1]))
+    extensions = _read_extensions(reader, fields, head="\n".join(text.split("\n", document.body_line - 1)[:-1]))
     implicit, policy_findings = _allows_implicit(os.path.join(os.path.dirname(path), POLICY_FILE), policy)
-    extensions["manual_only"] |= not implicit
+    if not implicit:
+        extensions["manual_only"] = True
     skill = SkillInfo(name, name, description, "folder", digest_of(text + policy), path, **extensions)
     return skill, [*reader.findings, *policy_findings]
 
 
-def read_body(path: str) -> str:
-    """The body of the SKILL.md at the path, as it is now."""
-    try:
-        return frontmatter.split(read_text(path, limits.FILE_BYTES)).body
-    except UnreadableFileError as error:
-        raise SkillError(f"{path}:{error.line}: {error}") from error
-
-
-def _extensions(reader: KeyReader, fields: dict[str, Any], head: str) -> dict[str, Any]:
-    """The fields of an entry that come from keys other than the name and the description."""
+def _read_extensions(reader: KeyReader, fields: dict[str, Any], head: str) -> dict[str, Any]:
+    """The fields of SkillInfo that come from keys other than the name and the description."""
     top = reader.group(fields, (*_EXTENSIONS, "metadata"))
     for key in sorted(fields.keys() & _ACCESS):
         reader.warn(reader.line_of(key), "unknown-key", f"`{key}` is not read here. Move it under `metadata`.")
     for one in top["metadata"]:
-        if one.value and not _mapping(one.value):
-            reader.pass_over(one, "`key: text` lines, indented")
-    metadata = _inside(reader, top["metadata"], (*_EXTENSIONS, *_ACCESS, *_HOSTS, "requires"))
-    of_hosts = _inside(reader, [one for host in _HOSTS for one in metadata[host]], ("requires",))
-    requires = _inside(reader, metadata["requires"] + of_hosts["requires"], ("skills", "bins", "env"))
-    given = {key: top[key] + metadata[key] for key in _EXTENSIONS}
+        if one.value and not _as_mapping(one.value):
+            reader.warn_ignored(one, "`key: text` lines, indented")
+    metadata = _group_inside(reader, top["metadata"], (*_EXTENSIONS, *_ACCESS, *_AGENT_SECTIONS, "requires"))
+    of_agents = _group_inside(reader, [one for agent in _AGENT_SECTIONS for one in metadata[agent]], ("requires",))
+    requires = _group_inside(reader, metadata["requires"] + of_agents["requires"], ("skills", "bins", "env"))
+    keys = {key: top[key] + metadata[key] for key in (*_EXTENSIONS, *_ACCESS)}
+    keys["depends"] += requires["skills"]
 
-    model = reader.text(given["model"]).strip(QUOTES)
-    context = reader.text(given["context"]).strip(QUOTES).lower()
+    model = reader.text(keys["model"]).strip(QUOTES)
+    context = reader.text(keys["context"]).strip(QUOTES).lower()
     if top["context"] and context not in ("", "fork", "inline"):  # Under `metadata` the word has other uses.
-        reader.pass_over(top["context"][0], "`fork`, or remove it")
-    depends = given["depends"] + requires["skills"]
+        reader.warn_ignored(top["context"][0], "`fork`, or remove it")
     return {
-        "when_to_use": reader.text(given["when_to_use"]),
-        "depends": reader.names(depends),
-        "depends_line": depends[0].line if depends else 1,
-        "manual_only": reader.flag("disable-model-invocation", given["disable-model-invocation"], head),
-        "user_invocable": reader.flag("user-invocable", given["user-invocable"], head),
-        "pinned": reader.flag("pinned", given["pinned"]),
-        "argument_hint": _hint(reader.one(given["argument-hint"])),
+        "when_to_use": reader.text(keys["when_to_use"]),
+        **reader.shared_fields(keys, head),
+        "argument_hint": _hint(reader.one(keys["argument-hint"])),
         "model": None if model.lower() in ("", "inherit") else model,
         "fork": context == "fork",
         "needs_programs": reader.names(requires["bins"]),
         "needs_env": reader.names(requires["env"]),
-        "hosts": reader.names(metadata["hosts"]),
-        "env": reader.names(metadata["env"]),
     }
 
 
-def _inside(reader: KeyReader, given: list[Given], known: tuple[str, ...]) -> defaultdict[str, list[Given]]:
-    """What some mappings give for each known key."""
-    found: defaultdict[str, list[Given]] = defaultdict(list)
-    for one in given:
-        for key, values in reader.group(_mapping(one.value), known).items():
+def _group_inside(
+    reader: KeyReader, written: list[WrittenKey], known: tuple[str, ...]
+) -> defaultdict[str, list[WrittenKey]]:
+    """`reader.group` for the mappings that are the values of these keys."""
+    found: defaultdict[str, list[WrittenKey]] = defaultdict(list)
+    for one in written:
+        for key, values in reader.group(_as_mapping(one.value), known).items():
             found[key] += values
     return found
 
 
-def _text(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, list):
-        return " ".join(map(_text, value))
+        return " ".join(map(_as_text, value))
     return value if isinstance(value, str) and value not in ("null", "~") else ""
 
 
 def _hint(value: Any) -> str:
     """`argument-hint: [file]` is a list to YAML, though its brackets are meant."""
-    return one_line(f"[{_text(value)}]" if isinstance(value, list) else _text(value))
+    return one_line(f"[{_as_text(value)}]" if isinstance(value, list) else _as_text(value))
 
 
-def _mapping(value: Any) -> dict[str, Any]:
+def _as_mapping(value: Any) -> dict[str, Any]:
     """A mapping, also where it is JSON inside a string, since the format allows only text under `metadata`."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         value = frontmatter.parse(f"---\njson: {one_line(value)}\n---").fields["json"]
@@ -140,9 +127,10 @@ def _allows_implicit(path: str, policy: str) -> tuple[bool, list[Finding]]:
     if not policy:
         return True, []
     document = frontmatter.parse(f"---\n{policy.strip().removeprefix('---').strip()}\n---")
-    reader, key = KeyReader(path, lambda _: document.lines.get("policy", 2) - 1), "allow_implicit_invocation"
-    given = _inside(reader, reader.group(document.fields, ("policy",))["policy"], (key,))
-    return reader.flag(key, given[key], policy), reader.findings
+    reader = KeyReader(path, lambda _: document.lines.get("policy", 2) - 1)
+    key = "allow_implicit_invocation"
+    written = _group_inside(reader, reader.group(document.fields, ("policy",))["policy"], (key,))
+    return reader.flag(key, written[key], policy), reader.findings
 
 
 def _first_paragraph(body: str) -> str:
