@@ -1,7 +1,5 @@
 """Any number of Agent Skills at a fixed context cost, with the choice of skill visible and testable."""
 
-from skillcue.support.lazy import lazy_exports
-
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # Not from `typing`, whose import would be a fifth of the time that `--help` takes.
@@ -22,4 +20,8 @@ if TYPE_CHECKING:
     from skillcue.settings import Rule as Rule, Settings as Settings
     from skillcue.toolkit import Toolkit as Toolkit
 else:
-    __getattr__ = lazy_exports(__name__)
+
+    def __getattr__(name: str) -> object:
+        from skillcue.support.lazy import lazy_exports
+
+        return lazy_exports(__name__)(name)

@@ -1,13 +1,11 @@
 """Lets a package's `__init__` name its exports without importing them, so that a command loads only what it uses."""
 
+import ast
 import sys
-
-TYPE_CHECKING = False  # Not from `typing`, whose import would be a fifth of the time that `--help` takes.
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from collections.abc import Callable
 
 
-def lazy_exports(package: str) -> "Callable[[str], object]":
+def lazy_exports(package: str) -> Callable[[str], object]:
     """A module's `__getattr__` that carries out, on first use, the imports listed under its `if TYPE_CHECKING:`."""
     module = sys.modules[package]
     origins: dict[str, str] = {}
@@ -27,8 +25,6 @@ def lazy_exports(package: str) -> "Callable[[str], object]":
 
 
 def _imports_in(package: str) -> dict[str, str]:
-    import ast
-
     source = sys.modules[package].__loader__.get_source(package)  # type: ignore[union-attr]
     block = next(node for node in ast.parse(source).body if isinstance(node, ast.If))
     imports = (node for node in block.body if isinstance(node, ast.ImportFrom))
