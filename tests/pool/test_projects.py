@@ -195,7 +195,7 @@ def test_sync_fetches_a_copy_that_has_gone(enabled, run):
     check_lock(pool_skills()["one"])
 
 
-def test_links_follow_the_project_and_leave_other_files_alone(project, library, enabled, run):
+def test_links_follow_the_project_and_skip_other_files(project, library, enabled, run):
     (own := project / ".agents/skills/one").mkdir(parents=True)
     assert "skipped" in run("sync", "--link", "claude-code", "--link", "codex")["link_problems"][0]
     link = project / ".claude/skills/one"
@@ -211,7 +211,7 @@ def test_links_follow_the_project_and_leave_other_files_alone(project, library, 
     assert not link.is_symlink()
 
 
-def test_lint_leaves_the_pool_alone(library, write_skill, run):
+def test_lint_skips_the_pool(library, write_skill, run):
     library.write("one", "Load when: one")
     run("add", library.folder)
     run("enable", "one", "--yes")

@@ -15,7 +15,6 @@ from skillcue.checks.lint.rules import Problem, make_finding
 from skillcue.errors import UsageError
 from skillcue.support import watch
 from skillcue.support.files import read_bytes
-from skillcue.support.language import LIST_MARK, sentences
 from skillcue.support.markdown import Lines, prose_of
 from skillcue.support.text import closest, decode, encoding_of, estimate_tokens, unix_lines
 
@@ -42,7 +41,8 @@ _STOCK_PHRASES = (
     "你是一个人工智能助手", "一步一步思考", "一步一步地思考", "一步步思考", "保持礼貌",
 )  # fmt: skip
 _SENTENCE_START = re.compile(r"(?:^[-*\d.\s]*|[.!。！，]\s*)(?:always |please |请)?$")
-_SENTENCE_MARKS = re.compile(rf"^\W*(?:{LIST_MARK})?\W*|[.!?。！？]+$")
+# Finer than `language.sentences`, to find a repeat in quotes or a table too.
+_SENTENCE = re.compile(r"\w[^\n.!?。！？]*")
 _LOCAL_LINK = r"\]\((?!https?:|#)"
 _LINK = re.compile(
     rf"""{_LOCAL_LINK}\s*+(?:<([^<>\n]++)>|((?:[^()\s]++|\([^()\s]*+\))++))(?:\s++["'][^\n)]{0, 300}+)?\s*+\)"""
@@ -100,13 +100,14 @@ def _check_commands(body: str, first_line: int) -> Iterator[Problem]:
 
 
 def _check_repeats(prose: str, first_line: int, prompts: dict[str, str]) -> Iterator[Problem]:
+    lines = Lines(prose, first_line)
     for name, prompt in prompts.items():
         said = _prompt_sentences(prompt)
-        for line, sentence in _numbered_sentences(prose, first_line):
-            if sentence in said:
-                yield line, "repeats-prompt", f'{name} already says "{sentence[:60]}". Remove it here.'
+        for sentence in _SENTENCE.finditer(prose):
+            if " ".join(sentence[0].split()) in said:
+                message = f'{name} already says "{sentence[0][:60]}". Remove it here.'
+                yield lines.number(sentence.start()), "repeats-prompt", message
                 break
-    lines = Lines(prose, first_line)
     for phrase in _STOCK_PHRASES:
         if (position := prose.find(phrase)) < 0:
             continue
@@ -119,13 +120,8 @@ def _check_repeats(prose: str, first_line: int, prompts: dict[str, str]) -> Iter
 
 @functools.lru_cache(maxsize=8)
 def _prompt_sentences(prompt: str) -> set[str]:
-    return {one for _, one in _numbered_sentences(prompt.lower(), 1) if estimate_tokens(one) >= _MIN_REPEAT_TOKENS}
-
-
-def _numbered_sentences(text: str, first_line: int) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(text.split("\n"), first_line):
-        for sentence in sentences(line):
-            yield number, " ".join(_SENTENCE_MARKS.sub("", sentence).split())
+    sentences = (" ".join(sentence.split()) for sentence in _SENTENCE.findall(prompt.lower()))
+    return {sentence for sentence in sentences if estimate_tokens(sentence) >= _MIN_REPEAT_TOKENS}
 
 
 class LinkResolver:

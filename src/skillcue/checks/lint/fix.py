@@ -27,7 +27,7 @@ from skillcue.catalog import (
     read_skill,
     with_value,
 )
-from skillcue.checks.lint.rules import FIXABLE
+from skillcue.checks.lint.rules import FIXABLE, ignored_codes
 from skillcue.errors import UsageError
 from skillcue.settings import Settings
 from skillcue.support.editing import Edit, plan_edit
@@ -107,8 +107,6 @@ def _strip_line_ends(value: Any) -> Any:
 
 def _candidates(path: str, text: str, codes: set[str]) -> Iterator[str]:
     """The text with one fix made, for each fix that may apply."""
-    from skillcue.checks.lint.frontmatter import find_odd_delimiters, ignored_codes  # Slow, and rarely needed.
-
     parts = frontmatter.split(text)
     if parts.head is None:
         return
@@ -142,6 +140,17 @@ def _lead_as_comments(lines: list[str], lead: str, opening: int, closing: int) -
                 del rest[number]
                 break
     return "\n".join(["---", *comments, *rest])
+
+
+def find_odd_delimiters(text: str) -> list[int]:
+    """The lines that open or close the frontmatter with something other than three hyphens."""
+    parts = frontmatter.split(text)
+    if parts.head is None:
+        return []
+    closing = parts.head_line + parts.head.count("\n")
+    numbers = [closing] if parts.lead else [parts.head_line - 1, closing]  # Text before the opening has its own rule.
+    lines = text.split("\n", closing)
+    return [number for number in numbers if lines[number - 1].rstrip() != "---"]
 
 
 def _plain_delimiters(lines: list[str], opening: int, closing: int, odd: list[int]) -> str:

@@ -7,7 +7,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from skillcue.catalog import VALID_NAME, SkillInfo, frontmatter, read_skill, split_exclusions, split_names, split_tag
+from skillcue.catalog import VALID_NAME, SkillInfo, frontmatter, read_skill, split_exclusions, split_tag
+from skillcue.checks.lint.fix import find_odd_delimiters
 from skillcue.checks.lint.rules import Problem
 from skillcue.hosts import HOSTS
 from skillcue.support.language import is_chinese, languages_of
@@ -136,20 +137,3 @@ def check_description(skill: SkillInfo, line: int) -> Iterator[Problem]:
     if not skill.pinned and (claim := _GREEDY.search(own_words)):
         step = "Name the requests that it serves, or pin the skill."
         yield line, "description-greedy", f'the description claims everything ("{claim[0]}"). {step}'
-
-
-def ignored_codes(document: frontmatter.Document) -> tuple[str, ...]:
-    """The rules that a skill has switched off for itself."""
-    metadata = document.fields.get("metadata")
-    return split_names(metadata.get("lint-ignore")) if isinstance(metadata, dict) else ()
-
-
-def find_odd_delimiters(text: str) -> list[int]:
-    """The lines that open or close the frontmatter with something other than three hyphens."""
-    parts = frontmatter.split(text)
-    if parts.head is None:
-        return []
-    closing = parts.head_line + parts.head.count("\n")
-    numbers = [closing] if parts.lead else [parts.head_line - 1, closing]  # Text before the opening has its own rule.
-    lines = text.split("\n", closing)
-    return [number for number in numbers if lines[number - 1].rstrip() != "---"]

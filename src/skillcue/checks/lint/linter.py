@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from skillcue.catalog import Catalog, Finding, SkillInfo, UnknownSkillError, UnreadableFileError, limits, read_cases
 from skillcue.checks.cache import ResultsCache, Watched
 from skillcue.checks.lint.history import find_untested_changes
-from skillcue.checks.lint.rules import RULES, TO_DO, at_lint_level, make_finding
+from skillcue.checks.lint.rules import RULES, TO_DO, at_lint_level, ignored_codes, make_finding
 from skillcue.errors import UsageError
 from skillcue.settings import Settings
 from skillcue.support import watch
@@ -167,7 +167,7 @@ def _check_skill(skill: SkillInfo, load_tokens: int, prompts: dict[str, str], wa
 def _check_main_file(skill: SkillInfo, links: "LinkResolver", load_tokens: int, prompts: dict[str, str]) -> _FileResult:
     from skillcue.catalog import frontmatter, split_names
     from skillcue.checks.lint.body import check_body, decode_file
-    from skillcue.checks.lint.frontmatter import check_description, check_frontmatter, ignored_codes
+    from skillcue.checks.lint.frontmatter import check_description, check_frontmatter
     from skillcue.checks.lint.runtime import check_function
 
     watch.note(skill.path, links.watched)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from skillcue.catalog import Finding
+from skillcue.catalog import Finding, frontmatter, split_names
 
 TO_DO = "TODO(skillcue)"
 """Marks what `skillcue new` leaves to the author."""
@@ -104,6 +104,12 @@ FIXABLE = (
     *("text-before-frontmatter", "delimiter", "invalid-yaml", "key-spacing", "key-case"),
     *("name-missing", "not-text", "unquoted-hash"),
 )
+
+
+def ignored_codes(document: frontmatter.Document) -> tuple[str, ...]:
+    """The rules that a skill has switched off for itself."""
+    metadata = document.fields.get("metadata")
+    return split_names(metadata.get("lint-ignore")) if isinstance(metadata, dict) else ()
 
 
 def make_finding(path: str, line: int, code: str, message: str) -> Finding:
