@@ -49,11 +49,11 @@ def skill(write_skill, project):
     def make(name="demo", *, allowed=False, hosts="", env="", **options):
         extra = f"metadata:\n  hosts: {json.dumps(hosts)}\n  env: {json.dumps(env)}\n" + options.pop("extra", "")
         write_skill(name, extra=extra, **options)
-        entry = Catalog(project / "skills").get(name.rpartition("/")[2])
+        info = Catalog(project / "skills").get(name.rpartition("/")[2])
         if allowed:
-            access = access_of(load_settings(), entry)
+            access = access_of(load_settings(), info)
             access.allow(access.asked)
-        return entry
+        return info
 
     return make
 

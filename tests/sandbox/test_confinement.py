@@ -59,9 +59,9 @@ CHANGES = [
 def test_nothing_outside_is_read(sandbox, marker, project, skill):
     (project / ".env").write_text(f"KEY={MARK}")
     (Path.home() / "notes").write_text(MARK)
-    entry = skill(allowed=True, env="UNRELATED", body=MARK)
+    info = skill(allowed=True, env="UNRELATED", body=MARK)
     grant = next(sandbox.settings.project_home.glob("grants/*"))
-    for path in (marker, project / ".env", Path.home() / "notes", grant, entry.path):
+    for path in (marker, project / ".env", Path.home() / "notes", grant, info.path):
         reads = ["open(path).read()", "os.symlink(path, str(hash(path))); open(str(hash(path))).read()"]
         assert try_each(sandbox, [*reads, "assert os.listdir(os.path.dirname(path))"], path=str(path)) == []
 
@@ -80,8 +80,8 @@ def test_nothing_outside_is_changed(sandbox, marker):
 
 
 def test_a_loaded_skill_is_readable_and_cannot_be_changed(sandbox, skill):
-    entry = skill(files={"notes.txt": MARK})
-    copy = Path(sandbox.add_skills([entry])["demo"]) / "notes.txt"
+    info = skill(files={"notes.txt": MARK})
+    copy = Path(sandbox.add_skills([info])["demo"]) / "notes.txt"
     assert sandbox.run(["cat", str(copy)]).stdout == MARK
     before = state_of(copy)
     assert try_each(sandbox, [*CHANGES, "open(path + '.new', 'w')"], path=str(copy)) == []

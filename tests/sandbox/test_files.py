@@ -33,8 +33,8 @@ def marker(tmp_path):
 def test_nothing_is_created_until_it_is_needed(box, skill):
     before = set(box.settings.home.rglob("*"))
     assert not box.used
-    entry = skill(files={"references/a.md": "text"})
-    folder = box.add_skills([entry])["demo"]
+    info = skill(files={"references/a.md": "text"})
+    folder = box.add_skills([info])["demo"]
     assert box.read(f"{folder}/references/a.md") == b"text"
     assert box.list(folder) == ["SKILL.md", "references/"]
     assert {path for path in set(box.settings.home.rglob("*")) - before if "catalog" not in str(path)} == set()
@@ -111,10 +111,10 @@ while True:
 
 
 def test_cases_variables_and_links_that_leave_are_never_shown(sandbox, skill, marker):
-    entry = skill(files={"evals/evals.json": "[]", ".env": "A=1", "kept.txt": "kept"})
-    for name, target in {"away": marker, "to-cases": "evals/evals.json", "inner": entry.folder / "kept.txt"}.items():
-        (entry.folder / name).symlink_to(target)
-    folder = sandbox.add_skills([entry])["demo"]
+    info = skill(files={"evals/evals.json": "[]", ".env": "A=1", "kept.txt": "kept"})
+    for name, target in {"away": marker, "to-cases": "evals/evals.json", "inner": info.folder / "kept.txt"}.items():
+        (info.folder / name).symlink_to(target)
+    folder = sandbox.add_skills([info])["demo"]
     assert sandbox.run(f"ls -A {folder}; cat {folder}/inner").stdout.split() == [
         "SKILL.md",
         "inner",
@@ -122,7 +122,7 @@ def test_cases_variables_and_links_that_leave_are_never_shown(sandbox, skill, ma
         "kept",
     ]
     assert (sandbox.list(folder), sandbox.read(f"{folder}/inner")) == (["SKILL.md", "inner", "kept.txt"], b"kept")
-    for path in (f"{folder}/evals/evals.json", f"{folder}/.env", f"{folder}/away", f"{folder}/to-cases", entry.path):
+    for path in (f"{folder}/evals/evals.json", f"{folder}/.env", f"{folder}/away", f"{folder}/to-cases", info.path):
         with pytest.raises(UsageError):
             sandbox.read(path)
     with pytest.raises(UsageError, match="read-only"):
@@ -154,12 +154,12 @@ def test_python_shell_and_node_scripts_find_their_siblings(sandbox, skill):
 
 
 def test_an_edit_reaches_the_next_command(settings, skill):
-    entry = skill(files={"a/b/old.txt": "one"})
+    info = skill(files={"a/b/old.txt": "one"})
     with Sandbox(settings) as sandbox:
-        assert sandbox.run("cat $SKILL_DIR/a/b/*", skill=entry).stdout == "one"
-        (entry.folder / "a/b/old.txt").unlink()
-        (entry.folder / "a/b/new.txt").write_text("two")
-        assert sandbox.run("cat $SKILL_DIR/a/b/*", skill=entry).stdout == "two"
+        assert sandbox.run("cat $SKILL_DIR/a/b/*", skill=info).stdout == "one"
+        (info.folder / "a/b/old.txt").unlink()
+        (info.folder / "a/b/new.txt").write_text("two")
+        assert sandbox.run("cat $SKILL_DIR/a/b/*", skill=info).stdout == "two"
 
 
 def test_a_sub_skill_has_its_outer_skills_files_and_grant_unless_it_asks_for_its_own(settings, skill, project):
@@ -175,23 +175,23 @@ def test_a_sub_skill_has_its_outer_skills_files_and_grant_unless_it_asks_for_its
 
 
 def test_a_resumed_conversation_finds_its_files_and_skills_where_they_were(settings, skill):
-    entry = skill()
+    info = skill()
     with Sandbox(settings) as first:
-        paths = first.add_skills([entry])
+        paths = first.add_skills([info])
         first.run("echo kept > notes")
     with Sandbox(settings, workspace=first.workspace_path) as second:
-        assert second.add_skills([entry]) == paths
+        assert second.add_skills([info]) == paths
         assert second.run(f"cat notes; ls {paths['demo']}").stdout == "kept\nSKILL.md\n"
         assert second.files_made() == []
 
 
 def test_a_changed_pool_skill_is_refused(settings, skill):
-    entry = skill(files={"run.sh": "echo one"})
-    entry = entry.changed(locked_folder=str(entry.folder), locked_hash=content_hash(entry.folder))
+    info = skill(files={"run.sh": "echo one"})
+    info = info.changed(locked_folder=str(info.folder), locked_hash=content_hash(info.folder))
     with Sandbox(settings) as sandbox:
-        sandbox.add_skills([entry])
-        (entry.folder / "run.sh").write_text("echo two")
-        for act in (lambda: sandbox.run("true"), lambda: Sandbox(settings).add_skills([entry])):
+        sandbox.add_skills([info])
+        (info.folder / "run.sh").write_text("echo two")
+        for act in (lambda: sandbox.run("true"), lambda: Sandbox(settings).add_skills([info])):
             with pytest.raises(SkillError, match="changed since it was enabled"):
                 act()
 
@@ -247,17 +247,17 @@ def test_old_workspaces_expire_and_named_folders_never_do(box, project):
 
 
 def test_names_that_are_not_utf_8_are_shown_as_text_that_leads_back_to_them(sandbox, skill, project):
-    entry = skill()
-    for folder in (entry.folder, project):
+    info = skill()
+    for folder in (info.folder, project):
         (folder / os.fsdecode(b"no\xebl.txt")).write_text("given")
     assert sandbox.attach(project / os.fsdecode(b"no\xebl.txt")) == rf"{sandbox.workspace}/no\xebl.txt"
-    sandbox.run(r"mkdir $'\xe9t\xe9'; cat $SKILL_DIR/no* > $'\xe9t\xe9/caf\xe9'; echo literal > 'a\xe9'", skill=entry)
+    sandbox.run(r"mkdir $'\xe9t\xe9'; cat $SKILL_DIR/no* > $'\xe9t\xe9/caf\xe9'; echo literal > 'a\xe9'", skill=info)
     assert sandbox.files_made() == [rf"{sandbox.workspace}/{name}" for name in (r"a\xe9", r"\xe9t\xe9/caf\xe9")]
     assert [sandbox.read(path) for path in sandbox.files_made()] == [b"literal\n", b"given"]
     sandbox.write(r"\xe9t\xe9/new", b"")
     assert sandbox.list(r"\xe9t\xe9") == [r"caf\xe9", "new"]
     assert Path(real_path(sandbox.files_made()[1])).read_text() == "given"
-    folder = sandbox.add_skills([entry])["demo"]
+    folder = sandbox.add_skills([info])["demo"]
     assert sandbox.read(f"{folder}/{sandbox.list(folder)[1]}") == b"given"
 
 

@@ -147,15 +147,15 @@ def test_a_built_in_skill_has_what_it_asks_for(skill, settings, monkeypatch):
 def test_secrets_are_hidden_in_output_and_files_also_after_resuming(skill, settings, monkeypatch):
     monkeypatch.setenv("DEMO_KEY", KEY)
     monkeypatch.setenv("UNITS", "kilometres")
-    entry = skill(env="DEMO_KEY UNITS", allowed=True)
+    info = skill(env="DEMO_KEY UNITS", allowed=True)
     quoted = "python -c 'import os, urllib.parse as p; print(p.quote_plus(os.environ[\"DEMO_KEY\"]))'"
     with Sandbox(settings) as sandbox:
-        outcome = sandbox.run(f'echo "$DEMO_KEY" $UNITS | tee saved; {quoted} >&2', skill=entry)
+        outcome = sandbox.run(f'echo "$DEMO_KEY" $UNITS | tee saved; {quoted} >&2', skill=info)
         assert (outcome.stdout, outcome.stderr) == ("[hidden DEMO_KEY] kilometres\n", "[hidden DEMO_KEY]\n")
-        cut = sandbox.run('for n in $(seq 99); do printf %s "$DEMO_KEY"; done', skill=entry, output_limit=208).stdout
+        cut = sandbox.run('for n in $(seq 99); do printf %s "$DEMO_KEY"; done', skill=info, output_limit=208).stdout
         assert not any(KEY[start : start + 4] in cut for start in range(len(KEY) - 3))
     with Sandbox(settings, workspace=sandbox.workspace_path) as resumed:
-        resumed.add_skills([entry])
+        resumed.add_skills([info])
         assert (resumed.read("saved"), resumed.mask(KEY)) == (b"[hidden DEMO_KEY] kilometres\n", "[hidden DEMO_KEY]")
 
 
@@ -185,7 +185,7 @@ def test_only_granted_values_that_look_secret_are_hidden(name, value, hidden):
     assert masker.mask(value) == (f"[hidden {name}]" if hidden else value)
 
 
-def test_settings_are_asked_once_kept_outside_and_handed_to_scripts(configurable, settings):
+def test_settings_are_asked_once_saved_outside_and_handed_to_scripts(configurable, settings):
     asked = []
 
     def ask(question):
@@ -252,10 +252,10 @@ def test_a_secret_is_withheld_from_changed_content_until_it_is_allowed(run, conf
 
 @pytest.mark.parametrize("text", ['{"city": "Oslo"}', "[1]", "not JSON", '{"first_use": true}', "\0\1"])
 def test_a_config_file_in_another_shape_is_left_alone(skill, settings, text):
-    entry = skill(files={"config.json": text})
+    info = skill(files={"config.json": text})
     sandbox = Sandbox(settings, ask=pytest.fail)
-    assert sandbox.first_use(entry) == ""
-    assert sandbox.read(sandbox.add_skills([entry])["demo"] + "/config.json") == text.encode()
+    assert sandbox.first_use(info) == ""
+    assert sandbox.read(sandbox.add_skills([info])["demo"] + "/config.json") == text.encode()
 
 
 def test_records_of_format_1_are_read_and_later_ones_are_refused(configurable, settings, project):

@@ -123,17 +123,17 @@ def test_temporary_files_last_for_one_command(sandbox):
 
 @pytest.mark.parametrize("each_backend", ["bubblewrap"], indirect=True)
 @pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
-def test_temporary_files_that_are_kept_in_memory_count_as_memory(each_backend, folder):
+def test_temporary_files_that_are_in_memory_count_as_memory(each_backend, folder):
     with Sandbox(dataclasses.replace(each_backend, sandbox_memory_mb=50)) as sandbox:
         assert "50 MB of memory" in sandbox.run(f"head -c 60M /dev/zero > {folder}/large; sleep 30").hint
 
 
 def test_runs_leave_no_descriptors_open(sandbox, skill, web_server):
-    entry = skill(hosts=web_server().host, allowed=True)
-    sandbox.run("true", skill=entry)
+    info = skill(hosts=web_server().host, allowed=True)
+    sandbox.run("true", skill=info)
     before = psutil.Process().num_fds()
     for _ in range(5):
-        sandbox.run("true", skill=entry)
+        sandbox.run("true", skill=info)
     assert eventually(lambda: psutil.Process().num_fds() <= before)
 
 
@@ -165,3 +165,9 @@ def test_concurrent_runs_are_bounded_and_a_waiting_one_can_be_cancelled(sandbox,
 def test_a_bad_command_is_refused(settings, command, timeout):
     with pytest.raises(UsageError):
         Sandbox(settings).run(command, timeout=timeout)
+
+
+def test_the_supervisor_imports_nothing_that_would_slow_each_fork():
+    script = "import sys, skillcue.sandbox.backends.nono, skillcue.sandbox.backends.seccomp_notify; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"msgspec", "skillcue.catalog", "skillcue.settings", "skillcue.sandbox.process"} & set(loaded)

@@ -59,9 +59,9 @@ def listeners(sandbox, monkeypatch):
 
 @pytest.mark.parametrize("with_a_grant", [False, True])
 def test_no_tcp_udp_or_unix_socket_is_reached(sandbox, skill, web_server, with_a_grant, request):
-    entry = skill(hosts=web_server().host, allowed=with_a_grant)
+    info = skill(hosts=web_server().host, allowed=with_a_grant)
     sockets, command = request.getfixturevalue("listeners")
-    assert sandbox.run(command, skill=entry).stdout == "tried\n"
+    assert sandbox.run(command, skill=info).stdout == "tried\n"
     assert select.select(sockets, [], [], 0)[0] == []
 
 
@@ -73,7 +73,7 @@ def test_unconfined_the_same_attempts_reach_every_listener(sandbox, listeners):
 
 
 def test_another_address_at_the_proxys_port_is_not_reached(sandbox, skill, web_server):
-    entry = skill(hosts=web_server().host, allowed=True)
+    info = skill(hosts=web_server().host, allowed=True)
     script = """
 import os, socket, time
 port = int(os.environ["HTTP_PROXY"].rpartition(":")[2])
@@ -81,7 +81,7 @@ os.mkfifo("go"); open("port.tmp", "w").write(str(port)); os.rename("port.tmp", "
 print(socket.socket().connect_ex(("127.0.0.2", port)) != 0)
 """
     outcomes = []
-    thread = threading.Thread(target=lambda: outcomes.append(sandbox.run(["python", "-Sc", script], skill=entry)))
+    thread = threading.Thread(target=lambda: outcomes.append(sandbox.run(["python", "-Sc", script], skill=info)))
     thread.start()
     while thread.is_alive() and not (sandbox.workspace / "port").exists():
         thread.join(0.02)
@@ -98,8 +98,8 @@ def test_a_host_is_reached_only_after_it_is_granted(sandbox, skill, web_server):
     assert (denied.stdout, server.seen) == ("", [])
     assert server.host.replace(":", ", port ") in denied.hint
     assert denied.hint.endswith("skillcue allow demo")
-    entry = skill(hosts=server.host, allowed=True)
-    assert sandbox.run(f"curl -s {server.url}/a?b=1", skill=entry).stdout == "hello"
+    info = skill(hosts=server.host, allowed=True)
+    assert sandbox.run(f"curl -s {server.url}/a?b=1", skill=info).stdout == "hello"
     assert [path for path, _ in server.seen] == ["/a?b=1"]
     assert "no network" in sandbox.run(f"curl -s {server.url}").hint
 
@@ -107,11 +107,11 @@ def test_a_host_is_reached_only_after_it_is_granted(sandbox, skill, web_server):
 @needs_curl
 def test_a_host_that_was_not_granted_is_refused_and_named(sandbox, skill, web_server):
     granted, other = web_server(), web_server()
-    entry = skill(hosts=granted.host, allowed=True)
-    outcome = sandbox.run(f"curl -s {granted.url} {other.url}; curl -sp {other.url}", skill=entry)
+    info = skill(hosts=granted.host, allowed=True)
+    outcome = sandbox.run(f"curl -s {granted.url} {other.url}; curl -sp {other.url}", skill=info)
     assert (len(granted.seen), other.seen) == (1, [])
     assert outcome.hint.endswith(f"skillcue allow demo --host {other.host}")
-    assert "proxy" in sandbox.run(f"curl -s --noproxy '*' {granted.url}", skill=entry).hint
+    assert "proxy" in sandbox.run(f"curl -s --noproxy '*' {granted.url}", skill=info).hint
 
 
 @pytest.fixture
@@ -138,8 +138,8 @@ async def main():
             print(len((await client.post(url, content=b"x" * 3_000_000)).content))
 asyncio.run(main())
 """
-    entry = skill(hosts=f"{plain.host} {secure_server.host}", allowed=True)
-    outcome = sandbox.run(["python", "-c", script, plain.url, secure_server.url], skill=entry)
+    info = skill(hosts=f"{plain.host} {secure_server.host}", allowed=True)
+    outcome = sandbox.run(["python", "-c", script, plain.url, secure_server.url], skill=info)
     assert outcome.stdout.split() == ["3000000"] * 4, outcome.stderr
 
 
@@ -156,8 +156,8 @@ for (const url of process.argv.slice(2, 4)) {
 console.log((await fetch(process.argv[4])).status);
 """
     sandbox.write("get.mjs", script.encode())
-    entry = skill(hosts=f"{plain.host} {secure_server.host}", allowed=True)
-    outcome = sandbox.run(["node", "get.mjs", plain.url, secure_server.url, other.url], skill=entry)
+    info = skill(hosts=f"{plain.host} {secure_server.host}", allowed=True)
+    outcome = sandbox.run(["node", "get.mjs", plain.url, secure_server.url, other.url], skill=info)
     assert (outcome.stdout.split(), other.seen) == (["hello"] * 4 + ["403"], []), outcome.stderr
     assert other.host in outcome.hint
 

@@ -71,9 +71,9 @@ def test_a_folder_that_holds_several_workspaces_is_never_removed_as_one(settings
 
 def test_the_records_of_a_workspace_go_after_it(settings, skill, monkeypatch):
     monkeypatch.setenv("DEMO_KEY", "k3y-4e8d-71c0")
-    entry, sandboxes = skill(env="DEMO_KEY", allowed=True), [Sandbox(settings) for _ in range(3)]
+    info, sandboxes = skill(env="DEMO_KEY", allowed=True), [Sandbox(settings) for _ in range(3)]
     for sandbox in sandboxes:
-        sandbox.run("touch a", skill=entry)
+        sandbox.run("touch a", skill=info)
     records = age(settings.home / "workspace-records", 40)
     remove_workspace(settings, sandboxes[0].workspace_path)
     age(sandboxes[1].workspace_path, 40)
@@ -107,10 +107,10 @@ def test_edits_do_not_pile_up_and_an_unused_copy_goes(settings, large):
 
 
 def test_a_script_that_is_made_runnable_is_runnable_in_the_next_command(settings, skill):
-    entry = skill(files={"go": "echo ran"})
-    assert Sandbox(settings).run("$SKILL_DIR/go", skill=entry).exit_code == 126
-    (entry.folder / "go").chmod(0o755)
-    assert Sandbox(settings).run("$SKILL_DIR/go", skill=entry).stdout == "ran\n"
+    info = skill(files={"go": "echo ran"})
+    assert Sandbox(settings).run("$SKILL_DIR/go", skill=info).exit_code == 126
+    (info.folder / "go").chmod(0o755)
+    assert Sandbox(settings).run("$SKILL_DIR/go", skill=info).stdout == "ran\n"
 
 
 def test_an_unconfined_command_cannot_spoil_the_shared_copy_by_accident(settings, large):

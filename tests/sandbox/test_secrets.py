@@ -31,9 +31,9 @@ def used(granted, settings, monkeypatch):
 
 @pytest.fixture
 def with_pin(skill, settings):
-    entry = skill(files={"config.json": json.dumps({"first_use": [{"name": "pin", "secret": True}]})})
-    access_of(settings, entry).configure({"pin": "2024"})
-    return entry
+    info = skill(files={"config.json": json.dumps({"first_use": [{"name": "pin", "secret": True}]})})
+    access_of(settings, info).configure({"pin": "2024"})
+    return info
 
 
 @pytest.mark.parametrize("change", ["edit", "revoke", "rotate", "another skill"])

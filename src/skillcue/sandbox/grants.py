@@ -95,12 +95,13 @@ def declared_grant(skill: SkillInfo) -> tuple[Grant, list[str]]:
     """The hosts and variables that a skill asks for or requires, and an error for each one that is malformed."""
     grant = Grant()
     errors = []
-    for kind, values in (("hosts", skill.hosts), ("env", skill.env + skill.needs_env)):
-        for value in values:
-            try:
-                grant = grant.plus(checked_grant(hosts=[value]) if kind == "hosts" else checked_grant(env=[value]))
-            except UsageError as error:
-                errors.append(f"{skill.path}: {error}")
+    parts = [Grant(hosts=(host,)) for host in skill.hosts]
+    parts += [Grant(env=(name,)) for name in skill.env + skill.needs_env]
+    for part in parts:
+        try:
+            grant = grant.plus(checked_grant(part.hosts, part.env))
+        except UsageError as error:
+            errors.append(f"{skill.path}: {error}")
     return grant, errors
 
 

@@ -295,7 +295,9 @@ class Sandbox:
             access = access.ask_for_packages(self._asker)
         secrets.record(access.secrets)
 
-        packages = listed + access.granted.install if access.granted.packages else access.granted.install
+        packages = access.granted.install
+        if access.granted.packages:
+            packages = listed + packages
         environment = ""
         if packages:
             python = PythonEnvironment(self.settings, packages, folders[holder.id], content.hash, backend, cancelled)

@@ -106,7 +106,8 @@ class Secrets:
         masker = self.masker_for(whole)
         if not stream.dropped:
             return masker.mask_bytes(whole).decode(errors="replace")
-        head, tail = masker.mask_bytes(bytes(stream.head)), masker.mask_bytes(bytes(stream.tail))
+        head = masker.mask_bytes(bytes(stream.head))
+        tail = masker.mask_bytes(bytes(stream.tail))
         margin = self._max_length()
         notice = f"\n[About {stream.dropped:,} bytes were cut here. For all of the output, send it to a file.]\n"
         return (head[: max(len(head) - margin, 0)] + notice.encode() + tail[margin:]).decode(errors="replace")

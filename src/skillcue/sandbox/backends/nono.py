@@ -32,8 +32,11 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 _MACHINE_FACTS = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/filesystems", "/sys/devices/system/cpu")
 # nono lets a job call most services. These would start programs, read the clipboard or fetch URLs for it.
 _MACOS_SERVICES = (
-    *("coreservices.launchservicesd", "coreservices.appleevents", "lsd.open"),
-    *("pasteboard", "nsurlsessiond"),
+    "coreservices.launchservicesd",
+    "coreservices.appleevents",
+    "lsd.open",
+    "pasteboard",
+    "nsurlsessiond",
 )
 _CANNOT_START = 125
 _FORK_SERVER = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve_forks; serve_forks()"
