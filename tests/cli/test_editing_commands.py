@@ -124,4 +124,4 @@ def test_lint_promises_only_the_repairs_that_fix_will_make(project, write_skill,
     faulty(Path.home() / ".claude/skills/at-home")
     (write_skill("short") / "SKILL.md").write_text("---\nname: short\ndescription: Load for bills # or not\n---\n")
     main(["lint"])
-    assert "--fix can repair 1 file." in capsys.readouterr().out
+    assert "--fix would change 1 file." in capsys.readouterr().out

@@ -106,6 +106,8 @@ def test_help_imports_none_of_the_packages():
         "skillcue.cli",
         "skillcue.cli.main",
         "skillcue.errors",
+        "skillcue.support",
+        "skillcue.support.lazy",
     }
 
 

@@ -14,7 +14,7 @@ from skillcue.errors import UsageError
 from skillcue.support.text import printable
 
 _SARIF_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
+_SARIF_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 
 
 def add_format_argument(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,8 @@ def format_of(args: argparse.Namespace) -> str:
     """The format that `--format` and `--json` ask for."""
     if args.json and args.format in ("text", "github"):
         raise UsageError(f"--json and --format {args.format} ask for different things. Give one of them.")
-    return str(args.format or ("json" if args.json else "text"))
+    default = "json" if args.json else "text"
+    return str(args.format or default)
 
 
 def print_report(findings: Sequence[Finding], format: str, reasons: Mapping[str, str], **more: Any) -> None:
@@ -47,23 +48,17 @@ def sarif(findings: Sequence[Finding], reasons: Mapping[str, str]) -> dict[str, 
     codes = sorted({finding.code for finding in findings})
     texts = ("shortDescription", "fullDescription", "help")
     rules = [{"id": code, **{key: {"text": reasons.get(code, code)} for key in texts}} for code in codes]
-    results = [
-        {
+    results = []
+    for finding in findings:
+        location = {"artifactLocation": {"uri": _uri(finding.path)}, "region": {"startLine": max(finding.line, 1)}}
+        result = {
             "ruleId": finding.code,
             "level": _level(finding),
             "message": {"text": finding.message},
-            "locations": [
-                {
-                    "physicalLocation": {
-                        "artifactLocation": {"uri": _uri(finding.path)},
-                        "region": {"startLine": max(finding.line, 1)},
-                    }
-                }
-            ],
+            "locations": [{"physicalLocation": location}],
             "properties": {"severity": finding.severity},
         }
-        for finding in findings
-    ]
+        results.append(result)
     driver = {"name": "skillcue", "version": __version__, "rules": rules}
     return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]}
 
@@ -71,12 +66,12 @@ def sarif(findings: Sequence[Finding], reasons: Mapping[str, str]) -> dict[str, 
 def annotation(finding: Finding) -> str:
     """A GitHub Actions workflow command. A skill's text cannot end it and start another."""
     level = _level(finding).replace("note", "notice")
-    file = _escaped(short_path(finding.path)).replace(":", "%3A").replace(",", "%2C")
-    return f"::{level} file={file},line={finding.line},title={finding.code}::{_escaped(finding.message)}"
+    file = _escape(short_path(finding.path)).replace(":", "%3A").replace(",", "%2C")
+    return f"::{level} file={file},line={finding.line},title={finding.code}::{_escape(finding.message)}"
 
 
 def _level(finding: Finding) -> str:
-    return _LEVELS.get(finding.severity, finding.severity)
+    return _SARIF_LEVELS.get(finding.severity, finding.severity)
 
 
 def _uri(path: str) -> str:
@@ -84,5 +79,5 @@ def _uri(path: str) -> str:
     return Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path.replace(os.sep, "/")))
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
     return printable(text).replace("%", "%25").replace("\n", "%0A")

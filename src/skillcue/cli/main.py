@@ -10,59 +10,70 @@ from importlib import import_module
 from skillcue import __version__
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 
+
+class _Command:
+    """A row of the table below. The functions NAME_arguments and NAME_command are in `commands/MODULE.py`.
+
+    `reads` is how much of the library it reads: "all", "folders" (it imports no code) or "nothing".
+    """
+
+    def __init__(self, module: str, summary: str, reads: str = "all") -> None:
+        self.module = module
+        self.summary = summary
+        self.reads = reads
+
+
 GROUPS = {
     "Use skills": {
-        "run": "answer a request; with no model, route it and load the skill",
-        "chat": "hold a conversation, or resume one",
-        "list": "list the skills, and whatever was skipped or repaired",
-        "route": "rank the skills for a request, with the reasons",
-        "load": "print what a model is given when it loads a skill",
-        "search": "find a passage among a skill's files",
-        "call": "call a function skill",
-        "exec": "run a command in a skill's sandbox",
+        "run": _Command("run", "answer a request; with no model, route it and load the skill"),
+        "chat": _Command("run", "start a conversation, or resume one"),
+        "list": _Command("library", "list the skills, and whatever was skipped or repaired"),
+        "route": _Command("route", "rank the skills for a request, with the reasons"),
+        "load": _Command("library", "print what a model is given when it loads a skill"),
+        "search": _Command("library", "find a passage among a skill's files"),
+        "call": _Command("call", "call a function skill"),
+        "exec": _Command("call", "run a command in a skill's sandbox"),
     },
     "Test skills": {
-        "eval": "run the cases against the router or real models",
-        "diff": "show which requests a change moves to another skill",
-        "why": "say why a skill does or does not serve a request",
-        "learn": "turn a miss into a case, a gotcha or a better description",
+        "eval": _Command("eval", "run the cases against the router or real models"),
+        "diff": _Command("eval", "show which requests a change moves to another skill"),
+        "why": _Command("learn", "say why a skill does or does not serve a request"),
+        "learn": _Command("learn", "turn a miss into a case, a gotcha or a better description"),
     },
     "Write skills": {
-        "new": "start a skill, cases first",
-        "lint": "find errors, and advise on descriptions and bodies",
-        "budget": "show what skills cost in context, here and in other hosts",
-        "scan": "screen skills for harmful code and instructions",
+        "new": _Command("new", "start a skill, cases first", reads="folders"),
+        "lint": _Command("lint", "find errors, and advise on descriptions and bodies"),
+        "budget": _Command("budget", "show what skills cost in context, here and in coding agents"),
+        "scan": _Command("scan", "screen skills for harmful code and instructions", reads="folders"),
     },
     "Install skills": {
-        "add": "put skills from a folder, an archive or git into the pool",
-        "enable": "scan a pool skill and switch it on in this project",
-        "disable": "switch a pool skill off in this project",
-        "remove": "take a pool skill out of this project",
-        "update": "move pool skills to their sources' latest version",
-        "sync": "install what the lock file pins",
-        "allow": "grant a skill hosts, variables or packages",
-        "configure": "give a skill its first-use settings",
+        "add": _Command("pool", "put skills from a folder, an archive or git into the pool", reads="nothing"),
+        "enable": _Command("pool", "scan a pool skill and switch it on in this project", reads="folders"),
+        "disable": _Command("pool", "switch a pool skill off in this project", reads="folders"),
+        "remove": _Command("pool", "take a pool skill out of this project", reads="folders"),
+        "update": _Command("pool", "move pool skills to their sources' latest version", reads="folders"),
+        "sync": _Command("pool", "install what the lock file pins", reads="folders"),
+        "allow": _Command("allow", "grant a skill hosts, variables or packages"),
+        "configure": _Command("allow", "give a skill its first-use settings"),
     },
     "Serve skills": {
-        "serve": "serve HTTP and the web console",
-        "mcp": "serve the library over MCP",
-        "conversations": "list, show or delete stored conversations",
-        "completion": "print a shell's completion script",
+        "serve": _Command("serve", "serve HTTP and the web console"),
+        "mcp": _Command("serve", "serve the library over MCP"),
+        "conversations": _Command("conversations", "list, show or delete stored conversations", reads="nothing"),
+        "completion": _Command("completion", "print a shell's completion script", reads="nothing"),
     },
 }
-COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
-_WITHOUT_LIBRARY = ("add", "conversations", "completion")
-_WITHOUT_TOOLS = ("enable", "disable", "remove", "update", "sync", "scan", "new")
-INTERRUPTED, READER_LEFT = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
 
 
 def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
     """A parser that knows the given commands in full."""
     listing = "\n\n".join(
-        "\n".join([f"{title}:", *(f"  {name:<15}{summary}" for name, summary in group.items())])
+        "\n".join([f"{title}:", *(f"  {name:<15}{command.summary}" for name, command in group.items())])
         for title, group in GROUPS.items()
     )
-    parser = _Parser(
+    parser = _ArgumentParser(
         prog="skillcue",
         usage="skillcue COMMAND [options]",
         description=f"Any number of Agent Skills at a fixed context cost.\n\n{listing}",
@@ -73,13 +84,14 @@ def build_parser(commands: Collection[str] = COMMANDS) -> argparse.ArgumentParse
     # The description lists the commands already. Hiding them here would also hide them from a shell's completion.
     subparsers = parser.add_subparsers(dest="command", prog="skillcue", help=None if commands else argparse.SUPPRESS)
     for name in commands:
-        summary = COMMANDS[name]
-        command = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        module = import_module(f"skillcue.cli.commands.{name}")
-        command.register("action", None, _Store)
-        module.add_arguments(command)
-        _add_shared_arguments(command)
-        command.set_defaults(run=module.run, command=name, parser=command)
+        summary = COMMANDS[name].summary
+        module = import_module(f"skillcue.cli.commands.{COMMANDS[name].module}")
+        subparser = subparsers.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        subparser.register("action", None, _StoreAction)
+        if add_arguments := getattr(module, f"{name}_arguments", None):
+            add_arguments(subparser)
+        _add_shared_arguments(subparser)
+        subparser.set_defaults(run=getattr(module, f"{name}_command"), command=name, parser=subparser)
     return parser
 
 
@@ -94,10 +106,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except KeyboardInterrupt:
         print("\nskillcue: interrupted.", file=sys.stderr)
-        return INTERRUPTED
+        return _INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return READER_LEFT
+        return _BROKEN_PIPE
     except SkillcueError as error:
         return _fail(error, words)
     except OSError as error:
@@ -109,21 +121,21 @@ def _dispatch(words: list[str]) -> int:
         import difflib
 
         close = difflib.get_close_matches(words[0], COMMANDS, n=1)
-        raise UsageError(
-            f"`{words[0]}` is not a command. " + (f"Did you mean `{close[0]}`?" if close else "See --help.")
-        )
+        advice = f"Did you mean `{close[0]}`?" if close else "See --help."
+        raise UsageError(f"`{words[0]}` is not a command. {advice}")
     parser = build_parser([name for name in words[:1] if name in COMMANDS])
     args, extra = parser.parse_known_args(words)
     if extra:
+        parser = getattr(args, "parser", parser)
         try:  # An option may stand between two arguments, which only this slower way of parsing allows.
-            args = getattr(args, "parser", parser).parse_intermixed_args(words[1:])
+            args = parser.parse_intermixed_args(words[1:])
         except TypeError:
-            getattr(args, "parser", parser).error(f"unrecognized arguments: {' '.join(extra)}")
+            parser.error(f"unrecognized arguments: {' '.join(extra)}")
     if not args.command:
         parser.print_help()
         return 0
     _note_unused_options(args)
-    return int(args.run(args))
+    return int(args.run(args) or 0)
 
 
 def _note_unused_options(args: argparse.Namespace) -> None:
@@ -131,9 +143,9 @@ def _note_unused_options(args: argparse.Namespace) -> None:
 
     for option in getattr(args, "repeated", ()):
         note(f"{option} was given more than once, and only the last counts.")
-    if args.command in _WITHOUT_LIBRARY:
+    if COMMANDS[args.command].reads == "nothing":
         note_unused(args, ("skills", "tools"), f"on `{args.command}`, which reads no library")
-    elif args.command in _WITHOUT_TOOLS:
+    elif COMMANDS[args.command].reads == "folders":
         note_unused(args, ("tools",), f"on `{args.command}`, which imports no code")
 
 
@@ -147,16 +159,16 @@ def _fail(error: SkillcueError, words: list[str]) -> int:
 
 
 def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    from skillcue.cli.options import add_repeatable
+
     shared = parser.add_argument_group("shared options")
-    skills_help = "read skills from this folder instead of the standard ones (repeatable)"
-    shared.add_argument("--skills", action="append", default=[], metavar="DIR", help=skills_help)
-    tools_help = "import function skills from a module or a .py file (repeatable)"
-    shared.add_argument("--tools", action="append", default=[], metavar="MODULE", help=tools_help)
+    add_repeatable(shared, "--skills", "DIR", "read skills from this folder instead of the standard ones")
+    add_repeatable(shared, "--tools", "MODULE", "import function skills from a module or a .py file")
     shared.add_argument("--config", metavar="FILE", help="read the settings from this file, and trust it")
     shared.add_argument("--json", action="store_true", help="print only JSON on standard output")
 
 
-class _Store(argparse.Action):
+class _StoreAction(argparse.Action):
     """Stores a value as argparse does, and records an option whose earlier value is lost by that."""
 
     def __call__(
@@ -167,6 +179,6 @@ class _Store(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def error(self, message: str):  # type: ignore[no-untyped-def]  # NoReturn would cost the import of `typing`.
         raise UsageError(f"{message}. See: {self.prog} --help")

@@ -14,7 +14,7 @@ from skillcue.toolkit import Trace
 if TYPE_CHECKING:
     from skillcue.store import Store
 
-TRACE_HELP = "a stored trace's id, `last`, or a file that holds a trace or what `run --json` printed"
+TRACE_HELP = "a stored trace's id, `last`, or a file with a trace or what `run --json` printed"
 
 
 def find_trace(settings: Settings, name: str) -> tuple[Trace, tuple[str, ...]]:
@@ -27,7 +27,8 @@ def find_trace(settings: Settings, name: str) -> tuple[Trace, tuple[str, ...]]:
         turns = store.traces(user=None, limit=1) if name == "last" else [store.trace(name, user=None)]
         if not turns:
             raise UsageError(f"This project has no stored trace. `run` and `chat` store theirs.{other_projects(store)}")
-        turn, earlier = turns[0], []
+        turn = turns[0]
+        earlier = []
         if turn.conversation_id and turn.number:
             earlier = store.turns(store.conversation(turn.conversation_id, user=turn.user))[: turn.number - 1]
     return Trace.from_json(turn.trace), tuple(one.request for one in earlier[-2:])
@@ -65,5 +66,5 @@ def _from_file(path: str) -> Trace:
         raise UsageError(f"{path}:{error.line}: {error}") from error
     value = value.get("trace", value) if isinstance(value, dict) else None
     if not isinstance(value, dict) or "steps" not in value:
-        raise UsageError(f"{path}: it holds no trace. Save one with: skillcue run REQUEST --json")
+        raise UsageError(f"{path}: it contains no trace. Save one with: skillcue run REQUEST --json")
     return Trace.from_json(value)

@@ -1,1 +1,1 @@
-"""One module for each command, with `add_arguments(parser)` and `run(args)`, which returns the exit status."""
+"""The commands. `main.GROUPS` says which module serves each."""

@@ -1,28 +1,32 @@
+"""`budget`: what skills cost in context, here and in coding agents."""
+
 import argparse
+import math
 from collections import Counter
 from typing import Any
 
 from skillcue.checks.budget import Budget, Cost, budget
 from skillcue.cli.context import catalog_of
-from skillcue.cli.output import console, count, print_json, say, table
+from skillcue.cli.output import console, count, print_json, print_table, say
 from skillcue.errors import UsageError
 from skillcue.hosts import AS_OF, CONTEXT_TOKENS, Listing, State
 
-_MOST_ROWS = 25
-_MOST_NAMED = 4
+_MAX_ROWS = 25
+_MAX_NAMED = 4
 _BAR_CELLS = 16
+_TIERS = ("index", "load", "runtime")
 _CUTS: tuple[State, ...] = ("shortened", "name-only", "omitted")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    context_help = "the model's context size, of which other hosts give the index a share"
+def budget_arguments(parser: argparse.ArgumentParser) -> None:
+    context_help = "the model's context size, of which coding agents give the index a share"
     parser.add_argument("ids", nargs="*", metavar="ID", help="show only these skills")
-    parser.add_argument("--sort", choices=("index", "load", "runtime"), default="load", help="the tier to order by")
-    parser.add_argument("--all", action="store_true", help=f"show every skill, not just the {_MOST_ROWS} costliest")
+    parser.add_argument("--sort", choices=_TIERS, default="load", help="the tier to order by")
+    parser.add_argument("--all", action="store_true", help=f"show every skill, not just the {_MAX_ROWS} costliest")
     parser.add_argument("--context", type=int, default=CONTEXT_TOKENS, metavar="TOKENS", help=context_help)
 
 
-def run(args: argparse.Namespace) -> int:
+def budget_command(args: argparse.Namespace) -> None:
     if args.context < 1:
         raise UsageError("--context must be a number of tokens above zero.")
     catalog = catalog_of(args)
@@ -35,11 +39,10 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         hosts = [_host_as_json(listing) for listing in whole.hosts]
         print_json({**vars(whole), "skills": skills, "hosts": hosts, "hosts_as_of": AS_OF, "estimated": True})
-        return 0
-    _print_chart(skills, None if args.all or ids else _MOST_ROWS)
+        return
+    _print_chart(skills, None if args.all or ids else _MAX_ROWS)
     _print_library(whole)
     _print_hosts(whole.hosts, ids, args.context)
-    return 0
 
 
 def _host_as_json(listing: Listing) -> dict[str, Any]:
@@ -47,29 +50,27 @@ def _host_as_json(listing: Listing) -> dict[str, Any]:
     return {"host": listing.host.name, **sizes, **{state: listing.ids(state) for state in _CUTS}}
 
 
-def _print_chart(skills: list[Cost], most: int | None) -> None:
+def _print_chart(skills: list[Cost], limit: int | None) -> None:
     from rich.text import Text
 
-    shown, cells = skills[:most], min(_BAR_CELLS, max((console().width - 68) // 3, 3))
+    shown = skills[:limit]
+    cells = min(_BAR_CELLS, max((console().width - 68) // 3, 3))
+    largest = {tier: max((getattr(cost, tier) for cost in shown), default=0) or 1 for tier in _TIERS}
 
-    def bar(tier: str, *parts: tuple[int, str, str]) -> Text:
-        largest = max(getattr(cost, tier) for cost in shown) or 1
-        return Text.assemble(*((mark * -(-tokens * cells // largest), style) for tokens, mark, style in parts))
+    def bar(tier: str, tokens: int, style: str, mark: str = "█") -> Text:
+        return Text.assemble((mark * math.ceil(tokens * cells / largest[tier]), style))
 
-    rows = [
-        (
-            *(cost.id, f"{cost.index:,}", bar("index", (cost.index, "█", "cyan"))),
-            f"{cost.load:,}" + " !"[cost.over_budget],
-            bar(
-                "load", (cost.body, "█", "red" if cost.over_budget else "green"), (cost.load - cost.body, "░", "green")
-            ),
-            *(f"{cost.runtime:,}", bar("runtime", (cost.runtime, "█", "blue"))),
+    rows = []
+    for cost in shown:
+        flag, style = ("!", "red") if cost.over_budget else (" ", "green")
+        index = (f"{cost.index:,}", bar("index", cost.index, "cyan"))
+        load = (
+            f"{cost.load:,}{flag}",
+            bar("load", cost.body, style) + bar("load", cost.load - cost.body, "green", "░"),
         )
-        for cost in shown
-    ]
-    console().print(
-        table(("Skill", "Index", "", "Load ", "", "Runtime", ""), rows, right=("Index", "Load ", "Runtime"))
-    )
+        runtime = (f"{cost.runtime:,}", bar("runtime", cost.runtime, "blue"))
+        rows.append((cost.id, *index, *load, *runtime))
+    print_table(("Skill", "Index", "", "Load ", "", "Runtime", ""), rows, right=("Index", "Load ", "Runtime"))
     more = f" {len(skills) - len(shown):,} more skills with --all." if len(shown) < len(skills) else ""
     say((f"Estimated tokens. ░ dependencies, ! a body over budget. Each tier has its own scale.{more}", "dim"))
     for cost in shown:
@@ -83,20 +84,18 @@ def _print_library(whole: Budget) -> None:
     say()
     say((f"The library, {count(len(whole.skills), 'skill')}", "bold"))
     say(("  Index    ", "cyan"), f"{whole.index:,} tokens against a budget of {whole.index_budget:,}, {listing}")
-    say(
-        ("  Load     ", "green"),
-        f"{whole.load:,} tokens in all; {over:,} past the budget of {whole.load_budget:,} each",
-    )
+    past = f"{over:,} past the budget of {whole.load_budget:,} each"
+    say(("  Load     ", "green"), f"{whole.load:,} tokens in all; {past}")
     say(("  Runtime  ", "blue"), f"{whole.runtime:,} tokens in files, read on demand")
 
 
 def _print_hosts(listings: list[Listing], ids: set[str], context: int) -> None:
     say()
-    say(("Other hosts' listings", "bold"), (f"  estimates as of {AS_OF}, for a context of {context:,} tokens", "dim"))
+    say(("Coding agents' listings", "bold"), (f"  estimates as of {AS_OF}, for a context of {context:,} tokens", "dim"))
     for listing in listings:
         states = Counter(skill.state for skill in listing.skills)
         cuts = ", ".join(f"{states[state]:,} {state}" for state in _CUTS if states[state]) or "nothing cut"
         say(f"  {listing.host.title:<13}needs {listing.needed:,} of {listing.budget:,} characters: {cuts}")
         cut = [f"{s.id} ({s.state})" for s in listing.skills if s.state != "whole" and (not ids or s.id in ids)]
-        if cut and (ids or len(cut) <= _MOST_NAMED):
+        if cut and (ids or len(cut) <= _MAX_NAMED):
             say((f"  {'':<13}{', '.join(cut)}", "dim"))

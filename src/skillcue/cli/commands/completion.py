@@ -1,14 +1,16 @@
+"""`completion`: prints a shell's completion script."""
+
 import argparse
 
 from skillcue.cli.output import print_json
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def completion_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"), help="the shell that will read the script")
     parser.epilog = 'For bash, put this in ~/.bashrc: eval "$(skillcue completion bash)"'
 
 
-def run(args: argparse.Namespace) -> int:
+def completion_command(args: argparse.Namespace) -> None:
     import shtab
 
     from skillcue.cli.main import build_parser
@@ -18,4 +20,3 @@ def run(args: argparse.Namespace) -> int:
         print_json({"script": script})
     else:
         print(script)
-    return 0

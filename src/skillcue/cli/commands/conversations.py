@@ -1,15 +1,18 @@
+"""`conversations`: lists, shows, deletes and moves what is in the store."""
+
 import argparse
 import dataclasses
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from skillcue.cli.context import settings_of
-from skillcue.cli.model_options import positive
-from skillcue.cli.output import console, count, note_unused, print_json, say, table
+from skillcue.cli.options import positive_int
+from skillcue.cli.output import count, note_unused, print_json, print_table, say
 from skillcue.cli.stored_traces import naming_other_project, other_projects
 from skillcue.errors import UsageError
+from skillcue.support.text import one_line
 
 if TYPE_CHECKING:
     from skillcue.store import Store, StoredConversation, StoredTurn
@@ -17,31 +20,30 @@ if TYPE_CHECKING:
 _TITLE_CHARACTERS = 60
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def conversations_arguments(parser: argparse.ArgumentParser) -> None:
     action_help = (
         "list conversations (the default), list every turn's trace, show one of either, delete some, "
         "or move all those of --project into this project"
     )
-    actions = ("list", "traces", "show", "delete", "move")
-    parser.add_argument("action", nargs="?", choices=actions, default="list", help=action_help)
+    parser.add_argument("action", nargs="?", choices=_ACTIONS, default="list", help=action_help)
     parser.add_argument("ids", nargs="*", metavar="ID", help="a conversation or a trace, for show and delete")
     older_help = "with delete: all that has been unused for this many days; 0 is everything"
     parser.add_argument("--older-than", type=int, metavar="DAYS", help=older_help)
-    parser.add_argument("--user", metavar="NAME", help="keep to one token's user (default: anyone)")
+    parser.add_argument("--user", metavar="NAME", help="only this token's user (default: anyone)")
     scope = parser.add_mutually_exclusive_group()
     project_help = "another project than this one: its id, or the path that its folder has or had"
     scope.add_argument("--project", metavar="ID|DIR", help=project_help)
     scope.add_argument("--all-projects", dest="here", action="store_false", help="every project in the store")
-    parser.add_argument("--limit", type=positive, default=30, metavar="N", help="list this many of the latest (30)")
+    parser.add_argument("--limit", type=positive_int, default=30, metavar="N", help="list this many of the latest (30)")
 
 
-def run(args: argparse.Namespace) -> int:
+def conversations_command(args: argparse.Namespace) -> None:
     from skillcue.store import Store
 
-    aged = args.older_than is not None
-    if aged and (args.action != "delete" or args.ids or args.older_than < 0):
+    by_age = args.older_than is not None
+    if by_age and (args.action != "delete" or args.ids or args.older_than < 0):
         raise UsageError("Write it as: skillcue conversations delete --older-than DAYS, with 0 days or more")
-    if not aged and bool(args.ids) != (args.action in ("show", "delete")):
+    if not by_age and bool(args.ids) != (args.action in ("show", "delete")):
         raise UsageError(f"`{args.action}` takes no id." if args.ids else f"Say which to {args.action}, by its id.")
     if args.action == "move" and args.project is None:
         raise UsageError("Say which project's conversations to move here, with --project. See --all-projects for ids.")
@@ -54,8 +56,7 @@ def run(args: argparse.Namespace) -> int:
         if args.action != "move":
             settings = dataclasses.replace(settings, project_id=args.project)
     with Store(settings) as store:
-        {"list": _list, "traces": _traces, "show": _show, "delete": _delete, "move": _move}[args.action](store, args)
-    return 0
+        _ACTIONS[args.action](store, args)
 
 
 def _project_named(store: "Store", name: str) -> str:
@@ -68,28 +69,29 @@ def _project_named(store: "Store", name: str) -> str:
     raise UsageError(f"Nothing is stored for the project `{name}`. See: skillcue conversations --all-projects")
 
 
-def _list(store: "Store", args: argparse.Namespace) -> None:
+def _list_conversations(store: "Store", args: argparse.Namespace) -> None:
     found = store.conversations(user=args.user, here=args.here, limit=args.limit)
     if args.json:
-        return print_json({"conversations": found})
-    if not found:
-        return say(
-            "No conversations are stored. Start one with: skillcue chat", other_projects(store) if args.here else ""
-        )
-    rows = [(_local(one.updated), one.turns, one.title[:_TITLE_CHARACTERS]) for one in found]
-    return _print_table(["Last turn", "Turns", "First request"], rows, found, projects=not args.here)
+        print_json({"conversations": found})
+    elif found:
+        rows = [(_local_time(one.updated), one.turns, one.title[:_TITLE_CHARACTERS]) for one in found]
+        _print_rows(["Last turn", "Turns", "First request"], rows, found, projects=not args.here)
+    else:
+        say("No conversations are stored. Start one with: skillcue chat", other_projects(store) if args.here else "")
 
 
-def _traces(store: "Store", args: argparse.Namespace) -> None:
+def _list_traces(store: "Store", args: argparse.Namespace) -> None:
     found = store.traces(user=args.user, here=args.here, limit=args.limit)
     if args.json:
-        return print_json({"traces": found})
-    if not found:
-        return say(
-            "No traces are stored. Each run and each turn leaves one.", other_projects(store) if args.here else ""
-        )
-    rows = [(_local(turn.trace["started"]), _outcome(turn), _start_of(turn.request)) for turn in found]
-    return _print_table(["Started", "Skills", "Request"], rows, found, projects=not args.here)
+        print_json({"traces": found})
+    elif found:
+        rows = [
+            (_local_time(one.trace["started"]), _describe_turn(one), one_line(one.request[:_TITLE_CHARACTERS]))
+            for one in found
+        ]
+        _print_rows(["Started", "Skills", "Request"], rows, found, projects=not args.here)
+    else:
+        say("No traces are stored. Each run and each turn leaves one.", other_projects(store) if args.here else "")
 
 
 def _show(store: "Store", args: argparse.Namespace) -> None:
@@ -98,12 +100,12 @@ def _show(store: "Store", args: argparse.Namespace) -> None:
     found = [_find(store, id, args) for id in args.ids]
     turns = [turn for one in found for turn in ([one] if isinstance(one, StoredTurn) else store.turns(one))]
     if args.json:
-        return print_json({"turns": turns})
+        print_json({"turns": turns})
+        return
     for turn in turns:
         say((f"> {turn.request}", "bold"))
-        say((f"· {_outcome(turn)}; trace {turn.id}, {_local(turn.trace['started'])}", "dim"))
+        say((f"· {_describe_turn(turn)}; trace {turn.id}, {_local_time(turn.trace['started'])}", "dim"))
         say(f"{turn.response}\n" if turn.response else "")
-    return None
 
 
 def _delete(store: "Store", args: argparse.Namespace) -> None:
@@ -113,10 +115,13 @@ def _delete(store: "Store", args: argparse.Namespace) -> None:
         conversations, traces = store.delete_older(args.older_than, user=args.user, here=args.here)
     else:
         found = [_find(store, id, args) for id in dict.fromkeys(args.ids)]  # All, before deleting any.
-        traces = sum(isinstance(one, StoredTurn) for one in found)
-        conversations = len(found) - traces
-        for one in sorted(found, key=lambda one: not isinstance(one, StoredTurn)):
-            store.delete_trace(one) if isinstance(one, StoredTurn) else store.delete(one)
+        turns = [one for one in found if isinstance(one, StoredTurn)]
+        for turn in turns:  # First, since deleting a conversation deletes its turns.
+            store.delete_trace(turn)
+        for one in found:
+            if not isinstance(one, StoredTurn):
+                store.delete(one)
+        conversations, traces = len(found) - len(turns), len(turns)
     _print_counts("deleted", conversations, traces, as_json=args.json)
 
 
@@ -126,6 +131,9 @@ def _move(store: "Store", args: argparse.Namespace) -> None:
     _print_counts("moved", *store.move_here(args.project, user=args.user), as_json=args.json)
 
 
+_ACTIONS = {"list": _list_conversations, "traces": _list_traces, "show": _show, "delete": _delete, "move": _move}
+
+
 def _find(store: "Store", id: str, args: argparse.Namespace) -> "StoredConversation | StoredTurn":
     with naming_other_project(store, id):
         return store.find(id, user=args.user, here=args.here)
@@ -133,24 +141,19 @@ def _find(store: "Store", id: str, args: argparse.Namespace) -> "StoredConversat
 
 def _print_counts(verb: str, conversations: int, traces: int, *, as_json: bool) -> None:
     if as_json:
-        return print_json({verb: {"conversations": conversations, "traces": traces}})
-    return say(f"{verb.title()} {count(conversations, 'conversation')} and {count(traces, 'trace')} outside any.")
+        print_json({verb: {"conversations": conversations, "traces": traces}})
+    else:
+        say(f"{verb.title()} {count(conversations, 'conversation')} and {count(traces, 'trace')} outside any.")
 
 
-def _print_table(
-    headers: list[str],
-    rows: Sequence[Sequence[object]],
-    found: "Sequence[StoredConversation | StoredTurn]",
-    *,
-    projects: bool,
-) -> None:
+def _print_rows(headers: list[str], rows: Sequence[Sequence[object]], found: Sequence[Any], *, projects: bool) -> None:
     """After its id, a row has its project if several are listed, and its user if any has one."""
     owners = [key for key, shown in (("project", projects), ("user", any(one.user for one in found))) if shown]
     rows = [[one.id, *(getattr(one, key) for key in owners), *row] for one, row in zip(found, rows, strict=True)]
-    console().print(table(["Id", *map(str.title, owners), *headers], rows, right=["Turns"]))
+    print_table(["Id", *map(str.title, owners), *headers], rows, right=["Turns"])
 
 
-def _outcome(turn: "StoredTurn") -> str:
+def _describe_turn(turn: "StoredTurn") -> str:
     from skillcue.toolkit import Trace
 
     trace = Trace.from_json(turn.trace)
@@ -158,9 +161,5 @@ def _outcome(turn: "StoredTurn") -> str:
     return ", ".join(notes) + ("" if trace.stop == "done" else f" ({trace.stop})")
 
 
-def _start_of(request: str) -> str:
-    return " ".join(request[:_TITLE_CHARACTERS].split())
-
-
-def _local(timestamp: str) -> str:
+def _local_time(timestamp: str) -> str:
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"

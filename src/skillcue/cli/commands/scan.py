@@ -1,3 +1,5 @@
+"""`scan`: screens skills for harmful code and instructions."""
+
 import argparse
 import os
 from collections import Counter
@@ -11,24 +13,25 @@ from skillcue.cli.finding_formats import add_format_argument, format_of, print_r
 from skillcue.cli.output import count, note_unused, print_findings, progress, say
 from skillcue.errors import UsageError
 
-_MOST_DESCRIBED = 10  # skills; a larger scan shows low findings and capabilities only with --all
+_MAX_DESCRIBED = 10  # A scan of more skills shows low findings and capabilities only with --all.
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def scan_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="SKILL", help="an id or a folder (default: the whole library)")
     parser.add_argument("--all", action="store_true", help="show low findings and capabilities in a large library too")
     add_format_argument(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    format, targets = format_of(args), _targets(args)
+def scan_command(args: argparse.Namespace) -> int:
+    format = format_of(args)
+    targets = _find_targets(args)
     reports = []
     for report in scan_targets(targets):
         reports.append(report)
         progress("Scanning", len(reports), len(targets))
     scanned = list(zip(targets, reports, strict=True))
     if format == "text":
-        _print(scanned, everything=args.all or len(targets) <= _MOST_DESCRIBED)
+        _print_reports(scanned, everything=args.all or len(targets) <= _MAX_DESCRIBED)
     else:
         findings = list(dict.fromkeys(finding for report in reports for finding in report.findings))
         reasons = {code: rule.reason for code, rule in SCAN_RULES.items()}
@@ -36,9 +39,10 @@ def run(args: argparse.Namespace) -> int:
     return 1 if any(report.blocking for report in reports) else 0
 
 
-def _targets(args: argparse.Namespace) -> list[ScanTarget]:
+def _find_targets(args: argparse.Namespace) -> list[ScanTarget]:
     """A folder with no skill in it is scanned as it stands. Naming no folder and finding no skill is an error."""
-    settings, targets = settings_of(args), []
+    settings = settings_of(args)
+    targets: list[ScanTarget] = []
     for name in filter(os.path.exists, args.names):
         folder = Path(name).absolute() if os.path.isdir(name) else Path(name).absolute().parent
         targets += targets_of(Catalog(folder, settings=settings)) or [ScanTarget(folder.name, folder)]
@@ -47,10 +51,12 @@ def _targets(args: argparse.Namespace) -> list[ScanTarget]:
         catalog = Catalog(settings=settings)  # Not `catalog_of`, which would import the modules in `tools`.
         everything = targets_of(catalog)
         for id in ids:
-            named = [target for target in everything if target.name == id]
-            skill = None if named else catalog.get(id)
-            targets += [ScanTarget(id, skill.folder, skill)] if skill and skill.folder else named
-        targets += [] if ids else everything
+            if named := [target for target in everything if target.name == id]:
+                targets += named
+            elif (skill := catalog.get(id)).folder:
+                targets.append(ScanTarget(id, skill.folder, skill))
+        if not ids:
+            targets += everything
     else:
         note_unused(args, ("skills",), "when only folders are named")
     if not targets:
@@ -67,7 +73,7 @@ def _as_json(target: ScanTarget, report: ScanReport) -> dict[str, Any]:
     }
 
 
-def _print(scanned: list[tuple[ScanTarget, ScanReport]], *, everything: bool) -> None:
+def _print_reports(scanned: list[tuple[ScanTarget, ScanReport]], *, everything: bool) -> None:
     # The worst skills come last, where a terminal leaves them in view.
     for target, report in sorted(scanned, key=lambda pair: bool(pair[1].blocking)):
         shown = [finding for finding in report.findings if everything or finding.severity != "low"]
@@ -80,10 +86,9 @@ def _print(scanned: list[tuple[ScanTarget, ScanReport]], *, everything: bool) ->
     totals = Counter(finding.severity for _, report in scanned for finding in report.findings)
     found = ", ".join(f"{totals[severity]:,} {severity}" for severity in SEVERITIES if totals[severity])
     blocked = sum(bool(report.blocking) for _, report in scanned)
-    summary = (
-        f"{count(len(scanned), 'skill')} scanned, {blocked:,} rated high or critical. Findings: {found or 'none'}."
-    )
-    say((summary, "bold"), "" if everything else " See low findings and capabilities with --all.")
+    summary = f"{count(len(scanned), 'skill')} scanned, {blocked:,} rated high or critical."
+    more = "" if everything else " See low findings and capabilities with --all."
+    say((f"{summary} Findings: {found or 'none'}.", "bold"), more)
 
 
 def _print_capabilities(report: ScanReport) -> None:
