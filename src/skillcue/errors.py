@@ -15,6 +15,15 @@ class UsageError(SkillcueError, ValueError):
     exit_status = 2
 
 
+class FileError(UsageError):
+    """A user's file is wrong. `cause` is the message without the file's path and line."""
+
+    def __init__(self, path: object, cause: str, line: int | None = None) -> None:
+        super().__init__(f"{path}:{line}: {cause}" if line else f"{path}: {cause}")
+        self.cause = cause
+        self.line = line
+
+
 class SkillError(SkillcueError):
     """A skill or a check failed."""
 

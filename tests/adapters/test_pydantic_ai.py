@@ -1,6 +1,8 @@
 from dataclasses import replace
 
 from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 from scripted import Call, ScriptedModel
 
 from skillcue import Catalog
@@ -26,3 +28,13 @@ def test_each_conversation_of_a_pydantic_ai_agent_has_its_own_skills_and_a_stabl
     assert "Be brief." in server.requests[0].system
     assert "load_skill" in server.requests[0].system
     assert [trace.used(by="model") for trace in traces] == [["bread"]] * 3
+
+
+def test_one_agent_loads_a_skill_again_after_its_history_was_trimmed(write_skill):
+    write_skill("bread", "Load when sourdough bread goes wrong.", "Feed the starter.")
+    with ScriptedModel(lambda request: "Done." if request.results else Call("load_skill", name="bread")) as server:
+        model = OpenAIChatModel("any", provider=OpenAIProvider(server.url, "key"))
+        agent = Agent(model, capabilities=[Skills(Catalog("skills"), load_ahead=False)])
+        first = agent.run_sync("My sourdough is flat")
+        agent.run_sync("My sourdough is still flat", message_history=first.all_messages()[-1:])
+    assert "Feed the starter." in server.requests[-1].results[0]

@@ -74,7 +74,7 @@ def test_the_records_of_a_workspace_go_after_it(settings, skill, monkeypatch):
     info, sandboxes = skill(env="DEMO_KEY", allowed=True), [Sandbox(settings) for _ in range(3)]
     for sandbox in sandboxes:
         sandbox.run("touch a", skill=info)
-    records = age(settings.home / "workspace-records", 40)
+    records = age(settings.home / "projects/workspace-records", 40)
     remove_workspace(settings, sandboxes[0].workspace_path)
     age(sandboxes[1].workspace_path, 40)
     expire_workspaces(settings)

@@ -1,6 +1,7 @@
 """A secret that a command was given stays hidden, whatever happens to its skill, its grant or its value."""
 
 import json
+import shutil
 
 import pytest
 from scripted import Call, Fail, ScriptedModel
@@ -71,7 +72,7 @@ def test_no_piece_of_an_old_key_survives_the_output_limit(used, settings):
 def test_the_key_itself_is_written_nowhere(used, settings):
     holders = [path for path in settings.home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
     assert holders == [used / "saved"]
-    assert Sandbox(settings, workspace=used).run(f"ls {settings.home}/workspace-records").exit_code != 0
+    assert Sandbox(settings, workspace=used).run(f"ls {settings.home}/projects/workspace-records").exit_code != 0
 
 
 @pytest.mark.parametrize(("theirs", "ours", "path"), [("a", "a", "saved"), ("a/b", "a", "b/saved"), ("a", "a/b", "c")])
@@ -139,3 +140,11 @@ def test_a_model_that_reads_a_masked_file_is_told_so_in_any_encoding(with_pin, s
         read = Toolkit(Catalog(with_pin, settings=settings), sandbox=sandbox).call("read_file", {"path": "years.csv"})
     assert read.startswith("year\n[hidden SKILL_PIN]\n")
     assert "any ordinary text that equals it" in read
+
+
+def test_a_replica_that_shares_only_workspaces_and_projects_hides_a_saved_key(settings, used):
+    for item in settings.home.iterdir():
+        if item.is_dir() and item.name not in ("workspaces", "projects", "cache"):
+            shutil.rmtree(item)
+    with Sandbox(settings, workspace=used) as sandbox:
+        assert sandbox.read("saved").decode() == f"{HIDDEN}\n"

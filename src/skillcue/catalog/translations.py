@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from skillcue.catalog.skill import SkillInfo
-from skillcue.support.language import languages_of
+from skillcue.support.language import LANGUAGES_BY_SCRIPT, languages_of
 
 _TAGS = frozenset(
     "af am ar az be bg bn bo bs ca cs cy da de el en eo es et eu fa fi fil fr ga gl gu ha he hi hr hu hy id ig is it "  # noqa: SIM905
@@ -13,8 +13,6 @@ _TAGS = frozenset(
     "ta te tg th tk tl tr ug uk ur uz vi xh yi yo yue zh zu".split()
 )
 _COUNTRIES = {"cn": "zh", "tw": "zh-tw", "jp": "ja", "kr": "ko"}
-_KNOWN_BY_SCRIPT = frozenset("ar be bg el fa he hi ja kk ko mk mr ne ru sr th uk ur yue zh".split())  # noqa: SIM905
-"""The languages that `languages_of` can name. A request for which it names none is in none of these."""
 
 
 def split_tag(folder_name: str) -> tuple[str, str]:
@@ -37,7 +35,7 @@ def for_request(skill: SkillInfo, request: str) -> SkillInfo:
         return skill
     fitting = [version for tag in languages_of(request) for version in skill.versions if _base(version.language) == tag]
     if not fitting:
-        fitting = [version for version in skill.versions if _base(version.language) not in _KNOWN_BY_SCRIPT]
+        fitting = [version for version in skill.versions if _base(version.language) not in LANGUAGES_BY_SCRIPT]
     if len(fitting) > 1:
         asked = _words(request)
         fitting.sort(key=lambda version: -len(asked & _words(f"{version.trigger} {version.read_body()}")))

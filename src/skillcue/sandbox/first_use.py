@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from skillcue.catalog import SkillInfo, UnreadableFileError, parse_json
-from skillcue.errors import UsageError
+from skillcue.errors import FileError, UsageError
 from skillcue.settings import Settings
 from skillcue.support.cache import digest_of
 from skillcue.support.files import MEGABYTE, read_text
@@ -104,14 +104,14 @@ def declared_settings(skill: SkillInfo) -> tuple[Setting, ...]:
             return ()
         declared = msgspec.convert(config[_KEY], tuple[Setting, ...], strict=False)
     except UnreadableFileError as error:
-        raise UsageError(f"{path}:{error.line}: {error}") from error
+        raise FileError(path, str(error), error.line) from error
     except msgspec.ValidationError as error:
         example = '{"name": "city", "question": "Which city?"}'
-        raise UsageError(f"{path}: `{_KEY}` is wrong: {error}. An item looks like {example}.") from error
+        raise FileError(path, f"`{_KEY}` is wrong: {error}. An item looks like {example}.") from error
     variables = ["SKILL_DIR"]
     for setting in declared:
         if setting.variable in variables:
-            raise UsageError(f"{path}: the variable {setting.variable} is taken. Rename `{setting.name}`.")
+            raise FileError(path, f"the variable {setting.variable} is taken. Rename `{setting.name}`.")
         variables.append(setting.variable)
     return declared
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from skillcue.catalog import SkillInfo, user_variables
-from skillcue.errors import SkillError, UsageError
+from skillcue.errors import FileError, SkillError, UsageError
 from skillcue.sandbox import first_use
 from skillcue.sandbox.first_use import CONFIG_FILE, Answers, Asker, Question, Scalar, Setting, as_text
 from skillcue.sandbox.mounts import SkillContent, content_of
@@ -91,7 +91,7 @@ def checked_grant(
     return Grant(hosts=written, env=names, packages=packages, install=tuple(install))
 
 
-def declared_grant(skill: SkillInfo) -> tuple[Grant, list[str]]:
+def declared_grant(skill: SkillInfo) -> tuple[Grant, list[FileError]]:
     """The hosts and variables that a skill asks for or requires, and an error for each one that is malformed."""
     grant = Grant()
     errors = []
@@ -101,7 +101,7 @@ def declared_grant(skill: SkillInfo) -> tuple[Grant, list[str]]:
         try:
             grant = grant.plus(checked_grant(part.hosts, part.env))
         except UsageError as error:
-            errors.append(f"{skill.path}: {error}")
+            errors.append(FileError(skill.path, str(error)))
     return grant, errors
 
 
@@ -178,7 +178,7 @@ class Access:
     @property
     def faults(self) -> list[str]:
         """What the skill declares wrongly. Such a part is ignored, so that the rest of the skill still works."""
-        errors = declared_grant(self.entry)[1] + read_package_lists(self.entry, self.content)[1]
+        errors = [*map(str, declared_grant(self.entry)[1]), *read_package_lists(self.entry, self.content)[1]]
         return [*errors, self.config_error] if self.config_error else errors
 
     @property

@@ -22,7 +22,7 @@ from skillcue.support.files import MEGABYTE
 
 _MAX_READ_BYTES = 64 * MEGABYTE
 _DAY = 24 * 3600
-_RECORDS = "workspace-records"
+_RECORDS = "projects/workspace-records"  # Replicas share `projects`, and each must know what the others masked.
 _RECORD_DAYS = 30  # For the records of a folder that is gone.
 
 
@@ -176,7 +176,7 @@ class Workspace:
         """Refuse a folder in which commands could reach skillcue's own data, or other programs' or users' files."""
         home = self._settings.home.resolve()
         path = Path(self.path)
-        guarded = [home / part for part in ("projects", "cache", "pool", _RECORDS)]
+        guarded = [home / part for part in ("projects", "cache", "pool")]
         if home.is_relative_to(path) or any(map(path.is_relative_to, guarded)):
             cause = f"commands could then change the grants and skills in {home}"
             raise UsageError(f"{self._place} cannot be the workspace: {cause}. Name a folder of its own.")

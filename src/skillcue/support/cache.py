@@ -16,7 +16,7 @@ from skillcue.support.files import is_temporary, write_atomically
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 """Raise this when a change to the code alters what any cache holds."""
 VERSION = f"{FORMAT} {__version__}"
 

@@ -52,6 +52,8 @@ _SCRIPTS = (  # Kana comes before Han, which Japanese uses too.
     ("[\u0370-\u03ff]", ("el",)),
     ("[\u0500-\u0eff]", ("und",)),  # The standard tag for an undetermined language.
 )
+LANGUAGES_BY_SCRIPT = frozenset(tag for _, tags in _SCRIPTS for tag in tags)
+"""The languages that `languages_of` can name."""
 LIST_MARK = r"(?:[-*+•]|\d+[.)]) +"
 """The start of a list item, for use inside a regular expression."""
 _SENTENCE_END = (

@@ -6,10 +6,10 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from skillcue.catalog import Finding, SkillInfo, UnreadableFileError, limits
+from skillcue.catalog import Finding, SkillInfo, limits
 from skillcue.checks.cache import Watched
 from skillcue.checks.lint.rules import TO_DO, make_finding
-from skillcue.errors import UsageError
+from skillcue.errors import FileError, UsageError
 from skillcue.support import watch
 from skillcue.support.files import read_bytes
 
@@ -23,15 +23,12 @@ def check_access(skill: SkillInfo, watched: Watched) -> Iterator[Finding]:
     if has_config or skill.hosts or skill.env or skill.needs_env:
         from skillcue.sandbox import declared_grant, declared_settings
 
-        for message in declared_grant(skill)[1]:
-            yield make_finding(skill.path, 1, "access-invalid", message.removeprefix(f"{skill.path}: "))
+        for problem in declared_grant(skill)[1]:
+            yield make_finding(skill.path, 1, "access-invalid", problem.cause)
         try:
             declared_settings(skill)
-        except UsageError as error:
-            if isinstance(error.__cause__, UnreadableFileError):
-                yield make_finding(config, error.__cause__.line, "access-invalid", str(error.__cause__))
-            else:
-                yield make_finding(config, 1, "access-invalid", str(error).removeprefix(f"{config}: "))
+        except FileError as error:
+            yield make_finding(config, error.line or 1, "access-invalid", error.cause)
 
 
 def check_function(skill: SkillInfo, watched: Watched) -> Iterator[Finding]:
