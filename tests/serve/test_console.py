@@ -38,7 +38,7 @@ def library(write_skill):
 
 
 @pytest.fixture
-def visit(browser, library):
+def open_console(browser, library):
     """Open the console. A script error, a breach of the policy or a request to another server fails the test."""
     faults = []
     with contextlib.ExitStack() as stack:
@@ -59,8 +59,8 @@ def visit(browser, library):
     assert faults == []
 
 
-def test_a_request_is_ranked_as_it_is_typed_and_the_arrows_show_each_skills_reasons(visit):
-    page = visit()
+def test_a_request_is_ranked_as_it_is_typed_and_the_arrows_show_each_skills_reasons(open_console):
+    page = open_console()
     page.keyboard.type("my sourdough will not rise")
     expect(page.locator(".verdict")).to_contain_text("The router picks bread")
     expect(page.locator(".chips")).to_contain_text("rise")
@@ -76,8 +76,8 @@ def test_a_request_is_ranked_as_it_is_typed_and_the_arrows_show_each_skills_reas
     expect(page.locator(".ranked").first).to_contain_text("bread")
 
 
-def test_a_new_description_shows_the_cases_that_change_hands_and_is_written_only_when_saved(visit, project):
-    page, file = visit("reword/fapiao"), project / "skills/fapiao/SKILL.md"
+def test_a_new_description_shows_the_cases_that_move_and_is_written_only_when_saved(open_console, project):
+    page, file = open_console("reword/fapiao"), project / "skills/fapiao/SKILL.md"
     before, greedy = (
         file.read_text(),
         "Which hitch ties a rope to a post? Load for: a hitch that ties a rope to a post.",
@@ -91,8 +91,8 @@ def test_a_new_description_shows_the_cases_that_change_hands_and_is_written_only
     expect(page.get_by_role("button", name="Save to file")).to_be_disabled()
 
 
-def test_a_draft_outlasts_an_edit_on_disk_and_does_not_overwrite_it(visit, write_skill):
-    page = visit("reword/bread")
+def test_a_draft_outlasts_an_edit_on_disk_and_does_not_overwrite_it(open_console, write_skill):
+    page = open_console("reword/bread")
     page.get_by_label("Description").fill("Load for my wording.")
     write_skill("bread", "Load for their wording.")
     expect(page.locator(".editor blockquote")).to_have_text("Load for their wording.")
@@ -107,8 +107,8 @@ def descriptions(project):
 
 
 @pytest.mark.parametrize("view", ["reword/knotz", "reword/bread"])
-def test_a_mistyped_skill_is_never_taken_for_another(visit, project, view):
-    page, before = visit(view), descriptions(project)
+def test_a_mistyped_skill_is_never_taken_for_another(open_console, project, view):
+    page, before = open_console(view), descriptions(project)
     page.get_by_label("Skill", exact=True).fill("knotz")
     page.get_by_label("Description").fill("Load for ropes.")
     page.keyboard.press("Control+Enter")
@@ -123,8 +123,8 @@ def test_a_mistyped_skill_is_never_taken_for_another(visit, project, view):
     assert descriptions(project) == before | {"knots": "Load for ropes."}
 
 
-def test_a_draft_for_a_skill_that_is_renamed_on_disk_waits_for_its_new_name(visit, project, write_skill):
-    page = visit("reword/knots")
+def test_a_draft_for_a_skill_that_is_renamed_on_disk_waits_for_its_new_name(open_console, project, write_skill):
+    page = open_console("reword/knots")
     page.get_by_label("Description").fill("Load for ropes.")
     (project / "skills/knots").rename(project / "skills/ropes")
     write_skill("ropes", KNOTS)
@@ -138,10 +138,10 @@ def test_a_draft_for_a_skill_that_is_renamed_on_disk_waits_for_its_new_name(visi
     assert descriptions(project) == before | {"ropes": "Load for ropes."}
 
 
-def test_each_translation_is_reworded_in_its_own_file(visit, project, write_skill):
+def test_each_translation_is_reworded_in_its_own_file(open_console, project, write_skill):
     write_skill("tides-en", "Load for tides.", name="tides")
     write_skill("tides-zh", "询问潮汐时加载。", name="tides")
-    page, before = visit("reword/tides"), descriptions(project)
+    page, before = open_console("reword/tides"), descriptions(project)
     expect(page.locator(".editor .path")).to_have_text("skills/tides-en/SKILL.md")
     page.get_by_label("Description").fill("询问涨潮时间时加载。")
     page.get_by_role("button", name="Move it there").click()
@@ -152,11 +152,13 @@ def test_each_translation_is_reworded_in_its_own_file(visit, project, write_skil
     assert descriptions(project) == before | {"tides-zh": "询问涨潮时间时加载。"}
     page.get_by_label("Translation").select_option("en")
     expect(page.get_by_label("Description")).to_have_value("Load for tides.")
-    expect(visit("reword/tides", locale="zh-CN").locator(".editor .path")).to_have_text("skills/tides-zh/SKILL.md")
+    expect(open_console("reword/tides", locale="zh-CN").locator(".editor .path")).to_have_text(
+        "skills/tides-zh/SKILL.md"
+    )
 
 
-def test_a_case_is_written_only_to_the_file_in_its_preview(visit, project):
-    page = visit("route/my sourdough will not rise")
+def test_a_case_is_written_only_to_the_file_in_its_preview(open_console, project):
+    page = open_console("route/my sourdough will not rise")
     page.get_by_role("button", name="Make a case").click()
     expect(page.locator(".preview")).to_contain_text("skills/bread/evals/cases.yaml")
     (project / "skills/bread").rename(moved := project / "skills/loaves")
@@ -168,9 +170,9 @@ def test_a_case_is_written_only_to_the_file_in_its_preview(visit, project):
     expect(page.locator(".toasts")).to_contain_text("Saved to skills/loaves/evals/cases.yaml")
 
 
-def test_a_chat_shows_its_trace_which_becomes_a_case_all_by_keyboard(visit):
+def test_a_chat_shows_its_trace_which_becomes_a_case_all_by_keyboard(open_console):
     work = [Call("load_skill", name="knots"), Call("write_file", path="a.txt", content="made")]
-    page = visit("chat", ["Hello.", work, "Use **rye**."])
+    page = open_console("chat", ["Hello.", work, "Use **rye**."])
     for request, answer in (("Good morning", "Hello."), ("The loaf came out like a brick", "Use rye.")):
         page.keyboard.type(request)
         page.keyboard.press("Enter")
@@ -197,19 +199,19 @@ def test_a_chat_shows_its_trace_which_becomes_a_case_all_by_keyboard(visit):
     expect(page.locator(".toolbar option")).to_have_text(["New conversation"])
 
 
-def test_a_failed_turn_says_why_and_gives_the_message_back(visit):
-    page = visit("chat", [Fail(400, "No such model.")])
+def test_a_failed_turn_says_why_and_gives_the_message_back(open_console):
+    page = open_console("chat", [Fail(400, "No such model.")])
     page.keyboard.type("Hello")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("No such model")
     expect(page.get_by_label("Message")).to_have_value("Hello")
 
 
-def test_the_catalog_shows_costs_findings_and_what_could_not_be_read(visit, write_skill):
+def test_the_catalog_shows_costs_findings_and_what_could_not_be_read(open_console, write_skill):
     script = {"scripts/a.py": "import sys\neval(sys.argv[1])\n"}
     write_skill("risky", "Load for sums.", "See [more](references/gone.md).\n" + "word " * 5000, files=script)
     (write_skill("torn") / "SKILL.md").write_text("---\nname: torn\n")
-    page = visit("skills")
+    page = open_console("skills")
     expect(page.locator("details.notice")).to_contain_text("skills/torn/SKILL.md")
     page.get_by_label("Order").select_option("By load cost")
     expect(page.get_by_role("listbox").get_by_role("option").first.locator(".over")).to_have_text(re.compile(r"6,\d+"))
@@ -219,10 +221,12 @@ def test_the_catalog_shows_costs_findings_and_what_could_not_be_read(visit, writ
     expect(page.locator(".detail .findings").first).to_contain_text("references/gone.md")
 
 
-def test_markup_in_skills_and_answers_stays_text(visit, write_skill):
+def test_markup_in_skills_and_answers_stays_text(open_console, write_skill):
     markup = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
     write_skill("odd", f"Load for origami {markup}", markup, name="<i>odd")
-    page = visit("route/origami", [Call("load_skill", name="<i>odd"), f"**{markup}** [a](javascript:1) ![b](b.png)"])
+    page = open_console(
+        "route/origami", [Call("load_skill", name="<i>odd"), f"**{markup}** [a](javascript:1) ![b](b.png)"]
+    )
     expect(page.locator(".reasons")).to_contain_text(markup)
     page.locator(".reasons h2 a").click()
     expect(page.locator(".detail pre")).to_have_text(markup)
@@ -237,8 +241,8 @@ def test_markup_in_skills_and_answers_stays_text(visit, write_skill):
     assert ("default-src 'none'" in policy, "unsafe" in policy) == (True, False)
 
 
-def test_language_and_theme_follow_the_browser_until_they_are_chosen(visit):
-    page = visit(locale="zh-CN", color_scheme="dark")
+def test_language_and_theme_follow_the_browser_until_they_are_chosen(open_console):
+    page = open_console(locale="zh-CN", color_scheme="dark")
     page.keyboard.insert_text("发票抬头怎么填")
     expect(page.locator(".verdict")).to_contain_text("路由器选中 fapiao")
     expect(page.locator("body")).to_have_css("background-color", "rgb(19, 22, 23)")
@@ -248,8 +252,8 @@ def test_language_and_theme_follow_the_browser_until_they_are_chosen(visit):
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 245, 242)")
 
 
-def test_with_tokens_the_page_asks_for_one_and_cannot_edit(visit):
-    page = visit("reword/bread", tokens={"ana": SECRET})
+def test_with_tokens_the_page_asks_for_one_and_cannot_edit(open_console):
+    page = open_console("reword/bread", tokens={"ana": SECRET})
     page.get_by_label("Token", exact=True).fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_have_text("That token was refused.")

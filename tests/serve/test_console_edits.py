@@ -13,12 +13,12 @@ from skillcue.support.editing import apply_edits, plan_edit
 
 
 def reword(description):
-    [entry] = Catalog("skills")
+    [skill] = Catalog("skills")
     apply_edits(
-        [plan_edit(entry.path, lambda text: with_description(text, entry.path, entry.description, description))]
+        [plan_edit(skill.path, lambda text: with_description(text, skill.path, skill.description, description))]
     )
-    [entry] = Catalog("skills")
-    assert entry.description == description
+    [skill] = Catalog("skills")
+    assert skill.description == description
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -72,7 +72,7 @@ async def with_token(url, secret, mode):
 
 @ERAS
 @awaited
-async def test_a_host_searches_loads_reads_calls_and_runs_through_the_command(mode, project):
+async def test_a_client_searches_loads_reads_calls_and_runs_through_the_command(mode, project):
     (project / "noisy.py").write_text(
         'from skillcue import skill\nprint("importing")\n@skill\ndef shout(text: str) -> str:\n'
         '    """Load to put text in capitals."""\n    print("running")\n    return text.upper()\n'
@@ -165,7 +165,7 @@ async def test_mistakes_come_back_with_the_next_step(write_skill):
 
 
 @awaited
-async def test_an_edit_reaches_a_connected_host_and_a_broken_one_does_not(write_skill):
+async def test_an_edit_reaches_a_connected_client_and_a_broken_one_does_not(write_skill):
     folder = write_skill("bread", body="Feed the starter.", files={"references/flour.md": "Rye."})
     changed = asyncio.Event()
 
@@ -188,7 +188,7 @@ async def test_an_edit_reaches_a_connected_host_and_a_broken_one_does_not(write_
 
 
 @awaited
-async def test_a_host_without_sessions_hears_of_an_edit_by_listening(write_skill):
+async def test_a_client_without_sessions_hears_of_an_edit_by_listening(write_skill):
     write_skill("bread")
     async with connect() as client, client.listen(tools_list_changed=True) as events:
         write_skill("knots", "Load when a rope must be tied.")
@@ -212,7 +212,7 @@ async def test_a_manual_only_skill_is_a_prompt_and_nothing_that_the_model_can_fi
 @ERAS
 @pytest.mark.parametrize("answer", ["accept", "decline", None])
 @awaited
-async def test_a_skill_that_needs_approval_runs_only_if_the_hosts_user_agrees(mode, answer):
+async def test_a_skill_that_needs_approval_runs_only_if_the_clients_user_agrees(mode, answer):
     paid, questions = [], []
 
     @skill(needs_approval=True)
@@ -257,7 +257,7 @@ async def test_the_extension_serves_a_skills_files_but_no_cases_secrets_or_links
 
 
 @awaited
-async def test_skills_that_a_strict_host_would_reject_are_served_mended(write_skill):
+async def test_skills_that_a_strict_client_would_reject_are_served_repaired(write_skill):
     write_skill("long", "Load when asked. " * 80)
     write_skill("title", name="PDF Tools", extra="allowed-tools: [Read, Grep]\nmetadata:\n  a: {b: 1}")
     write_skill("发票", "核对发票时加载。")
@@ -288,7 +288,7 @@ async def test_the_extension_lists_a_library_page_by_page(write_skill):
 
 @pytest.mark.parametrize("budget", [100, 400, 2000])
 @pytest.mark.parametrize("size", [3, 40, 400])
-def test_what_a_host_is_told_keeps_to_the_budget_and_to_its_limit(write_skill, size, budget):
+def test_what_a_client_is_told_keeps_to_the_budget_and_to_its_limit(write_skill, size, budget):
     for number in range(size):
         write_skill(f"{('azure', '发票核对', 'react')[number % 3]}-t{number}", "Load when a thing is needed. " * 9)
     settings = replace(load_settings(), index_tokens=budget, pinned=("azure-t0",))

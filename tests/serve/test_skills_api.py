@@ -46,5 +46,5 @@ def test_a_call_that_needs_approval_needs_the_callers_or_the_programs():
     with serving(refund) as client:
         assert client.post("/call", json={"id": "refund"}).json()["error_type"] == "not_approved"
         assert client.post("/call", json={"id": "refund", "approve": True}).json()["data"] == "refunded"
-    with serving(refund, approve=lambda entry, arguments: False) as client:
+    with serving(refund, approve=lambda info, arguments: False) as client:
         assert client.post("/call", json={"id": "refund", "approve": True}).json()["error_type"] == "not_approved"

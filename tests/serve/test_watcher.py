@@ -48,7 +48,7 @@ def test_a_standard_folder_that_appears_later_is_found(write_skill):
     with watching() as (watcher, _):
         assert watcher.catalog.only_builtin
         write_skill("tides", TIDES)
-        eventually(lambda: [entry.id for entry in watcher.catalog] == ["tides"])
+        eventually(lambda: [skill.id for skill in watcher.catalog] == ["tides"])
 
 
 def test_a_library_that_is_moved_away_serves_until_it_is_back(write_skill, project):
@@ -58,7 +58,7 @@ def test_a_library_that_is_moved_away_serves_until_it_is_back(write_skill, proje
         eventually(lambda: any("the last good ones serve" in note for note in notes))
         assert "tides" in watcher.catalog
         write_skill("bread", BREAD)
-        eventually(lambda: [entry.id for entry in watcher.catalog] == ["bread"])
+        eventually(lambda: [skill.id for skill in watcher.catalog] == ["bread"])
 
 
 def test_edits_are_found_without_file_events(write_skill, monkeypatch):

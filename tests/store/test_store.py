@@ -61,7 +61,7 @@ def test_a_conversation_has_one_holder_at_a_time(store, settings):
     assert store.lease("c").turns == 1
 
 
-def test_a_hold_lasts_while_its_holder_lives(settings, monkeypatch):
+def test_a_lease_lasts_while_its_holder_lives(settings, monkeypatch):
     monkeypatch.setattr(leases, "LEASE_SECONDS", 1.0)
     with Store(settings) as store, Store(settings) as other:
         store.lease("c")

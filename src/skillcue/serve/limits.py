@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass
 
 import msgspec
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -57,38 +58,36 @@ class Admission:
             return await error_response(429, "overloaded", message, RETRY_SOON)(scope, receive, send)
         self._admitted += 1
         try:
-            body = await self._read_body(scope, receive)
-            if isinstance(body, bytes):
-                await self._serve(scope, body, receive, send)
-            elif body:
+            body = await self._read_body(Request(scope, receive))
+            if isinstance(body, Response):
                 await body(scope, receive, send)
+            else:
+                await self._serve(scope, body, receive, send)
+        except ClientDisconnect:
+            pass
         finally:
             self._admitted -= 1
 
-    async def _read_body(self, scope: Scope, receive: Receive) -> bytes | Response | None:
-        """The body, or the error response that refuses it, or None if the client hung up."""
+    async def _read_body(self, request: Request) -> bytes | Response:
+        """The body, or the error response that refuses it."""
         limit = self._limits.body_mb * MEGABYTE
+        if int(request.headers.get("content-length", 0)) > limit:
+            return self._too_large()
         body = bytearray()
-        announced = int(Headers(scope=scope).get("content-length", 0))
         try:
             async with asyncio.timeout(_BODY_SECONDS):
-                while max(announced, len(body)) <= limit:
-                    message = await receive()
-                    if message["type"] == "http.disconnect":
-                        return None
-                    body += message.get("body", b"")
-                    if not message.get("more_body"):
-                        break
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        return self._too_large()
         except TimeoutError:
-            return error_response(
-                408, "too_slow", f"The body did not arrive within {_BODY_SECONDS} seconds. Send it again."
-            )
-        if max(announced, len(body)) > limit:
-            advice = "Send less, or start the server with a higher --max-body-mb."
-            return error_response(
-                413, "too_large", f"The body is past the limit of {self._limits.body_mb} MB. {advice}"
-            )
-        return _normalize_json(scope, bytes(body)) if body else b""
+            message = f"The body did not arrive within {_BODY_SECONDS} seconds. Send it again."
+            return error_response(408, "too_slow", message)
+        return _normalize_json(request.scope, bytes(body)) if body else b""
+
+    def _too_large(self) -> Response:
+        advice = "Send less, or start the server with a higher --max-body-mb."
+        return error_response(413, "too_large", f"The body is past the limit of {self._limits.body_mb} MB. {advice}")
 
     async def _serve(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         unread = [body]

@@ -14,7 +14,7 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
-from skillcue.catalog import MAX_DESCRIPTION, Catalog, Finding, SkillInfo
+from skillcue.catalog import MAX_DESCRIPTION, Catalog, Finding, SkillInfo, read_cases, with_description
 from skillcue.errors import UsageError
 from skillcue.routing import Router
 from skillcue.serve.http.dependencies import Context
@@ -91,13 +91,12 @@ def library(context: Context, known: str = "") -> Response:
     if digest == known:
         return JsonResponse(None)
     skills = [_summary_json(context, skill) for skill in catalog]
+    errors = [finding for finding in catalog.diagnostics if finding.severity == "error"]
     return JsonResponse(
         {
             "version": digest,
             "skills": skills,
-            "errors": _findings_json(
-                context, [finding for finding in catalog.diagnostics if finding.severity == "error"]
-            ),
+            "errors": _findings_json(context, errors),
             "examples": _example_requests(catalog),
             "model": model if isinstance(model, str | None) else type(model).__name__,
             "may_write": not context.user,
@@ -180,7 +179,6 @@ def try_rewording(body: RewordingRequest, context: Context) -> Response:
 
 @routes.put("/console/api/rewording")
 def save_rewording(body: RewordingRequest, context: Context) -> Response:
-    from skillcue.catalog import with_description
     from skillcue.evals import editable
 
     path = editable(_find_version(context, _catalog_to_edit(context).get(body.id), body.path)).path
@@ -235,12 +233,8 @@ def _summary_json(context: Context, skill: SkillInfo) -> dict[str, Any]:
     from skillcue.evals import is_editable
 
     versions = [
-        {
-            "path": _relative_path(context, version.path),
-            "language": version.language,
-            "description": version.description,
-        }
-        for version in (skill, *skill.variants)
+        {"path": _relative_path(context, each.path), "language": each.language, "description": each.description}
+        for each in (skill, *skill.variants)
     ]
     plain = {key: getattr(skill, key) for key in ("id", "description", "kind", "manual_only", "pinned")}
     index = 0 if skill.manual_only else index_tokens(skill)
@@ -249,13 +243,13 @@ def _summary_json(context: Context, skill: SkillInfo) -> dict[str, Any]:
 
 def _example_requests(catalog: Catalog) -> list[str]:
     """Requests to try: one from each of a few skills' cases, spread over the library."""
-    from skillcue.catalog import read_cases
-
     tested = [skill for skill in catalog if skill.case_files]
-    sample = catalog.with_skills(tested[:: len(tested) // _MAX_EXAMPLES or 1])
-    cases = [case for case in read_cases(sample)[0] if case.expect and not case.history and len(case.request) < 100]
-    first_of_each = {case.expect: case.request for case in reversed(cases)}
-    return [*reversed(first_of_each.values())][:_MAX_EXAMPLES]
+    sample = catalog.with_skills(tested[:: max(1, len(tested) // _MAX_EXAMPLES)])
+    first_of_each: dict[tuple[str, ...], str] = {}
+    for case in read_cases(sample)[0]:
+        if case.expect and not case.history and len(case.request) < 100:
+            first_of_each.setdefault(case.expect, case.request)
+    return list(first_of_each.values())[:_MAX_EXAMPLES]
 
 
 @functools.lru_cache(maxsize=1)

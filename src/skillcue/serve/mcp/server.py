@@ -111,8 +111,8 @@ class SkillServer(Server[None]):
 
     async def serve_stdio(self) -> None:
         """Serve until the client closes standard input."""
-        async with stdio_server() as (reading, writing):
-            await self.run(reading, writing, self.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await self.run(incoming, outgoing, self.create_initialization_options())
 
     def app(self, tokens: Mapping[str, str]) -> ASGIApp:
         """Streamable HTTP at /mcp. `tokens` gives each secret's user, as `guard.read_tokens` does."""

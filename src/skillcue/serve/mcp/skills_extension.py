@@ -104,7 +104,7 @@ def _address_of(skill: SkillInfo) -> str:
     digest = digest_of(skill.id)[:8]
     names = (skill.name, os.path.basename(os.path.dirname(skill.path)), f"skill-{digest}")
     slugs = ("-".join(re.findall("[a-z0-9]+", name.lower()))[:64].rstrip("-") for name in names)
-    return f"{digest}/{next(filter(None, slugs))}"
+    return f"{digest}/{next(filter(None, slugs))}"  # The last name always gives a slug.
 
 
 def _package(skill: SkillInfo) -> SkillCatalog:
@@ -114,7 +114,7 @@ def _package(skill: SkillInfo) -> SkillCatalog:
     names = [name for name in shown_files(folder) if name != main and _is_servable(name)]
     try:
         if sum(os.path.getsize(os.path.join(folder, name)) for name in names) > _MAX_BYTES:
-            raise UsageError(f"it holds more than {_MAX_BYTES // MEGABYTE} MB. Move the large files out")
+            raise UsageError(f"it is larger than {_MAX_BYTES // MEGABYTE} MB. Move the large files out")
         files = {name: read_bytes(os.path.join(folder, name), _MAX_BYTES) for name in names}
     except (OSError, UsageError) as error:
         raise UsageError(f"{folder} cannot be served as files: {error}.") from error

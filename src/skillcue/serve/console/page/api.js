@@ -64,7 +64,7 @@ function askForToken(refused) {
     { method: "dialog" },
     h("label", t("Token"), field),
     refused && h("p.notice.bad", { role: "alert" }, t("That token was refused.")),
-    h("p.muted", t("It is kept in this tab only.")),
+    h("p.muted", t("It is stored in this tab only.")),
     h(".actions", h("button.primary", t("Continue"))),
   );
   return new Promise((resolve) =>

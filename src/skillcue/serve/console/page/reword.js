@@ -1,4 +1,4 @@
-// Edit a description; see which cases change hands.
+// Edit a description; see which cases go to another skill.
 
 import { call, library, refreshLibrary } from "./api.js";
 import { address, badge, button, empty, failure, fill, h, number, section, settling, skillLinks, toast } from "./dom.js";
@@ -83,7 +83,7 @@ export function rewordView() {
     changes.ariaBusy = String(trying);
     fill(measures, t("{0} of 1,024 characters", number([...description].length)));
     fill(remark, drafting && section(t("In the file now"), h("blockquote.muted", file.description)), barred && h("p.notice", barred), trying && offerToMove(description));
-    if (!trying) fill(changes, empty(t("Edit the description to see which cases change hands"), t("Other skills' cases count too. Nothing is written until you save.")));
+    if (!trying) fill(changes, empty(t("Edit the description to see which cases go to another skill"), t("Other skills' cases count too. Nothing is written until you save.")));
     else if (!changes.querySelector(".tiles")) fill(changes, empty(t("Routing the cases…"), t("A large library takes a while the first time.")));
     compare();
   }
@@ -139,7 +139,7 @@ function report(diff) {
     h("p.muted", basis.filter(Boolean).join(" ")),
     diff.notes.map((note) => h("p.notice", note)),
     changed.map(group),
-    !changed.length && diff.cases + diff.probes > 0 && empty(t("No case changes hands")),
+    !changed.length && diff.cases + diff.probes > 0 && empty(t("No case goes to another skill")),
   ];
 }
 

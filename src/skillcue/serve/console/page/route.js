@@ -8,13 +8,13 @@ import { t } from "./strings.js";
 
 // The router's signals, under the names that an author can act on. One that is not here shows its own name.
 const SIGNALS = [
-  [t("Meaning"), "meaning", "both translated"],
+  [t("Embedding"), "meaning", "both translated"],
   [t("Topic"), "topic"],
   [t("Shared words"), "words", "characters", "pairs", "fragments"],
   [t("Its name"), "name"],
   [t("Its length"), "length"],
   [t("Cases"), "pull", "topic pull", "examples", "taught", "echo"],
-  [t("Steered away"), "away"],
+  [t("Exclusion"), "away"],
   [t("Sent by another skill"), "toward"],
 ];
 
@@ -105,9 +105,9 @@ function reasonsFor(candidate, evidence) {
   const signal = ([name, value]) => [h("span", name), bar(Math.abs(value) / most, value < 0 ? "bad" : "good"), h("span.figure", value.toFixed(2))];
   return [
     h(".heading", h("h2", skillLink(candidate.id)), h("a.button", { href: address("reword", candidate.id) }, t("Reword"))),
-    section(t("Shared words"), evidence.words.length ? h(".chips", evidence.words.map((word) => h("mark", word))) : h("p.muted", t("None. It ranks by meaning alone."))),
+    section(t("Shared words"), evidence.words.length ? h(".chips", evidence.words.map((word) => h("mark", word))) : h("p.muted", t("None. It ranks by its embedding alone."))),
     section(t("Closest passage"), h("blockquote", marked(evidence.passage, evidence.words))),
-    evidence.boundary && section(t("Steers this request away"), h("blockquote.bad", evidence.boundary)),
+    evidence.boundary && section(t("The exclusion that applies"), h("blockquote.bad", evidence.boundary)),
     signals.length > 0 && section(t("Score {0}", candidate.score.toFixed(2)), h(".signals", signals.map(signal))),
   ];
 }
