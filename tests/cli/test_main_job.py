@@ -106,8 +106,6 @@ def test_help_imports_none_of_the_packages():
         "skillcue.cli",
         "skillcue.cli.main",
         "skillcue.errors",
-        "skillcue.support",
-        "skillcue.support.lazy",
     }
 
 
