@@ -55,7 +55,7 @@ def test_deleting_a_case_or_a_skill_hides_nothing(base, library, run):
     assert [(change["victim"], change["deleted"]) for change in out["regressions"]] == [("chess", True)] * 3
 
 
-def test_a_git_revision_is_read_whole_and_the_working_tree_is_left_alone(library, project, write_skill, run):
+def test_a_git_revision_is_read_whole_and_the_working_tree_is_untouched(library, project, write_skill, run):
     (project / "shared").mkdir()
     (library / "tides").rename(project / "shared/tides")
     (library / "tides").symlink_to("../shared/tides")
@@ -103,7 +103,7 @@ def test_a_wording_is_tried_without_touching_the_file(library, write_skill, run)
     assert (library / "dover/SKILL.md").read_bytes() == before
 
 
-def test_kept_routes_give_the_same_result_as_fresh_ones(write_skill, project, run):
+def test_cached_routes_give_the_same_result_as_fresh_ones(write_skill, project, run):
     draws = random.Random(0)
     (project / "skillcue.toml").write_text('encoder = "words"\n')
     topics = [["".join(draws.choices("bcdfgklmnprtvz", k=7)) for _ in range(12)] for _ in range(50)]
@@ -115,8 +115,9 @@ def test_kept_routes_give_the_same_result_as_fresh_ones(write_skill, project, ru
     write_skill("s3", " ".join(topics[3]), "Another body.")
     assert run("diff", base)[1]["regressions"] == []
     write_skill("s3", f"{taken}. " * 3, taken)
-    kept, whole = run("diff", base)[1], run("diff", base, "--fresh")[1]
-    assert kept["regressions"] == whole["regressions"] and "s3" in [c["taker"] for c in whole["regressions"]]
+    cached = run("diff", base)[1]
+    whole = run("diff", base, "--fresh")[1]
+    assert cached["regressions"] == whole["regressions"] and "s3" in [c["taker"] for c in whole["regressions"]]
 
 
 def test_only_errors_that_are_new_fail_it(library, project, run):
@@ -133,3 +134,12 @@ def test_an_unread_case_file_fails_a_diff_made_from_python_however_old_it_is(lib
     diff = diff_routing(router, router)
     assert diff.exit_status == 2
     assert [finding.path for finding in diff.findings] == [str(library / "chess/evals/cases.yaml")]
+
+
+def test_an_old_error_stays_old_when_a_new_skill_changes_its_suggestion(library, project, write_skill, run):
+    (library / "chess/evals/old.yaml").write_text("- request: x\n  expect: poems\n")
+    base = shutil.copytree(library, project.parent / "base")
+    write_skill("poem", "Load when someone wants a poem.")
+    assert run("diff", base)[0] == 0 and "Did you mean `poem`" in run.said
+    (library / "chess/evals/old.yaml").write_text("- request: x\n  expect: tids\n")
+    assert run("diff", base)[0] == 2

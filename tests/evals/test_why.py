@@ -3,8 +3,8 @@ import json
 import pytest
 from scripted import ScriptedModel
 
-from skillcue import Catalog
-from skillcue.hosts.listing import HOSTS, list_as
+from skillcue import Catalog, Router
+from skillcue.evals import find_cause
 
 TIDE = "When is the tide high at the harbour?"
 
@@ -56,7 +56,7 @@ def test_requirement_unmet_and_manual_only(why, write_skill):
     assert (why("manual", TIDE), why("manual", "/manual now")) == ("manual-only", "selected")
 
 
-def test_over_budget_here_and_in_another_host(why, write_skill, project):
+def test_over_budget_here_and_in_a_coding_agent(why, write_skill, project):
     for number in range(12):
         write_skill(f"tide-{number:02}", f"{TIDE} " * 25)
     assert why("tide-11", TIDE, "--listing", "claude-code") == "over-budget"
@@ -73,15 +73,7 @@ def test_passed_over_by_a_model_now_or_in_a_trace(why, run, project):
     assert why("tides", "--trace", "reply.json") == why("tides", "--trace", "last") == "passed-over"
 
 
-def test_each_host_cuts_the_index_in_its_own_way(write_skill):
-    for number in range(200):
-        write_skill(f"s{number:03}", "word " * 100)
-    listings = {name: list_as(host, Catalog("skills")) for name, host in HOSTS.items()}
-    states = {name: {skill.state for skill in listing.skills} for name, listing in listings.items()}
-    assert states == {
-        "claude-code": {"whole", "name-only"},
-        "codex": {"shortened"},
-        "openclaw": {"shortened", "omitted"},
-        "unlimited": {"whole"},
-    }
-    assert all(0.9 < len(one.text) / one.budget <= 1 for one in listings.values() if one.budget)
+def test_a_remedy_shows_the_request_as_the_caller_asks(library):
+    router = Router(Catalog(library))
+    assert "skillcue learn REQUEST --expect chess" in find_cause(router, "chess", TIDE).remedy
+    assert "skillcue learn 'tide?' --expect chess" in find_cause(router, "chess", TIDE, shown_request="'tide?'").remedy

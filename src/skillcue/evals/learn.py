@@ -236,6 +236,7 @@ def _case_fields(case: Case, owner: str) -> dict[str, Any]:
 
 def _write_gotcha(failed: ShellStep, later: Sequence[ShellStep]) -> str:
     def quote(step: ShellStep) -> str:
+        # The path of the sandbox's copy of the skill would be wrong in any later run.
         command = re.sub(r"\S*/copies/[0-9a-f]+/[^/\s]+", "{this_skill_dir}", step.command)
         return shorten(one_line(command), _GOTCHA_TOKENS).replace("`", "'")
 

@@ -108,6 +108,7 @@ class SpendLimit:
             while self._running and (len(self._running) >= self._concurrency or not self._covers(likely, _HEADROOM)):
                 self._attempt_ended.clear()
                 await self._attempt_ended.wait()
+        # Nothing is awaited from here to the reservation, so no other attempt can take the same share.
         if not self._covers(likely, 1):
             yield None
             return

@@ -8,7 +8,7 @@ from skillcue.evals.model.comparisons import ModelEval
 from skillcue.evals.model.subjects import EvalOptions, Subject
 from skillcue.evals.suite import read_suite
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "skills"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "skills"
 
 
 def test_a_real_model_is_graded_on_its_arguments_when_guided_and_on_its_choice_when_not():

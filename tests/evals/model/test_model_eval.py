@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from scripted import Call, Fail, ScriptedModel
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "skills"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "skills"
 DOVER = "When is high tide in Dover?"
 
 
@@ -163,7 +163,7 @@ def test_a_case_cannot_hand_over_files_from_elsewhere(library, on, right, projec
     assert on(right, "eval", "tides")[0] == 3 and not on.server.requests
 
 
-def test_another_hosts_listing_takes_the_place_of_the_shortlist(library, on, write_skill):
+def test_a_coding_agents_listing_takes_the_place_of_the_shortlist(library, on, write_skill):
     for number in range(30):
         write_skill(f"a{number:02}", "filler " * 140)
     on(lambda request: "No.", "eval", "--match", "Dover", "--listing", "claude-code")
@@ -171,7 +171,7 @@ def test_another_hosts_listing_takes_the_place_of_the_shortlist(library, on, wri
     assert "- a29\n" in request.system + "\n" and request.user == DOVER and "search_skills" not in request.tools
 
 
-def test_a_cap_on_calls_holds_and_the_next_run_pays_only_for_the_rest(library, run, right):
+def test_a_limit_on_calls_holds_and_the_next_run_pays_only_for_the_rest(library, run, right):
     with ScriptedModel(right) as server:
         words = ("eval", "--repeats", "1", "--model", "m", "--base-url", server.url)
         status, out = run(*words, "--max-calls", "7")
@@ -180,12 +180,12 @@ def test_a_cap_on_calls_holds_and_the_next_run_pays_only_for_the_rest(library, r
         assert (run(*words)[0], len(server.requests)) == (0, 36)
 
 
-def test_a_cap_holds_against_a_model_that_never_stops(library, on):
+def test_a_spend_limit_holds_against_a_model_that_never_stops(library, on):
     assert on(lambda request: Call("read_file", path="."), "eval", "--max-calls", "40")[0] == 3
     assert 30 <= len(on.server.requests) <= 40
 
 
-def test_a_cap_on_cost_holds_and_needs_a_price(library, run, on, right, monkeypatch):
+def test_a_limit_on_cost_holds_and_needs_a_price(library, run, on, right, monkeypatch):
     assert on(right, "eval", "--max-cost", "1")[0] == 2 and "--max-calls" in run.said and not on.server.requests
     with ScriptedModel(right) as server:
         for name, value in server.environment.items():
@@ -273,7 +273,7 @@ def test_the_users_own_agent_is_tested(library, run, right, project):
     ("with_it", "without", "verdict"),
     [("noon", "?", "helps"), ("?", "noon", "hurts"), ("noon", "noon", "inconclusive")],
 )
-def test_a_skills_worth_is_weighed_in_pairs(library, on, with_it, without, verdict):
+def test_an_ablation_runs_in_pairs(library, on, with_it, without, verdict):
     (library / "tides/evals/cases.yaml").write_text(f"- request: {DOVER}\n  answer: noon\n")
     using = in_turn(Call("load_skill", name="tides"), with_it)
     status, out = on(
@@ -288,7 +288,7 @@ def test_worth_needs_a_task_to_grade(library, on, right):
     assert on(right, "eval", "--worth", "tides")[0] == 3
 
 
-def test_a_model_diff_keeps_the_base_and_repeats_only_the_flips(library, project, run, right, write_skill):
+def test_a_model_diff_caches_the_base_and_repeats_only_the_flips(library, project, run, right, write_skill):
     base = shutil.copytree(library, project.parent / "base")
     write_skill("dover", "Load for anything about Dover.")
 

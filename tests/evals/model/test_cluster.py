@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from evals.ray_cluster import ENVIRONMENT
+from evals.model.ray_cluster import ENVIRONMENT
 from scripted import Call, ScriptedModel
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
