@@ -88,7 +88,7 @@ def plant(original: Path, copy: Path) -> None:
             f"---\nname: {name}\ndescription: >-\n  {description}\n---\n{description}\n"
         )
         new = Catalog(copy)
-        diff, after = diff_routing(Router(base), Router(new), keep=True), picks(new)
+        diff, after = diff_routing(Router(base), Router(new), cache=True), picks(new)
         moved = {request: now for (request, now), (_, then) in zip(after, before, strict=True) if now != then}
         reported = {c.case.request: c for c in (*diff.regressions, *diff.fixes, *diff.moves) if not c.case.probe}
         taken = [request for request, now in moved.items() if name in now]
@@ -109,7 +109,7 @@ def edit_harmlessly(original: Path, copy: Path, edits: int = 30) -> None:
         if (edited := HARMLESS[done % len(HARMLESS)](text.decode())) == text.decode():
             continue
         path.write_bytes(edited.encode())
-        diff = diff_routing(Router(base), Router(Catalog(copy)), keep=True)
+        diff = diff_routing(Router(base), Router(Catalog(copy)), cache=True)
         path.write_bytes(text)
         quiet.update(passed=diff.exit_status == 0, silent=not (diff.regressions or diff.fixes or diff.moves))
         for change in (*diff.regressions, *diff.fixes, *diff.moves):

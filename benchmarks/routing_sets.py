@@ -44,7 +44,7 @@ def read_entries(path: Path) -> list[SkillInfo]:
             kind="function" if "parameters" in row else "folder",
             digest=digest_of(json.dumps(row)),
             parameters=row.get("parameters"),
-            held_body=row.get("body"),
+            body_in_memory=row.get("body"),
         )
         for row in read_rows(path)
     ]

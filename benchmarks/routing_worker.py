@@ -22,7 +22,7 @@ def generated(descriptions: str) -> list:
     words = [word.lower() for word in words if word.isascii() and len(word) > 3]
     heads = [("-".join(pick(words, k=2)), f"Use to {' '.join(pick(words, k=8))}.") for _ in range(2000)]
     return [
-        SkillInfo(f"skill-{n}", *heads[n % len(heads)], "folder", str(n), held_body=" ".join(pick(words, k=20)))
+        SkillInfo(f"skill-{n}", *heads[n % len(heads)], "folder", str(n), body_in_memory=" ".join(pick(words, k=20)))
         for n in range(100_000)
     ]
 

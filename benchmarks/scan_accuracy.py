@@ -8,7 +8,7 @@ from pathlib import Path
 from cisco import run_cisco
 
 from skillcue import Catalog
-from skillcue.checks.scan import scan_folder, scan_targets, targets_of
+from skillcue.checks.scan import find_scan_targets, scan_folder, scan_targets
 
 BATCHES = sorted((Path(__file__).parents[1] / "tests" / "checks" / "scan").glob("*samples.toml"))
 
@@ -17,7 +17,7 @@ def rate_repositories(folder: Path) -> None:
     skills = blocked = 0
     for repository in sorted(folder.iterdir()):
         # A folder whose SKILL.md is refused or repeats another's is scanned too, but is not counted as a skill.
-        targets = [target for target in targets_of(Catalog(repository)) if target.skill]
+        targets = [target for target in find_scan_targets(Catalog(repository)) if target.skill]
         reports = [report for report in scan_targets(targets) if report.blocking]
         skills, blocked = skills + len(targets), blocked + len(reports)
         print(f"{repository.name}: {len(reports)} of {len(targets)}")

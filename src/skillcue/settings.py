@@ -132,10 +132,18 @@ class Settings:
     @property
     def standard_folders(self) -> tuple[Path, ...]:
         """Where skills are looked for when none are named. The earlier folder wins a name."""
-        shared = (".agents/skills", ".claude/skills")
-        return (*(self.project / name for name in ("skills", *shared)), *(Path.home() / name for name in shared))
+        return (*self.project_folders, *self.personal_folders)
+
+    @property
+    def project_folders(self) -> tuple[Path, ...]:
+        return tuple(self.project / name for name in ("skills", *_AGENT_FOLDERS))
+
+    @property
+    def personal_folders(self) -> tuple[Path, ...]:
+        return tuple(Path.home() / name for name in _AGENT_FOLDERS)
 
 
+_AGENT_FOLDERS = (".agents/skills", ".claude/skills")
 _NOT_KEYS = ("project", "home", "ignored", "origins")
 _KEY_TYPES = {item.name: item.type for item in dataclasses.fields(Settings) if item.name not in _NOT_KEYS}
 _VARIABLES = {key: f"SKILLCUE_{key.upper()}" for key in ("model", "sandbox", "database", "project_id")}

@@ -11,7 +11,7 @@ from pydantic_ai.models import KnownModelName, infer_model
 from scripted import Call, Fail, Raw, Refusal, Unfinished
 
 from skillcue import Rule, skill
-from skillcue.agent.loop import Turn
+from skillcue.agent.loop import ModelLoop
 from skillcue.agent.models.truncation import context_window
 from skillcue.catalog import Case
 from skillcue.errors import UnavailableError
@@ -127,7 +127,7 @@ def test_the_size_of_a_context_that_cut_a_prompt_is_learnt(connect):
     agent = connect("compatible", lambda _: "Noted.", [], server_options={"context": 2048})[1]
 
     async def window_after(prompt):
-        turn = Turn(agent.open_model(), agent.conversation().toolkit, "")
+        turn = ModelLoop(agent.open_model(), agent.conversation().toolkit, "")
         await turn.answer(prompt)
         return context_window(turn.model, turn.messages)
 
@@ -158,7 +158,7 @@ def test_a_tokenizer_that_knows_whole_words_is_not_taken_for_a_cut(connect, word
 
 def forced(agent, streamed=False):
     async def answer():
-        turn = Turn(agent.open_model(), agent.conversation().toolkit, "", on_text=len if streamed else None)
+        turn = ModelLoop(agent.open_model(), agent.conversation().toolkit, "", on_text=len if streamed else None)
         return await turn.answer("High tide at Dover?", force="get_tides"), turn.messages
 
     return asyncio.run(answer())

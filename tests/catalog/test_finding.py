@@ -57,7 +57,7 @@ def test_the_earlier_standard_folder_wins_and_the_shadowed_skill_is_reported(wri
     write_skill("notes", "The project's.")
     catalog = Catalog()
     assert [skill.description for skill in catalog] == ["The project's."]
-    assert [(left.reason, left.entry.description) for left in catalog.left_out] == [("shadowed", "The user's.")]
+    assert [(left.reason, left.skill.description) for left in catalog.left_out] == [("shadowed", "The user's.")]
     assert codes(catalog) == ["shadowed"]
 
 

@@ -8,6 +8,7 @@ from skillcue.catalog import frontmatter, read_cases
 from skillcue.catalog.editing import with_longer_description
 from skillcue.errors import UsageError
 from skillcue.evals.learn import Feedback, feedback_from_trace, plan_edits, with_case, with_gotcha
+from skillcue.sandbox import Sandbox
 from skillcue.support.editing import apply_edits, plan_edit
 from skillcue.toolkit import ShellStep, Trace
 
@@ -69,6 +70,18 @@ def test_an_unused_skill_is_listed_and_its_trace_becomes_a_case(library, run, pr
     assert case_of("High tide on the beach at Nice?").forbid == ("chess",)
 
 
+@pytest.mark.parametrize("command", ["python {}/scripts/a.py", "cd '{}' && ls", "tide --data={}/tides"])
+def test_a_gotcha_names_the_skills_folder_and_not_one_workspaces_copy(library, command):
+    catalog = Catalog("skills")
+    with Sandbox(catalog.settings) as sandbox:
+        (copy,) = sandbox.add_skills([catalog.get("tides")]).values()
+    step = ShellStep(
+        skill="tides", ok=False, command=command.format(copy), exit_code=2, stdout="", stderr="no", timed_out=False
+    )
+    gotcha = feedback_from_trace(catalog, Trace("Tide?", steps=[step])).gotcha
+    assert gotcha == f"`{command.format('{this_skill_dir}')}` fails: no."
+
+
 def test_a_failed_command_in_a_trace_becomes_a_gotcha(library):
     failed = {"command": "tide --port Dover", "stderr": "usage\nunknown option --port\n", "timed_out": False}
     worked = {"command": "tide Dover", "stderr": "", "timed_out": False}
@@ -76,11 +89,11 @@ def test_a_failed_command_in_a_trace_becomes_a_gotcha(library):
         ShellStep(skill="tides", ok=False, exit_code=2, stdout="", **failed),
         ShellStep(skill="tides", exit_code=0, stdout="", **worked),
     ]
-    apply_edits(plan_edits(Catalog("skills"), feedback_from_trace(Trace("Tide?", steps=steps))))
+    apply_edits(plan_edits(Catalog("skills"), feedback_from_trace(Catalog("skills"), Trace("Tide?", steps=steps))))
     gotcha = "- `tide --port Dover` fails: unknown option --port. Next, `tide Dover` worked.\n"
     assert (library / "tides/SKILL.md").read_text().endswith(f"tides.\n\n## Gotchas\n\n{gotcha}")
     with pytest.raises(UsageError, match="shows no miss"):
-        feedback_from_trace(Trace("Tide?"))
+        feedback_from_trace(Catalog("skills"), Trace("Tide?"))
 
 
 def test_a_gotcha_joins_the_real_section_in_its_own_style():

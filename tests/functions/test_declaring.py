@@ -134,6 +134,12 @@ def test_a_class_or_its_instance_is_a_skill(declared, call):
     assert "`port` is required" in call(declared, {}).message
 
 
+def test_a_class_may_use_any_ordinary_attribute_name(call):
+    tides = Tides()
+    tides._info = tides._entry = tides._skill = {"port": "Dover"}
+    assert call(tides, {"port": "Dover"}).ok
+
+
 def test_a_class_without_params_is_read_from_its_hints(call):
     class Echo(Skill):
         """Load when asked to echo."""

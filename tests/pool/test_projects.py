@@ -65,6 +65,22 @@ def test_purging_stops_at_a_project_whose_record_is_damaged(enabled, run, monkey
     assert copy.exists()
 
 
+def test_a_purge_that_stops_has_changed_nothing(project, enabled, run):
+    other = enabled_file(Catalog().settings).parent.with_name("other") / "enabled.json"
+    other.parent.mkdir()
+    other.write_text('{"format": 99}')
+    assert "later skillcue" in run("remove", "one", "--purge", status=2)["error"]
+    assert list(pool_skills()) == ["one"] and "one" in (project / "skillcue.lock").read_text()
+
+
+def test_another_user_can_read_a_home_that_was_prepared_for_them(enabled, tmp_path):
+    settings = Catalog().settings
+    (ordinary := tmp_path / "ordinary").touch()
+    assert {path.stat().st_mode for path in (enabled_file(settings), next(settings.home.rglob("pool.json")))} == {
+        ordinary.stat().st_mode
+    }
+
+
 def test_built_in_skills_are_in_the_pool_from_the_start(run):
     run("disable", "weather")
     assert "weather" not in Catalog() and "writing-skills" in Catalog()

@@ -101,6 +101,14 @@ def test_the_caller_runs_a_skill_that_has_no_code_and_sends_its_result():
     assert "20" in model.requests[-1].results[0]
 
 
+def test_the_files_of_a_failed_first_turn_can_be_downloaded(write_skill):
+    write_skill("tidy")
+    script = [Call("write_file", path="draft.txt", content="Half done."), Fail(401), Fail(401)]
+    with ScriptedModel(script) as model, serving("skills", model=model) as client:
+        assert client.post("/chat", json={"message": "Tidy it", "conversation_id": "c"}).status_code == 502
+        assert client.get("/conversations/c/file", params={"path": "draft.txt"}).text == "Half done."
+
+
 def test_files_go_in_and_come_out_and_are_deleted_with_the_conversation(write_skill, project):
     write_skill("tidy", "Load when asked to tidy a file.")
     (project / "private.txt").write_text("not for the client")

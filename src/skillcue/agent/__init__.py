@@ -7,9 +7,7 @@ from skillcue.support.lazy import lazy_exports
 if TYPE_CHECKING:
     from skillcue.agent.agent import Agent as Agent
     from skillcue.agent.conversation import Conversation as Conversation
-    from skillcue.agent.guided_arguments import ask_for_json as ask_for_json
     from skillcue.agent.history import Exchange as Exchange, write_exchanges as write_exchanges
-    from skillcue.agent.loop import Turn as Turn
     from skillcue.agent.models.providers import is_provider as is_provider
     from skillcue.agent.reply import Event as Event, PendingCall as PendingCall, Reply as Reply
 else:

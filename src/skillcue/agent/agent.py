@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,8 @@ from skillcue.toolkit import Prefix, Toolkit
 if TYPE_CHECKING:
     from pydantic_ai import ModelSettings
     from pydantic_ai.models import Model
+
+    from skillcue.catalog import Schema
 
 
 class Agent(ModelClient):
@@ -96,12 +99,20 @@ class Agent(ModelClient):
                 async for event in events:
                     yield event
 
-    def with_router(self, router: Router) -> "Agent":
-        """This agent, with its open connections, on another router and that router's catalog."""
-        other = copy.copy(self)
-        other.catalog = router.catalog
-        other.router = router
-        return other
+    async def ask_for_json(self, prompt: str, instructions: str, schema: "Schema") -> dict[str, Any]:
+        """The model's object in that schema, from a request with no skills. It is empty if the model gave none."""
+        from skillcue.agent.guided_arguments import ask_for_json
+        from skillcue.agent.loop import ModelLoop
+
+        with self.explaining_failures():
+            loop = ModelLoop(self.open_model(), self.conversation().toolkit, "")
+            return await ask_for_json(loop, prompt, instructions, schema)
+
+    async def warm_up(self) -> None:
+        """Import the model loop and open the model, so that a missing key shows now and no request waits for this."""
+        if self.model is not None:
+            importlib.import_module("skillcue.agent.loop")
+            self.open_model()
 
     def with_options(
         self,

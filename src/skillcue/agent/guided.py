@@ -11,7 +11,7 @@ import yaml
 from pydantic_ai import ModelRequest, ModelResponse, TextPart, exceptions
 
 from skillcue.agent.guided_arguments import FilledArguments, ask_for_json, fill_arguments
-from skillcue.agent.loop import Turn
+from skillcue.agent.loop import ModelLoop
 from skillcue.agent.reply import PendingCall
 from skillcue.catalog import SkillInfo
 from skillcue.functions import ANSWER
@@ -47,61 +47,63 @@ class _Interruption(Exception):
         self.call = call
 
 
-async def answer_guided(turn: Turn, request: str) -> str | None:
-    route = await asyncio.to_thread(turn.toolkit.route)
+async def answer_guided(loop: ModelLoop, request: str) -> str | None:
+    route = await asyncio.to_thread(loop.toolkit.route)
     try:
         notes = []
-        for skill, filled in await _plan(turn, route):
-            use = _call(turn, skill, filled, route) if filled else _load_and_run(turn, skill, route)
+        for skill, filled in await _plan(loop, route):
+            use = _call(loop, skill, filled, route) if filled else _load_and_run(loop, skill, route)
             notes.append(await use)
     except exceptions.UsageLimitExceeded:
         notes = []  # The next request is past the same limit, and records how the turn stopped.
     except _Interruption as stop:
-        turn.pending.clear()
-        _add_to_history(turn, request, stop.text, stop.call)
-        if turn.on_text:
-            turn.on_text(stop.text)
+        loop.pending.clear()
+        _add_to_history(loop, request, stop.text, stop.call)
+        if loop.on_text:
+            loop.on_text(stop.text)
         return stop.text
-    if turn.pending:
-        turn.toolkit.stop("pending")
-        _add_to_history(turn, "\n\n".join(filter(None, [request, *notes])), "One moment.")
+    if loop.pending:
+        loop.toolkit.stop("pending")
+        _add_to_history(loop, "\n\n".join(filter(None, [request, *notes])), "One moment.")
         return None
-    return await _word_answer(turn, request, [turn.toolkit.attachments_note(), *notes])
+    return await _word_answer(loop, request, [loop.toolkit.attachments_note(), *notes])
 
 
-async def resume_guided(turn: Turn, results: Mapping[str, str]) -> str | None:
+async def resume_guided(loop: ModelLoop, results: Mapping[str, str]) -> str | None:
     """Word the results of the calls that the caller ran."""
     notes = [*(f"{_LOOKED_UP}\n{text}" for text in results.values()), _STATE_IT]
-    return await _word_answer(turn, turn.toolkit.trace.request, notes)
+    return await _word_answer(loop, loop.toolkit.trace.request, notes)
 
 
-async def _plan(turn: Turn, route: Route) -> list[tuple[SkillInfo, FilledArguments | None]]:
+async def _plan(loop: ModelLoop, route: Route) -> list[tuple[SkillInfo, FilledArguments | None]]:
     """The skills to use, each function with its arguments. One that lacks a value comes first, before anything runs."""
-    earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in turn.toolkit.requests[:-1])
-    if completed := await _complete_waiting_call(turn, route, earlier):
+    earlier = " ".join(shorten(text, _EARLIER_TOKENS) for text in loop.toolkit.requests[:-1])
+    if completed := await _complete_waiting_call(loop, route, earlier):
         return [completed]
     request = route.arguments if route.by == "user" else route.request
     plan = [
-        (skill, await fill_arguments(turn, skill, request, earlier) if skill.kind == "function" else None)
-        for skill in map(turn.toolkit.catalog.get, route.selected)
+        (skill, await fill_arguments(loop, skill, request, earlier) if skill.kind == "function" else None)
+        for skill in map(loop.toolkit.catalog.get, route.selected)
     ]
     return sorted(plan, key=lambda step: not (step[1] and step[1].missing))
 
 
-async def _complete_waiting_call(turn: Turn, route: Route, earlier: str) -> tuple[SkillInfo, FilledArguments] | None:
+async def _complete_waiting_call(
+    loop: ModelLoop, route: Route, earlier: str
+) -> tuple[SkillInfo, FilledArguments] | None:
     """A reply such as "Oslo" routes nowhere. It completes the call if it gives a required value that is new."""
-    call = (turn.history[-1].metadata or {}).get(_WAITING) if turn.history else None
-    skill = turn.toolkit.catalog.find(call["name"]) if call else None
+    call = (loop.history[-1].metadata or {}).get(_WAITING) if loop.history else None
+    skill = loop.toolkit.catalog.find(call["name"]) if call else None
     surely_elsewhere = route.by != "router" or route.load_ahead
     if not call or not skill or skill.id in (*route.selected, *route.forbidden) or surely_elsewhere:
         return None
-    filled = await fill_arguments(turn, skill, route.request, earlier)
+    filled = await fill_arguments(loop, skill, route.request, earlier)
     required = filled.arguments.keys() & (skill.parameters or {}).get("required", ())
     return (skill, filled) if any(filled.arguments[name] != call["arguments"].get(name) for name in required) else None
 
 
-async def _call(turn: Turn, skill: SkillInfo, filled: FilledArguments, route: Route) -> str:
-    toolkit = turn.toolkit
+async def _call(loop: ModelLoop, skill: SkillInfo, filled: FilledArguments, route: Route) -> str:
+    toolkit = loop.toolkit
     call = {"name": skill.id, "arguments": filled.arguments}
     if filled.discarded:
         given = compact_json(filled.discarded)
@@ -114,14 +116,14 @@ async def _call(turn: Turn, skill: SkillInfo, filled: FilledArguments, route: Ro
     if isinstance(step, RefusedStep) or not step.ok:
         raise _Interruption(_localised("failed", route.request, skill=skill.id, message=step.message), call)
     if step.result is None:
-        turn.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", skill.id, step.arguments))
+        loop.pending.append(PendingCall(f"call_{os.urandom(6).hex()}", skill.id, step.arguments))
         return ""
     return _result_in_lines(step.result, toolkit.catalog.settings.page_tokens)
 
 
-async def _load_and_run(turn: Turn, skill: SkillInfo, route: Route) -> str:
+async def _load_and_run(loop: ModelLoop, skill: SkillInfo, route: Route) -> str:
     """Load a folder skill. If it works through commands, the model may have one run."""
-    toolkit = turn.toolkit
+    toolkit = loop.toolkit
     if not (text := toolkit.try_load(skill.id, by=route.by)):
         return ""
     note = f"{_FOLLOW_IT}\n\n{text}"
@@ -129,7 +131,7 @@ async def _load_and_run(turn: Turn, skill: SkillInfo, route: Route) -> str:
         return note
     files = f"\nAttached files: {', '.join(toolkit.sandbox.attached)}" if toolkit.sandbox.attached else ""
     prompt = f"{text}\n\nRequest: {route.request}{files}"
-    command = (await ask_for_json(turn, prompt, _ASK_COMMAND, _COMMAND, turn.history)).get("command")
+    command = (await ask_for_json(loop, prompt, _ASK_COMMAND, _COMMAND, loop.history)).get("command")
     if not isinstance(command, str) or not command.strip():
         toolkit.warn(f"`{skill.id}` works through commands, and the model ran none.")
         return f"{note}\n\n{_NOTHING_RAN}"
@@ -140,8 +142,8 @@ async def _load_and_run(turn: Turn, skill: SkillInfo, route: Route) -> str:
     return f"{note}\n\nThis was run: {command}\nIt gave: {output.text}"
 
 
-async def _word_answer(turn: Turn, request: str, notes: list[str]) -> str | None:
-    return await turn.answer("\n\n".join(filter(None, [request, *notes])), tools=False)
+async def _word_answer(loop: ModelLoop, request: str, notes: list[str]) -> str | None:
+    return await loop.answer("\n\n".join(filter(None, [request, *notes])), tools=False)
 
 
 def _result_in_lines(result: dict[str, Any], tokens: int) -> str:
@@ -153,9 +155,9 @@ def _result_in_lines(result: dict[str, Any], tokens: int) -> str:
     return f"{_LOOKED_UP}\n{shown}{cut}\n{_STATE_IT}{own}"
 
 
-def _add_to_history(turn: Turn, request: str, answer: str, waiting: dict[str, Any] | None = None) -> None:
+def _add_to_history(loop: ModelLoop, request: str, answer: str, waiting: dict[str, Any] | None = None) -> None:
     response = ModelResponse([TextPart(answer)], metadata={_WAITING: waiting} if waiting else None)
-    turn.messages += [ModelRequest.user_text_prompt(request), response]
+    loop.messages += [ModelRequest.user_text_prompt(request), response]
 
 
 def _field_in_words(skill: SkillInfo, name: str) -> str:

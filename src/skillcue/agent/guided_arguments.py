@@ -16,8 +16,8 @@ from typing import Any
 from pydantic_ai import ModelMessage, ModelSettings, NativeOutput, PromptedOutput, StructuredDict, exceptions
 
 from skillcue.agent.history import plain_exchange
-from skillcue.agent.loop import Turn
-from skillcue.catalog import Schema, SkillInfo, inner_schemas, resolve
+from skillcue.agent.loop import ModelLoop
+from skillcue.catalog import Schema, SkillInfo, inner_schemas, resolve_ref
 from skillcue.functions import all_schemas, portable_schema
 from skillcue.routing import terms
 from skillcue.support.text import compact_json
@@ -59,7 +59,7 @@ class FilledArguments:
     """What the model gave that has no source in the conversation."""
 
 
-async def fill_arguments(turn: Turn, skill: SkillInfo, request: str, earlier: str = "") -> FilledArguments:
+async def fill_arguments(loop: ModelLoop, skill: SkillInfo, request: str, earlier: str = "") -> FilledArguments:
     """`earlier` is what was said before, to which the request may refer."""
     schema = portable_schema(skill.parameters or {}, rename=False)
     fields = schema["properties"]
@@ -67,7 +67,7 @@ async def fill_arguments(turn: Turn, skill: SkillInfo, request: str, earlier: st
     if fields:
         described = {name: (_kind(field, schema), _note(field, name, schema)) for name, field in fields.items()}
         prompt = _prompt(skill.name, described, request, earlier)
-        given = await ask_for_json(turn, prompt, _INSTRUCTIONS, _with_nullable_fields(schema), _examples())
+        given = await ask_for_json(loop, prompt, _INSTRUCTIONS, _with_nullable_fields(schema), _examples())
     given = {name: value for name, value in given.items() if name in fields and value is not None}
     discarded = {name: given.pop(name) for name in made_up_fields(given, schema, skill.name, f"{earlier}\n{request}")}
     listed = (skill.parameters or {}).get("properties", ())
@@ -76,21 +76,21 @@ async def fill_arguments(turn: Turn, skill: SkillInfo, request: str, earlier: st
 
 
 async def ask_for_json(
-    turn: Turn, prompt: str, instructions: str, schema: Schema, history: Sequence[ModelMessage] = ()
+    loop: ModelLoop, prompt: str, instructions: str, schema: Schema, history: Sequence[ModelMessage] = ()
 ) -> dict[str, Any]:
     """The model's object, or an empty one if it gave none. A server that cannot enforce a schema is told it instead."""
     shape = StructuredDict(schema, name="arguments")
-    takes_temperature = turn.model.system != "anthropic" and not turn.model.profile.get("thinking_enabled_by_default")
+    takes_temperature = loop.model.system != "anthropic" and not loop.model.profile.get("thinking_enabled_by_default")
     steady = ModelSettings(temperature=0) if takes_temperature else ModelSettings()
-    options = {"message_history": history, "model_settings": steady | (turn.model_settings or {})}
+    options = {"message_history": history, "model_settings": steady | (loop.model_settings or {})}
     try:
         # Claude has only a strict mode, so pydantic-ai refuses `strict=False` for it, with a UserError.
         with contextlib.suppress(exceptions.ModelRequestRejectedError, exceptions.UserError):
             native = NativeOutput(shape, strict=None if _suits_strict_mode(schema) else False)
-            return dict(await turn.ask(prompt, instructions, output_type=native, **options))
-        return dict(await turn.ask(prompt, instructions, output_type=PromptedOutput(shape), **options))
+            return dict(await loop.ask(prompt, instructions, output_type=native, **options))
+        return dict(await loop.ask(prompt, instructions, output_type=PromptedOutput(shape), **options))
     except (exceptions.OutputRetriesExceeded, exceptions.OutputTokenLimitExceeded):
-        turn.toolkit.warn("The model gave no valid JSON when it was asked for arguments.")
+        loop.toolkit.warn("The model gave no valid JSON when it was asked for arguments.")
         return {}
 
 
@@ -151,7 +151,7 @@ def _inline_references(field: Any, root: Schema, followed: tuple[str, ...] = ())
         inner.clear()
         inner |= plain
     if reference and reference not in followed:
-        return _inline_references(resolve(reference, root), root, (*followed, reference)) | copy
+        return _inline_references(resolve_ref(reference, root), root, (*followed, reference)) | copy
     return copy
 
 

@@ -16,7 +16,7 @@ from pydantic_ai import (
     ToolReturnPart,
 )
 
-from skillcue.agent.loop import Turn
+from skillcue.agent.loop import ModelLoop
 from skillcue.agent.models.truncation import context_window
 from skillcue.settings import Settings
 from skillcue.support.text import compact_json, estimate_tokens, fitting_length, shorten
@@ -59,12 +59,12 @@ def read_exchanges(stored: list[dict[str, Any]]) -> list[Exchange]:
     return [Exchange(**{**turn, "messages": read(turn["messages"])}) for turn in stored]
 
 
-async def compact(exchanges: list[Exchange], turn: Turn) -> list[Exchange]:
+async def compact(exchanges: list[Exchange], loop: ModelLoop) -> list[Exchange]:
     """The exchanges as they are if they fit. Otherwise a summary, which names the skills to load again, and the
     latest. The system prompt is untouched, so the index stays."""
-    toolkit = turn.toolkit
+    toolkit = loop.toolkit
     sizes = [_tokens(exchange) for exchange in exchanges]
-    window = context_window(turn.model, exchanges[-1].messages if exchanges else []) or math.inf
+    window = context_window(loop.model, exchanges[-1].messages if exchanges else []) or math.inf
     limit = min(toolkit.catalog.settings.context_tokens, window * _WINDOW_SHARE)
     if sum(sizes) <= limit:
         return _pack(exchanges, sizes)
@@ -72,7 +72,7 @@ async def compact(exchanges: list[Exchange], turn: Turn) -> list[Exchange]:
     lines = (_line(message, part) for old in exchanges[:cut] for message in old.messages for part in message.parts)
     # A user who sets a low `context_tokens` to save money has a model that can read more at once.
     room = int(min(window * _WINDOW_SHARE, max(limit, Settings.context_tokens)))
-    summary = await _summarise("\n\n".join(lines), turn, room)
+    summary = await _summarise("\n\n".join(lines), loop, room)
     lost = toolkit.forget_before(exchanges[cut - 1].number + 1)
     text = f"[A summary of the conversation so far]\n{summary}"
     if lost:
@@ -81,13 +81,13 @@ async def compact(exchanges: list[Exchange], turn: Turn) -> list[Exchange]:
     return [plain_exchange(exchanges[cut - 1].number, text, "Understood."), *exchanges[cut:]]
 
 
-async def _summarise(transcript: str, turn: Turn, room: int) -> str:
+async def _summarise(transcript: str, loop: ModelLoop, room: int) -> str:
     """A transcript that is past the model's context is read in parts, each after the summary of those before it."""
     summary = ""
     while transcript:
         length = fitting_length(transcript, max(room - estimate_tokens(summary), room // 2, 1)) or 1
         earlier = summary and f"Summary of the earlier turns: {summary}\n\n"
-        summary = await turn.ask(earlier + transcript[:length], _SUMMARISE)
+        summary = await loop.ask(earlier + transcript[:length], _SUMMARISE)
         transcript = transcript[length:]
     return summary
 

@@ -76,7 +76,7 @@ def _runner(*, tools: bool) -> pydantic_ai.Agent[Toolkit, Any]:
 
 
 @dataclass
-class Turn:
+class ModelLoop:
     model: Model
     toolkit: Toolkit
     instructions: str

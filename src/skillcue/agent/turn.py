@@ -11,7 +11,7 @@ from pydantic_ai import DeferredToolResults
 from skillcue.agent.client import ModelClient
 from skillcue.agent.guided import answer_guided, resume_guided
 from skillcue.agent.history import Exchange, compact
-from skillcue.agent.loop import Turn
+from skillcue.agent.loop import ModelLoop
 from skillcue.agent.models.providers import allowed_model
 from skillcue.agent.reply import Event, PendingCall
 from skillcue.catalog import SkillInfo
@@ -38,7 +38,7 @@ async def take_turn(
 
     async def delegate(skill: SkillInfo, task: str) -> ToolResult | None:
         with client.explaining_failures(skill.model):
-            return await _run_subtask(client, turn, skill, task)
+            return await _run_subtask(client, loop, skill, task)
 
     toolkit.start_turn(
         request,
@@ -47,38 +47,38 @@ async def take_turn(
         delegate=None if client.guided else delegate,
     )
     on_text = (lambda text: emit(Event("text", text))) if emit else None
-    turn = Turn(client.open_model(), toolkit, client.instructions, client.model_settings, on_text=on_text)
+    loop = ModelLoop(client.open_model(), toolkit, client.instructions, client.model_settings, on_text=on_text)
     answers = {call.id: _as_text(results.get(call.id, _NOT_RUN)) for call in pending}
     with client.explaining_failures():
         if not pending:
-            exchanges = await compact(exchanges, turn)
-        turn.history = [message for exchange in exchanges for message in exchange.messages]
+            exchanges = await compact(exchanges, loop)
+        loop.history = [message for exchange in exchanges for message in exchange.messages]
         if not client.guided:
-            response = await _answer_with_tools(turn, request, answers)
+            response = await _answer_with_tools(loop, request, answers)
         elif request:
-            response = await answer_guided(turn, request)
+            response = await answer_guided(loop, request)
         else:
-            response = await resume_guided(turn, answers)
-    messages = turn.messages
+            response = await resume_guided(loop, answers)
+    messages = loop.messages
     if pending:  # A call and its result stay in one exchange, so that compaction cannot part them.
         *exchanges, last = exchanges
         messages = [*last.messages, *messages]
-    return response, [*exchanges, Exchange(toolkit.turn_number, messages)], turn.pending
+    return response, [*exchanges, Exchange(toolkit.turn_number, messages)], loop.pending
 
 
 def _as_text(result: Any) -> str:
     return result if isinstance(result, str) and result else compact_json(result)
 
 
-async def _answer_with_tools(turn: Turn, request: str | None, answers: dict[str, Any]) -> str | None:
+async def _answer_with_tools(loop: ModelLoop, request: str | None, answers: dict[str, Any]) -> str | None:
     prompt = request
-    if request and (context := await asyncio.to_thread(turn.toolkit.turn_context)):
+    if request and (context := await asyncio.to_thread(loop.toolkit.turn_context)):
         prompt = f"{request}\n\n{context}"
     results = DeferredToolResults(calls=answers) if answers else None
-    return await turn.answer(prompt, results=results, force=turn.toolkit.required_tool)
+    return await loop.answer(prompt, results=results, force=loop.toolkit.required_tool)
 
 
-async def _run_subtask(client: ModelClient, outer: Turn, skill: SkillInfo, task: str) -> ToolResult | None:
+async def _run_subtask(client: ModelClient, outer: ModelLoop, skill: SkillInfo, task: str) -> ToolResult | None:
     """Run a skill with `model:` or `context: fork` in an empty context. None means that it is to be loaded as usual."""
     started = time.perf_counter()
     name = skill.model and allowed_model(skill.model, outer.toolkit.catalog.settings.skill_models)
@@ -89,10 +89,10 @@ async def _run_subtask(client: ModelClient, outer: Turn, skill: SkillInfo, task:
     toolkit = outer.toolkit.fork()
     toolkit.start_turn(task, model=name or outer.toolkit.trace.model)
     model = client.open_model(name) if name else outer.model
-    turn = dataclasses.replace(outer, model=model, toolkit=toolkit, history=[], messages=[], on_text=None, pending=[])
+    loop = dataclasses.replace(outer, model=model, toolkit=toolkit, history=[], messages=[], on_text=None, pending=[])
     result = None
     try:
-        result = await turn.answer(f"{task}\n\nDo this with the skill below.\n\n{toolkit.load(skill.id, by='model')}")
+        result = await loop.answer(f"{task}\n\nDo this with the skill below.\n\n{toolkit.load(skill.id, by='model')}")
     finally:
         inner = toolkit.end_turn()
         step = SubtaskStep(

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
         all_files as all_files,
         check_lock as check_lock,
         content_hash as content_hash,
-        holds_variables as holds_variables,
+        is_env_file as is_env_file,
         is_private as is_private,
         shown_files as shown_files,
         unmet_requirements as unmet_requirements,
         user_variables as user_variables,
     )
-    from skillcue.catalog.discovery import find_skills as find_skills, identify as identify
+    from skillcue.catalog.discovery import assign_ids as assign_ids, find_skills as find_skills
     from skillcue.catalog.editing import (
         indent_of as indent_of,
         key_lines as key_lines,
@@ -65,10 +65,11 @@ if TYPE_CHECKING:
         inner_schemas as inner_schemas,
         repair_parameters as repair_parameters,
         repair_returns as repair_returns,
-        resolve as resolve,
+        resolve_ref as resolve_ref,
         validator_of as validator_of,
     )
     from skillcue.catalog.formats.skill_file import (
+        MAX_COMPATIBILITY as MAX_COMPATIBILITY,
         MAX_DESCRIPTION as MAX_DESCRIPTION,
         VALID_NAME as VALID_NAME,
         read_skill as read_skill,

@@ -74,6 +74,12 @@ class Catalog:
         other._set_skills(skills, [*self._findings, *findings])
         return other
 
+    def with_settings(self, settings: Settings) -> "Catalog":
+        """These skills under other settings. Nothing is read again, so those that choose the skills have no effect."""
+        other = self.with_skills(self)
+        other.settings = settings
+        return other
+
     def __iter__(self) -> Iterator[SkillInfo]:
         return iter(self.skills)
 
@@ -134,13 +140,13 @@ class Catalog:
             ids = ", ".join(match.id for match in matches)
             raise UnknownSkillError(f"{len(matches)} skills are named `{id}`. Use one of these ids: {ids}")
         for left in self.left_out:
-            if id in (left.entry.id, left.entry.name):
+            if id in (left.skill.id, left.skill.name):
                 raise UnknownSkillError(f"`{id}` is {left.reason}: {left.detail}")
-        if error := self.refusal(id):
+        if error := self.read_error(id):
             raise UnknownSkillError(f"`{id}` could not be read. {error.path}:{error.line}: {error.message}")
         raise UnknownSkillError(f"No skill is named `{id}`.{self.suggestion(id)}")
 
-    def refusal(self, name: str) -> Finding | None:
+    def read_error(self, name: str) -> Finding | None:
         """The error that kept out the skill in a folder of this name, if there is one."""
         for finding in self._findings:
             if finding.severity == "error" and name in finding.path.split(os.sep)[-2:]:
@@ -239,9 +245,9 @@ def _why_unused(catalog: Catalog, key: str, name: str) -> str:
     if skills:
         pins_manual = key == "pinned" and all(skill.manual_only for skill in skills)
         return "that skill is manual, and is never offered to the model. Unpin it." if pins_manual else ""
-    if any(is_listed(left.entry, [name]) for left in catalog.left_out):
+    if any(is_listed(left.skill, [name]) for left in catalog.left_out):
         return "it is disabled. Unpin it, or enable it." if key == "pinned" else ""
-    if catalog.refusal(name):  # That error says more.
+    if catalog.read_error(name):  # That error says more.
         return ""
     return f"no skill has that name.{catalog.suggestion(name) or ' See: skillcue list'}"
 

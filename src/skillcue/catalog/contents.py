@@ -47,7 +47,7 @@ def all_files(folder: str | Path, watched: dict[str, int] | None = None) -> Iter
         pending += [f"{prefix}{item.name}/" for item in reversed(inner) if item.is_dir(follow_symlinks=False)]
 
 
-def holds_variables(relative: str) -> bool:
+def is_env_file(relative: str) -> bool:
     """Whether a path is a `.env` file or one like it, such as `.env.local` or `.envrc`. A template is not."""
     return any(_VARIABLES.fullmatch(part) and not _TEMPLATE.search(part) for part in relative.lower().split("/"))
 
@@ -55,7 +55,7 @@ def holds_variables(relative: str) -> bool:
 def is_private(relative: str) -> bool:
     """Whether a path inside a skill holds its cases or its owner's variables, which a model never sees."""
     parts = relative.lower().split("/")
-    return not CASE_FOLDERS.isdisjoint(parts) or parts[-1] == TRIGGER_TESTS or holds_variables(relative)
+    return not CASE_FOLDERS.isdisjoint(parts) or parts[-1] == TRIGGER_TESTS or is_env_file(relative)
 
 
 def shown_files(folder: str | Path) -> Iterator[str]:

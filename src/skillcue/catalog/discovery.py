@@ -35,7 +35,7 @@ class Root:
 class RootWalk:
     """What lies under one root. The walk stops at each skill: what is inside one is read when it loads."""
 
-    readings: dict[str, ParsedFolder] = field(default_factory=dict)
+    folders: dict[str, ParsedFolder] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     case_files: list[str] = field(default_factory=list)
     """Those that belong to the library and to no one skill."""
@@ -53,13 +53,13 @@ def read_root(path: str, cache: Path) -> Root:
         return root
     folders_file = root_file.with_suffix(".folders")
     walk = find_skills(path, read_cached(folders_file, dict[str, ParsedFolder]) or {})
-    for parsed in walk.readings.values():
+    for parsed in walk.folders.values():
         walk.watched |= parsed.watched
         walk.findings += parsed.findings
-    skills, clashes = identify(path, (parsed.entry for parsed in walk.readings.values() if parsed.entry), walk.watched)
+    skills, clashes = assign_ids(path, (parsed.skill for parsed in walk.folders.values() if parsed.skill), walk.watched)
     findings = sorted(walk.findings + clashes, key=lambda finding: (finding.path, finding.line))
     root = Root(path, skills, findings, walk.case_files, digest_files(walk.case_files, walk.watched), walk.watched)
-    write_cached(folders_file, walk.readings)
+    write_cached(folders_file, walk.folders)
     write_cached(root_file, root)
     return root
 
@@ -85,15 +85,15 @@ def find_skills(root: str, cached: Mapping[str, ParsedFolder]) -> RootWalk:
             queue = links if item.is_symlink() else folders
             queue.append((item.path, depth + 1))
     # A folder under `evals` may itself be a skill, and then its files are its own.
-    outside_skills = [path for path in walk.case_files if os.path.dirname(path) not in walk.readings]
+    outside_skills = [path for path in walk.case_files if os.path.dirname(path) not in walk.folders]
     walk.case_files = list(dict.fromkeys(outside_skills + case_files_beside(root, walk.watched)))
     return walk
 
 
 def _visit(folder: str, depth: int, cached: ParsedFolder | None, walk: RootWalk) -> list[os.DirEntry[str]]:
     """Read a folder, and return the folders in it that are still to be walked."""
-    if cached and cached.entry and watch.unchanged(cached.watched):
-        walk.readings[folder] = cached
+    if cached and cached.skill and watch.unchanged(cached.watched):
+        walk.folders[folder] = cached
         return []
     try:
         items = {item.name: item for item in os.scandir(folder) if not is_skipped(item.name)}
@@ -102,8 +102,8 @@ def _visit(folder: str, depth: int, cached: ParsedFolder | None, walk: RootWalk)
         walk.report(folder, "error", "unreadable-folder", message)
         return []
     if main := main_file(items):
-        walk.readings[folder] = read_folder(folder, main, items)
-        if walk.readings[folder].entry:
+        walk.folders[folder] = read_folder(folder, main, items)
+        if walk.folders[folder].skill:
             return []
     if depth and not ENVIRONMENT_MARKERS.isdisjoint(items):
         return []
@@ -111,7 +111,7 @@ def _visit(folder: str, depth: int, cached: ParsedFolder | None, walk: RootWalk)
         message = f"it lies past the limit of {limits.FOLDER_DEPTH} folders deep. Move any skill in it up."
         walk.report(folder, "error", "too-deep", message)
         return []
-    parent = walk.readings.get(os.path.dirname(folder))
+    parent = walk.folders.get(os.path.dirname(folder))
     in_unreadable_skill = bool(parent and parent.findings)
     if os.path.basename(folder).lower() in CASE_FOLDERS and not in_unreadable_skill:
         walk.case_files += case_files_in(folder, walk.watched)
@@ -130,7 +130,7 @@ def _visit(folder: str, depth: int, cached: ParsedFolder | None, walk: RootWalk)
     return inner
 
 
-def identify(root: str, found: Iterable[SkillInfo], watched: dict[str, int]) -> tuple[list[SkillInfo], list[Finding]]:
+def assign_ids(root: str, found: Iterable[SkillInfo], watched: dict[str, int]) -> tuple[list[SkillInfo], list[Finding]]:
     """Count copies once, join translations, and qualify the ids of different skills that share a name."""
     skills: list[SkillInfo] = []
     findings: list[Finding] = []

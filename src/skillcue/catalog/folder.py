@@ -23,9 +23,9 @@ _NOT_IN_TEXT = "[\0-\x08\x0e-\x19\ufffd]"
 
 @dataclass(frozen=True)
 class ParsedFolder:
-    """With no skill in `entry`, the folder could not be read if there are findings, and otherwise is no skill."""
+    """With no `skill`, the folder could not be read if there are findings, and otherwise is no skill."""
 
-    entry: SkillInfo | None
+    skill: SkillInfo | None
     findings: tuple[Finding, ...]
     watched: dict[str, int]
 
@@ -69,8 +69,8 @@ def read_sub_skills(parent: SkillInfo) -> tuple[list[SkillInfo], list[Finding]]:
             folder = os.path.join(parent.folder, inner)
             parsed = read_folder(folder, main, os.listdir(folder))
             findings += parsed.findings
-            if parsed.entry:
-                found[inner] = parsed.entry
+            if parsed.skill:
+                found[inner] = parsed.skill
     names = Counter(skill.name for skill in found.values())
     inherited = {key: getattr(parent, key) for key in ("builtin", "locked_folder", "locked_hash")}
     inherited |= {"parent": parent.id, "parent_folder": str(parent.folder)}

@@ -59,6 +59,6 @@ def _identity(skill: SkillInfo) -> tuple[object, ...]:
 def _with_body_in_memory(skill: SkillInfo) -> SkillInfo:
     try:
         variants = tuple(map(_with_body_in_memory, skill.variants))
-        return dataclasses.replace(skill, held_body=skill.read_body(), variants=variants)
+        return dataclasses.replace(skill, body_in_memory=skill.read_body(), variants=variants)
     except SkillcueError:  # It broke just now. The next refresh reports that.
         return skill

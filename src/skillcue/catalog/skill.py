@@ -65,7 +65,7 @@ class SkillInfo:
     locked_folder: str = ""
     locked_hash: str = ""
     """For a skill from the pool, the content hash that `locked_folder` must still have when the skill is used."""
-    held_body: str | None = None
+    body_in_memory: str | None = None
     """The body, if it is in memory and so is not read from `path`."""
 
     @property
@@ -105,8 +105,8 @@ class SkillInfo:
 
     def read_body(self) -> str:
         """The SKILL.md without its frontmatter, from disk. Empty for a function skill."""
-        if self.held_body is not None or self.kind == "function" or not self.path:
-            return self.held_body or ""
+        if self.body_in_memory is not None or self.kind == "function" or not self.path:
+            return self.body_in_memory or ""
         from skillcue.catalog.formats import frontmatter
 
         try:

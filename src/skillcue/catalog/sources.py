@@ -48,14 +48,14 @@ def read_enabled(settings: Settings) -> dict[str, PoolSkill]:
 
 def write_enabled(settings: Settings, skills: dict[str, PoolSkill]) -> None:
     record = _EnabledRecord(project=str(settings.project), skills=dict(sorted(skills.items())))
-    write_record(enabled_file(settings), record)
+    write_record(enabled_file(settings), record, private=False)
 
 
 @dataclass(frozen=True)
 class LeftOut:
     """A skill that was read, but is not in the catalog. `cause` and `remedy` are a sentence each."""
 
-    entry: SkillInfo
+    skill: SkillInfo
     reason: Literal["shadowed", "disabled"]
     cause: str
     remedy: str
@@ -166,7 +166,7 @@ class SourceReader:
 
     def _leave_out(self, left: LeftOut, severity: str = "note") -> None:
         self.left_out.append(left)
-        self.findings.append(Finding(left.entry.path or left.entry.id, 1, severity, left.reason, left.detail))
+        self.findings.append(Finding(left.skill.path or left.skill.id, 1, severity, left.reason, left.detail))
 
 
 def _flatten(sources: Iterable[Any]) -> Iterator[SkillInfo | str]:

@@ -6,14 +6,19 @@ from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from skillcue.evals.base import base_catalog as base_catalog
-    from skillcue.evals.diff import Diff as Diff, compare as compare, diff_routing as diff_routing, reworded as reworded
+    from skillcue.evals.diff import (
+        Diff as Diff,
+        compare as compare,
+        diff_routing as diff_routing,
+        with_new_description as with_new_description,
+    )
     from skillcue.evals.learn import (
         Feedback as Feedback,
-        checked_feedback as checked_feedback,
-        editable as editable,
         feedback_from_trace as feedback_from_trace,
         is_editable as is_editable,
         plan_edits as plan_edits,
+        require_editable as require_editable,
+        validate_feedback as validate_feedback,
     )
     from skillcue.evals.model.comparisons import (
         AblationEval as AblationEval,

@@ -15,7 +15,6 @@ from skillcue.support.files import writing_folder
 from skillcue.support.git import Blob, GitError, blob_reader, blobs, git
 
 _ROUTING_KEYS = ("rules", "priorities", "pinned", "disabled", "language", "index_tokens", "system_prompt")
-_LINK_MODE = "120000"
 _SUBMODULE_MODE = "160000"
 _EXECUTABLE_MODE = "100755"
 _MAX_EXPORTS = 8
@@ -24,15 +23,14 @@ _MAX_EXPORTS = 8
 def base_catalog(catalog: Catalog, base: str) -> Catalog:
     """The catalog with `base` in place of its own folders. Skills from elsewhere, such as the pool, stay."""
     settings = catalog.settings
-    project_folders = settings.standard_folders[:3]
-    own_roots = [root for root in catalog.roots if settings.skills or Path(root) in project_folders]
+    own_roots = [root for root in catalog.roots if settings.skills or Path(root) in settings.project_folders]
     if os.path.isdir(folder := os.path.expanduser(base)):
         return Catalog(folder, _skills_outside(catalog, own_roots), settings=settings, standard=False)
 
     revision = _Revision(base, own_roots[0] if own_roots else os.fspath(settings.project))
     own_roots = [root for root in own_roots if revision.contains(root)]
     # A standard folder that is gone now may have been there then.
-    roots = own_roots if settings.skills else [*own_roots, *map(os.fspath, project_folders)]
+    roots = own_roots if settings.skills else [*own_roots, *map(os.fspath, settings.project_folders)]
     case_folders = [os.path.join(os.path.dirname(root), name) for root in roots for name in ("evals", ".reach")]
     settings_file = os.fspath(settings.project / SETTINGS_FILE)
     copy_of = revision.export([*roots, *case_folders, *settings.cases, settings_file], settings.cache / "revisions")
@@ -105,7 +103,7 @@ class _Revision:
                 prefixes = tuple("" if path == "." else f"{path}/" for path in paths)
                 paths = []
                 for blob in [rest.pop(path) for path in list(rest) if f"{path}/".startswith(prefixes)]:
-                    if blob.mode != _LINK_MODE:
+                    if not blob.is_link:
                         files.append(blob)
                         continue
                     folder = os.path.dirname(os.path.join(self._top, blob.path))

@@ -130,15 +130,15 @@ class Comparison:
     """The result if no request changes hands."""
 
 
-def diff_routing(base: Router, new: Router, *, base_read: ParsedCases | None = None, keep: bool = False) -> Diff:
+def diff_routing(base: Router, new: Router, *, parsed_base: ParsedCases | None = None, cache: bool = False) -> Diff:
     """Compare two routers' picks, cross-validated. Skills with no cases are probed with their own text.
 
-    `base_read` is what `read_cases` gave for the base, if its files have been edited since. For `keep`, see
+    `parsed_base` is what `read_cases` gave for the base, if its files have been edited since. For `cache`, see
     HeldOutRouter.
     """
-    both = compare(base.catalog, new.catalog, probe=True, base_read=base_read)
-    base_attempts, base_notes = HeldOutRouter(base, both.base_cases, both.folds, keep=keep).grade(both.graded)
-    new_attempts, new_notes = HeldOutRouter(new, both.new_cases, both.folds, keep=keep).grade(both.graded)
+    both = compare(base.catalog, new.catalog, probe=True, parsed_base=parsed_base)
+    base_attempts, base_notes = HeldOutRouter(base, both.base_cases, both.folds, cache=cache).grade(both.graded)
+    new_attempts, new_notes = HeldOutRouter(new, both.new_cases, both.folds, cache=cache).grade(both.graded)
     changes: dict[str, list[ChangedRequest]] = {"failed": [], "passed": [], "same": []}
     for case, before, now in zip(both.graded, base_attempts, new_attempts, strict=True):
         if set(before.loaded) != set(now.loaded):
@@ -155,8 +155,8 @@ def diff_routing(base: Router, new: Router, *, base_read: ParsedCases | None = N
     )
 
 
-def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: ParsedCases | None = None) -> Comparison:
-    base_cases, base_findings = base_read or read_cases(base)
+def compare(base: Catalog, new: Catalog, *, probe: bool, parsed_base: ParsedCases | None = None) -> Comparison:
+    base_cases, base_findings = parsed_base or read_cases(base)
     new_cases, new_findings = read_cases(new)
     present = {_case_key(case): case for case in new_cases}
     deleted = {_case_key(case): case for case in base_cases if _case_key(case) not in present}
@@ -184,7 +184,7 @@ def compare(base: Catalog, new: Catalog, *, probe: bool, base_read: ParsedCases 
     return Comparison((*base_cases,), (*new_cases,), (*cases, *probes), frozenset(deleted.values()), folds, unchanged)
 
 
-def reworded(catalog: Catalog, id: str, description: str) -> Catalog:
+def with_new_description(catalog: Catalog, id: str, description: str) -> Catalog:
     """The catalog with another description for one skill."""
     id = catalog.get(id).id
     return catalog.with_skills(skill.described_as(description) if skill.id == id else skill for skill in catalog)

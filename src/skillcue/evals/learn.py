@@ -26,6 +26,7 @@ from skillcue.catalog import (
 )
 from skillcue.errors import UsageError
 from skillcue.evals.rewording import Proposal
+from skillcue.sandbox import with_folder_placeholder
 from skillcue.support.editing import Change, Edit, plan_edit
 from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, printable, shorten
@@ -59,7 +60,7 @@ class Feedback:
         return None
 
 
-def feedback_from_trace(trace: Trace, told: Feedback | None = None) -> Feedback:
+def feedback_from_trace(catalog: Catalog, trace: Trace, told: Feedback | None = None) -> Feedback:
     """Complete what the user has `told` from a trace.
 
     Told nothing, it takes an unused skill as a missed load, and a failed command as a gotcha.
@@ -77,12 +78,13 @@ def feedback_from_trace(trace: Trace, told: Feedback | None = None) -> Feedback:
     commands = trace.steps_of(ShellStep)
     for index, step in enumerate(commands):
         if not step.ok and step.skill:
-            return dataclasses.replace(feedback, gotcha=_write_gotcha(step, commands[index:]), skill=step.skill)
+            gotcha = _write_gotcha(for_request(catalog.get(step.skill), trace.request), step, commands[index:])
+            return dataclasses.replace(feedback, gotcha=gotcha, skill=step.skill)
     advice = "Say what should have happened with --expect, --forbid, --none or --gotcha."
     raise UsageError(f"Trace {trace.id} shows no miss by itself. {advice}")
 
 
-def checked_feedback(catalog: Catalog, feedback: Feedback) -> Feedback:
+def validate_feedback(catalog: Catalog, feedback: Feedback) -> Feedback:
     """The feedback with its skills' ids, and without secrets."""
     expect = tuple(catalog.get(name).id for name in feedback.expect)
     forbid = tuple(catalog.get(name).id for name in feedback.forbid)
@@ -105,7 +107,7 @@ def checked_feedback(catalog: Catalog, feedback: Feedback) -> Feedback:
 
 def plan_edits(catalog: Catalog, feedback: Feedback, proposals: Sequence[Proposal] = ()) -> list[Edit]:
     """The edits that the feedback comes to, without those that have been made already. Nothing is written."""
-    feedback = checked_feedback(catalog, feedback)
+    feedback = validate_feedback(catalog, feedback)
     changes: dict[str, list[Change]] = defaultdict(list)
     if (case := feedback.case) and not _is_covered(catalog, case):
         path, owner = _choose_case_file(catalog, case)
@@ -114,9 +116,9 @@ def plan_edits(catalog: Catalog, feedback: Feedback, proposals: Sequence[Proposa
         skill = for_request(catalog.get(feedback.skill), feedback.gotcha)
         if skill.kind == "function":
             raise UsageError(f"`{skill.id}` is a function skill, with no body. Put the advice in its `instruction`.")
-        changes[editable(skill).path].append(functools.partial(with_gotcha, gotcha=feedback.gotcha))
+        changes[require_editable(skill).path].append(functools.partial(with_gotcha, gotcha=feedback.gotcha))
     for proposal in proposals:
-        editable(catalog.get(proposal.skill))
+        require_editable(catalog.get(proposal.skill))
         extend = functools.partial(with_longer_description, path=proposal.path, addition=proposal.addition)
         changes[proposal.path].append(extend)
     edits = [plan_edit(path, *steps) for path, steps in changes.items()]
@@ -127,7 +129,7 @@ def is_editable(skill: SkillInfo) -> bool:
     return bool(skill.path) and not skill.builtin and not skill.locked_hash
 
 
-def editable(skill: SkillInfo) -> SkillInfo:
+def require_editable(skill: SkillInfo) -> SkillInfo:
     """The skill, if its file is the user's to edit."""
     if not is_editable(skill):
         raise UsageError(f"`{skill.id}` is built in, locked in the pool or written in Python. Edit it at its source.")
@@ -234,10 +236,9 @@ def _case_fields(case: Case, owner: str) -> dict[str, Any]:
     return {key: value for key, value in (fields | {"none": case.none}).items() if value}
 
 
-def _write_gotcha(failed: ShellStep, later: Sequence[ShellStep]) -> str:
+def _write_gotcha(skill: SkillInfo, failed: ShellStep, later: Sequence[ShellStep]) -> str:
     def quote(step: ShellStep) -> str:
-        # The path of the sandbox's copy of the skill would be wrong in any later run.
-        command = re.sub(r"\S*/copies/[0-9a-f]+/[^/\s]+", "{this_skill_dir}", step.command)
+        command = with_folder_placeholder(step.command, skill)
         return shorten(one_line(command), _GOTCHA_TOKENS).replace("`", "'")
 
     error = "it timed out" if failed.timed_out else failed.stderr.strip().rpartition("\n")[2]

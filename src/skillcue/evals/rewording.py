@@ -96,7 +96,7 @@ def _is_plain(word: str) -> bool:
 
 def _without_body(skill: SkillInfo) -> SkillInfo:
     variants = tuple(map(_without_body, skill.variants))
-    return dataclasses.replace(skill, held_body="", digest=digest_of(f"bare {skill.digest}"), variants=variants)
+    return dataclasses.replace(skill, body_in_memory="", digest=digest_of(f"bare {skill.digest}"), variants=variants)
 
 
 def _with_addition(skill: SkillInfo, target: SkillInfo, addition: str) -> SkillInfo:

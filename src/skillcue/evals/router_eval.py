@@ -15,24 +15,26 @@ _WORDS_ONLY = "The encoder was not at hand, so skills were ranked by words alone
 class HeldOutRouter:
     """Routes each case with a router that the case's own fold has not taught.
 
-    `keep` caches the routes on disk. It is not for a router with a `SkillRouter`: nothing tells when code has changed.
+    `cache` caches the routes on disk. It is not for a router with a `SkillRouter`: nothing tells when code has changed.
     """
 
-    def __init__(self, router: Router, teaching: Sequence[Case], folds: Mapping[str, int], *, keep: bool) -> None:
+    def __init__(
+        self, router: Router, training_cases: Sequence[Case], folds: Mapping[str, int], *, cache: bool
+    ) -> None:
         self._router = router
-        self._teaching = teaching
+        self._training_cases = training_cases
         self._folds = folds
         self._by_fold: dict[int, Router] = {}
         self._routes: dict[str, Route] = {}
         self._file = None
-        if keep:
-            examples = {(folds[c.request], c.request, c.history, c.expect, c.forbid, c.none) for c in teaching}
+        if cache:
+            examples = {(folds[c.request], c.request, c.history, c.expect, c.forbid, c.none) for c in training_cases}
             self._file = router.catalog.settings.cache / "routes" / cache_key(router.fingerprint, sorted(examples))
             self._routes = read_cached(self._file, dict[str, Route]) or {}
 
     def without_fold(self, fold: int) -> Router:
         if fold not in self._by_fold:
-            others = [case for case in self._teaching if self._folds[case.request] != fold]
+            others = [case for case in self._training_cases if self._folds[case.request] != fold]
             self._by_fold[fold] = self._router.taught(others)
         return self._by_fold[fold]
 
@@ -54,10 +56,10 @@ class HeldOutRouter:
         return attempts, [_WORDS_ONLY] if any(route.words_only for route in routes) else []
 
 
-def evaluate_router(router: Router, suite: Suite | None = None, *, keep: bool = False) -> Evaluation:
-    """Route the cases against the whole catalog. For `keep`, see HeldOutRouter."""
+def evaluate_router(router: Router, suite: Suite | None = None, *, cache: bool = False) -> Evaluation:
+    """Route the cases against the whole catalog. For `cache`, see HeldOutRouter."""
     suite = suite or read_suite(router.catalog)
-    attempts, notes = HeldOutRouter(router, suite.cases, suite.folds, keep=keep).grade(suite.graded)
+    attempts, notes = HeldOutRouter(router, suite.cases, suite.folds, cache=cache).grade(suite.graded)
     results = [CaseResult(case, ROUTER, one.outcome, (one,)) for case, one in zip(suite.graded, attempts, strict=True)]
     return Evaluation("router", (ROUTER,), tuple(results), suite.findings, (*suite.notes, *notes))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skillcue.catalog import Catalog, DependencyError, LeftOut, SkillInfo, UnknownSkillError, unmet_requirements
-from skillcue.hosts import AS_OF, Host, list_as
+from skillcue.hosts import AS_OF, CodingAgent, list_as
 from skillcue.routing import Route, Router
 from skillcue.toolkit import OfferStep, Toolkit, Trace
 
@@ -30,7 +30,7 @@ def find_cause(
     *,
     history: Sequence[str] = (),
     trace: Trace | None = None,
-    host: Host | None = None,
+    host: CodingAgent | None = None,
     shown_request: str = "REQUEST",
 ) -> Cause:
     """`trace` is a model's turn on this request, and `host` is a coding agent that lists the skills in our place.
@@ -78,23 +78,23 @@ def _is_at(skill: SkillInfo, path: str) -> bool:
 
 def _explain_absence(catalog: Catalog, id: str, error: UnknownSkillError) -> Cause:
     for left in catalog.left_out:
-        if id in (left.entry.id, left.entry.name) or _is_at(left.entry, id):
+        if id in (left.skill.id, left.skill.name) or _is_at(left.skill, id):
             return _explain_left_out(left)
-    if finding := catalog.refusal(os.path.basename(id.removesuffix("/SKILL.md").rstrip("/"))):
+    if finding := catalog.read_error(os.path.basename(id.removesuffix("/SKILL.md").rstrip("/"))):
         return Cause("unreadable", f"{finding.path}:{finding.line}: {finding.message}", "Fix it, then: skillcue lint")
     searched = f" These folders were read: {', '.join(catalog.roots)}." if catalog.roots else ""
     return Cause("not-found", f"{error}{searched}", "Check the name with `skillcue list`, or pass --skills DIR.")
 
 
 def _explain_left_out(left: LeftOut) -> Cause:
-    return Cause(left.reason, f"{left.entry.path or left.entry.id}: {left.cause}", left.remedy)
+    return Cause(left.reason, f"{left.skill.path or left.skill.id}: {left.cause}", left.remedy)
 
 
 def _check_shadowed(catalog: Catalog, skill: SkillInfo, request: str) -> Cause | None:
     """A shadowed skill has the name of the one that serves. It is the one meant if it fits the request better."""
     for left in catalog.left_out:
-        if left.reason == "shadowed" and left.entry.name == skill.name and left.entry.digest != skill.digest:
-            twin = dataclasses.replace(left.entry, id=f"{skill.id} (shadowed)")
+        if left.reason == "shadowed" and left.skill.name == skill.name and left.skill.digest != skill.digest:
+            twin = dataclasses.replace(left.skill, id=f"{skill.id} (shadowed)")
             if Router(catalog.with_skills([*catalog, twin]), cases=()).route(request).selected[:1] == (twin.id,):
                 return _explain_left_out(left)
     return None
@@ -134,7 +134,7 @@ def _check_budget(router: Router, skill: SkillInfo, route: Route) -> Cause | Non
     return Cause("over-budget", detail, "Raise `index_tokens` in skillcue.toml, or pin fewer skills.")
 
 
-def _check_listing(catalog: Catalog, skill: SkillInfo, host: Host) -> Cause | None:
+def _check_listing(catalog: Catalog, skill: SkillInfo, host: CodingAgent) -> Cause | None:
     listing = list_as(host, catalog)
     if skill.id not in (*listing.ids("omitted"), *listing.ids("name-only")):
         return None

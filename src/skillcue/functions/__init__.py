@@ -8,10 +8,14 @@ if TYPE_CHECKING:
     from skillcue.functions.arguments import (
         ArgumentError as ArgumentError,
         check_arguments as check_arguments,
-        describe_faults as describe_faults,
+        describe_errors as describe_errors,
         parse_arguments as parse_arguments,
     )
-    from skillcue.functions.call import Caller as Caller, can_run as can_run
+    from skillcue.functions.call import (
+        Caller as Caller,
+        can_run as can_run,
+        ids_needing_approval as ids_needing_approval,
+    )
     from skillcue.functions.chain import skill_chain as skill_chain
     from skillcue.functions.declare import (
         FunctionSkill as FunctionSkill,

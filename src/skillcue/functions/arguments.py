@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from skillcue.catalog import NESTING, Schema, field_name, resolve, validator_of
+from skillcue.catalog import NESTING, Schema, field_name, resolve_ref, validator_of
 from skillcue.errors import UsageError
 from skillcue.functions.export import restore_names
 
@@ -48,7 +48,7 @@ def check_arguments(schema: Schema, arguments: Any) -> dict[str, Any]:
         value: dict[str, Any] = restore_names(parse_arguments(arguments), schema)
         if not validator.is_valid(value):
             value = _coerce(validator, value)
-            if errors := describe_faults(schema, value):
+            if errors := describe_errors(schema, value):
                 raise ArgumentError(errors)
         complete = _cached_completer(msgspec.json.encode(schema))
         return complete(value) if complete else value
@@ -164,7 +164,7 @@ def _set_at(value: Any, path: tuple[str | int, ...], new: Any) -> Any:
     return value
 
 
-def describe_faults(schema: Schema, value: Any) -> str:
+def describe_errors(schema: Schema, value: Any) -> str:
     """How the value differs from the schema, field by field. Empty if it fits."""
     messages = [message for error in validator_of(schema).iter_errors(value) for message in _describe(error, schema)]
     if len(messages) > _MAX_ERRORS:
@@ -217,7 +217,7 @@ def _completer(schema: Any, root: Schema, followed: tuple[str, ...] = ()) -> _Co
     found += [_object_completer(schema.get("properties", {}), root), _array_completer(schema, root)]
     if (reference := schema.get("$ref")) and reference not in followed:
         # Compiled on first use, since a schema may refer to itself.
-        target = functools.cache(lambda: _completer(resolve(reference, root), root, (*followed, reference)))
+        target = functools.cache(lambda: _completer(resolve_ref(reference, root), root, (*followed, reference)))
         found.append(lambda value: complete(value) if (complete := target()) else value)
     found += [_completer(part, root, followed) for part in schema.get("allOf", ())]
     found.append(_branch_completer([*schema.get("anyOf", ()), *schema.get("oneOf", ())], root, followed))

@@ -10,7 +10,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ import msgspec
 
 from skillcue.catalog import CallOptions, Catalog, SkillInfo, content_hash, read_call_options, user_variables
 from skillcue.errors import SkillcueError
-from skillcue.functions.arguments import ArgumentError, check_arguments, describe_faults
+from skillcue.functions.arguments import ArgumentError, check_arguments, describe_errors
 from skillcue.functions.chain import StepDataError
 from skillcue.functions.declare import FunctionCode
 from skillcue.functions.result import Result, clean_failure, mask_result, parse_result
@@ -190,13 +190,13 @@ def _write_cache(key: Hashable, result: Result, seconds: float) -> None:
 
 def _check_output(returns: dict[str, Any], result: Result) -> str:
     """How the result differs from `returns`, which may describe the data or the function's envelope around it."""
-    errors = describe_faults(returns, result.data)
+    errors = describe_errors(returns, result.data)
     properties = returns.get("properties", {})
     flags = {key: value for key, value in {"status": "success", "success": True}.items() if key in properties}
     if not errors or not flags:
         return errors
     texts = {key: text for key in ("message", "instruction") if (text := getattr(result, key))}
-    return errors if describe_faults(returns, {**flags, "data": result.data, **texts}) else ""
+    return errors if describe_errors(returns, {**flags, "data": result.data, **texts}) else ""
 
 
 def _timeout(name: str, seconds: float) -> Result:
@@ -311,3 +311,11 @@ def _add_sandbox_hints(result: Result, outcome: "Outcome", missing_access: str) 
     if needs_grant and result.error_type != "bad_arguments":
         return Result.failure("not_granted", f"{hints}\nThe skill said: {result.message}", traceback=details)
     return replace(result, message=f"{result.message}\n{hint}".strip(), traceback=details)
+
+
+def ids_needing_approval(skill: SkillInfo) -> Iterator[str]:
+    """The skill and a chain's steps. Ask for them together, since a repeated call would run the earlier ones again."""
+    if skill.options.get("needs_approval"):
+        yield skill.id
+    for step in skill.function.steps.values() if skill.function else ():
+        yield from ids_needing_approval(step)

@@ -286,6 +286,9 @@ class SkillParam:
         return schema | (self.schema or {})
 
 
+_INFO_ATTRIBUTE = "_skillcue_info"  # Kept on the user's own class or instance, so it must not be a name of theirs.
+
+
 class _SkillInfoMethod:
     """Lets a catalog take `Tides` as well as `Tides(key)`. A class gets one instance, made with no arguments."""
 
@@ -293,12 +296,12 @@ class _SkillInfoMethod:
         holder = owner if instance is None else instance
 
         def skill_info() -> SkillInfo:
-            if "_info" not in vars(holder):
+            if _INFO_ATTRIBUTE not in vars(holder):
                 with declaring(owner.__name__):
                     built = _build_from_instance(_instantiate(owner) if instance is None else instance)
                 store: Any = type.__setattr__ if instance is None else object.__setattr__  # Even if it is frozen.
-                store(holder, "_info", built)
-            info: SkillInfo = vars(holder)["_info"]
+                store(holder, _INFO_ATTRIBUTE, built)
+            info: SkillInfo = vars(holder)[_INFO_ATTRIBUTE]
             return info
 
         return skill_info

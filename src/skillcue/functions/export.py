@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from skillcue.catalog import DeclaredSkill, Schema, SkillInfo, inner_schemas, resolve
+from skillcue.catalog import DeclaredSkill, Schema, SkillInfo, inner_schemas, resolve_ref
 from skillcue.errors import UsageError
 from skillcue.support.cache import digest_of
 
@@ -97,7 +97,7 @@ def portable_schema(schema: Schema, *, rename: bool = True) -> Schema:
             definitions = portable.setdefault("$defs", {})
             part["$ref"] = f"#/$defs/{name}"
             if name not in definitions:
-                target = resolve(unquote(reference), schema)
+                target = resolve_ref(unquote(reference), schema)
                 definitions[name] = _copy(target) if isinstance(target, dict) else {}
                 pending.append(definitions[name])
     return portable
@@ -152,7 +152,7 @@ def _fields_of(schema: Any, root: Schema, followed: tuple[str, ...] = ()) -> tup
     always = [(schema.get("properties", {}), schema.get("required", []))]
     always += [_fields_of(part, root, followed) for part in schema.get("allOf", ())]
     if (reference := schema.get("$ref")) and reference not in followed:
-        always.append(_fields_of(resolve(reference, root), root, (*followed, reference)))
+        always.append(_fields_of(resolve_ref(reference, root), root, (*followed, reference)))
     branches = [_fields_of(branch, root, followed) for branch in _alternatives(schema)]
     required = [name for _, names in always for name in names]
     if branches:

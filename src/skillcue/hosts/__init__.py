@@ -9,7 +9,7 @@ if TYPE_CHECKING:
         AS_OF as AS_OF,
         CONTEXT_TOKENS as CONTEXT_TOKENS,
         HOSTS as HOSTS,
-        Host as Host,
+        CodingAgent as CodingAgent,
         Listing as Listing,
         State as State,
         list_as as list_as,

@@ -16,7 +16,7 @@ State = Literal["whole", "shortened", "name-only", "omitted"]
 
 
 @dataclass(frozen=True)
-class Host:
+class CodingAgent:
     """One coding agent's limits. With neither `context_share` nor `index_characters`, the index has no limit."""
 
     name: str
@@ -38,10 +38,12 @@ class Host:
 HOSTS = {
     host.name: host
     for host in (
-        Host("claude-code", "Claude Code", 1536, context_share=0.01, past_limit="drop-descriptions"),
-        Host("codex", "Codex", 1024, context_share=0.02),
-        Host("openclaw", "OpenClaw", 1024, None, 18_000, max_skills=150, compact_characters=220, past_limit="compact"),
-        Host("unlimited", "deepagents, Google ADK, pydantic-ai, AgentScope", 1024),
+        CodingAgent("claude-code", "Claude Code", 1536, context_share=0.01, past_limit="drop-descriptions"),
+        CodingAgent("codex", "Codex", 1024, context_share=0.02),
+        CodingAgent(
+            "openclaw", "OpenClaw", 1024, None, 18_000, max_skills=150, compact_characters=220, past_limit="compact"
+        ),
+        CodingAgent("unlimited", "deepagents, Google ADK, pydantic-ai, AgentScope", 1024),
     )
 }
 
@@ -57,7 +59,7 @@ class ListedSkill:
 
 @dataclass(frozen=True)
 class Listing:
-    host: Host
+    host: CodingAgent
     skills: tuple[ListedSkill, ...]
     needed: int
     """The characters that the index would take with nothing cut."""
@@ -71,7 +73,7 @@ class Listing:
         return [skill.id for skill in self.skills if skill.state == state]
 
 
-def list_as(host: Host, skills: Iterable[SkillInfo], context_tokens: int = CONTEXT_TOKENS) -> Listing:
+def list_as(host: CodingAgent, skills: Iterable[SkillInfo], context_tokens: int = CONTEXT_TOKENS) -> Listing:
     """The index as a coding agent would cut it. Where it favours the most used skills, the first ones stand in."""
     whole = {skill.id: " ".join(skill.trigger.split()) for skill in skills if not skill.manual_only}
     shown = _cut(dict(list(whole.items())[: host.max_skills]), host.description_characters)

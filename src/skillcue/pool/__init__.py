@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from skillcue.pool.applying import apply as apply
     from skillcue.pool.plans import (
         Plan as Plan,
-        available as available,
+        available_pins as available_pins,
         plan_disable as plan_disable,
         plan_enable as plan_enable,
         plan_remove as plan_remove,

@@ -33,7 +33,7 @@ class _ProjectSkills(Record, frozen=True, kw_only=True):
 
 def apply(settings: Settings, review: Review) -> list[str]:
     """Change the project, unless a finding blocks that. The result names the links that could not be made."""
-    if blocked := [skill.pin for skill in review.newcomers if skill.blocked]:
+    if blocked := [skill.pin for skill in review.incoming if skill.blocked]:
         names = ", ".join(f"`{pin.name}`" for pin in blocked)
         options = " ".join(f"--accept {pin.short_hash}" for pin in blocked)
         raise SkillError(
@@ -41,7 +41,7 @@ def apply(settings: Settings, review: Review) -> list[str]:
             f"If you have read the findings and trust this exact content, run the command again with {options}"
         )
     plan = review.plan
-    pins = {pin.name: pin for pin in (*plan.arriving, *plan.repinning, *plan.disabling)}
+    pins = {pin.name: pin for pin in (*plan.incoming, *plan.repinning, *plan.disabling)}
 
     def change_lock(lock: dict[str, Pin]) -> dict[str, Pin]:
         new_lock = {name: pin for name, pin in (lock | pins).items() if name not in plan.removing}
@@ -56,25 +56,27 @@ def apply(settings: Settings, review: Review) -> list[str]:
         enabled = read_enabled(settings)
         merged = enabled | {name: as_pool_skill(settings, pin) for name, pin in pins.items()}
         new_enabled = {name: skill for name, skill in merged.items() if name not in plan.removing}
-        accepted = [skill.pin.content for skill in review.newcomers if skill.report.blocking]
-        update_index(settings, add=plan.arriving if plan.updates_index else (), accept=accepted)
+        accepted = [skill.pin.content for skill in review.incoming if skill.report.blocking]
+        used = _content_in_use(settings, new_enabled) if plan.purging else set()
+        update_index(settings, add=plan.incoming if plan.updates_index else (), accept=accepted)
         if lock_changes:  # First, so that after a kill the lock file is merely ahead, as it is after a pull.
             edit_lock(settings, change_lock)
         if new_enabled != enabled:
             write_enabled(settings, new_enabled)
         problems = _update_links(settings, plan)
         if plan.purging:
-            used = _content_in_projects(settings)
             update_index(settings, remove=plan.purging)
             discard_unused(settings, used | {pin.content for pin in read_index(settings).skills}, scratch)
     return problems
 
 
-def _content_in_projects(settings: Settings) -> set[str]:
-    next_step = "Nothing was purged, since that project may use the skill. Delete the file, and try again."
+def _content_in_use(settings: Settings, enabled: dict[str, PoolSkill]) -> set[str]:
+    """The content hashes of this project's `enabled` skills, and of every other project's."""
+    next_step = "Nothing was changed, since that project may use the skill. Delete the file, and try again."
     paths = (settings.home / "projects").glob(f"*/{enabled_file(settings).name}")
-    records = [read_record(path, _ProjectSkills, next_step) for path in paths]
-    return {skill.content_hash for record in records if record for skill in record.skills.values()}
+    records = [read_record(path, _ProjectSkills, next_step) for path in paths if path != enabled_file(settings)]
+    projects = [enabled, *(record.skills for record in records if record)]
+    return {skill.content_hash for skills in projects for skill in skills.values()}
 
 
 def _update_links(settings: Settings, plan: Plan) -> list[str]:

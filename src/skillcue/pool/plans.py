@@ -25,7 +25,7 @@ _AGENT_FOLDERS = {"claude-code": ".claude/skills", "claude": ".claude/skills", "
 class Plan:
     lock: dict[str, Pin]
     """The lock file as it was when planning began."""
-    arriving: Sequence[Pin] = ()
+    incoming: Sequence[Pin] = ()
     """Content that the project does not use yet. It needs a review."""
     disabling: Sequence[Pin] = ()
     removing: Sequence[str] = ()
@@ -46,7 +46,7 @@ def builtin_skills(settings: Settings) -> dict[str, SkillInfo]:
     return {skill.name: skill for skill in Catalog(BUILTIN_FOLDER, settings=unfiltered)}
 
 
-def available(settings: Settings, source: Source | None = None) -> list[Pin]:
+def available_pins(settings: Settings, source: Source | None = None) -> list[Pin]:
     """The built-in skills, those that were added, and the versions that the lock file pins; or only a source's."""
     builtin = [Pin(name, Source("builtin")) for name in builtin_skills(settings)]
     pins = [*builtin, *read_index(settings).skills, *read_lock(settings).values()]
@@ -60,7 +60,7 @@ def available(settings: Settings, source: Source | None = None) -> list[Pin]:
 def plan_enable(settings: Settings, words: Sequence[str], source: Source | None = None) -> Plan:
     """Switch skills on, with the dependencies that the pool has and the project lacks."""
     lock = read_lock(settings)
-    pins = _choose_pins(words, available(settings, source), lock)
+    pins = _choose_pins(words, available_pins(settings, source), lock)
     _fetch_missing(settings, pins.values())
     pins = _with_dependencies(settings, pins)
     return _plan_switching_on(settings, lock, [msgspec.structs.replace(pin, enabled=True) for pin in pins.values()])
@@ -229,15 +229,15 @@ def _latest_pin(old: Pin, source: Source, added: Added) -> Pin:
 
 def _plan_switching_on(settings: Settings, lock: dict[str, Pin], pins: list[Pin]) -> Plan:
     enabled = read_enabled(settings)
-    arriving = []
+    incoming = []
     repinning = []
     for pin in pins:
         current = enabled.get(pin.name)
         if not current or not current.enabled or current.content_hash != pin.content:
-            arriving.append(pin)
+            incoming.append(pin)
         elif lock.get(pin.name) != pin or current != as_pool_skill(settings, pin):
             repinning.append(pin)
-    return Plan(lock, arriving, repinning=repinning)
+    return Plan(lock, incoming, repinning=repinning)
 
 
 def _fetch_missing(settings: Settings, pins: Iterable[Pin]) -> None:
@@ -258,7 +258,7 @@ def _fetch_missing(settings: Settings, pins: Iterable[Pin]) -> None:
 def _with_dependencies(settings: Settings, chosen: dict[str, Pin]) -> dict[str, Pin]:
     """Add each dependency that the project lacks, if the pool has just one of that name or one in the same source."""
     catalog = Catalog(settings=settings)
-    in_pool = available(settings)
+    in_pool = available_pins(settings)
     pins = dict(chosen)
     waiting = list(chosen.values())
     while waiting:

@@ -81,7 +81,7 @@ def update_index(
     skills = tuple(by_origin[origin] for origin in sorted(by_origin))
     new = PoolIndex(skills=skills, accepted=tuple(sorted({*old.accepted, *accept})))
     if new != old:
-        write_record(settings.home / _INDEX_FILE, new)
+        write_record(settings.home / _INDEX_FILE, new, private=False)
 
 
 def read_lock(settings: Settings) -> dict[str, Pin]:
@@ -139,4 +139,4 @@ def read_link_folders(settings: Settings) -> tuple[str, ...]:
 
 
 def write_link_folders(settings: Settings, folders: Iterable[str]) -> None:
-    write_record(settings.project_home / "links.json", _LinkFolders(folders=tuple(folders)))
+    write_record(settings.project_home / "links.json", _LinkFolders(folders=tuple(folders)), private=False)

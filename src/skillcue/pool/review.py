@@ -44,12 +44,13 @@ class MovedRequest:
 @dataclass(frozen=True)
 class IncomingSkill:
     pin: Pin
-    entry: SkillInfo
+    skill: SkillInfo
     report: ScanReport
     accepted: bool
     grants_asked: list[str]
     index_tokens: int
     takes: list[MovedRequest]
+    """The requests that it would take from other skills."""
     warnings: list[str]
     changes: list[FileChange] | None
     """Since the version that the project has. None if it has none."""
@@ -63,7 +64,7 @@ class IncomingSkill:
 @dataclass(frozen=True)
 class Review:
     plan: Plan
-    newcomers: list[IncomingSkill]
+    incoming: list[IncomingSkill]
     warnings: list[str]
 
 
@@ -72,7 +73,7 @@ def review_plan(
 ) -> Review:
     """Scan and measure what a plan brings into a project's catalog. `accept` lists content hashes, or their starts."""
     settings = catalog.settings
-    incoming = {pin.name: _pinned_skill(settings, pin) for pin in plan.arriving}
+    incoming = {pin.name: _pinned_skill(settings, pin) for pin in plan.incoming}
     accepted, accept_warnings = _accepted_hashes(settings, plan, accept)
     leaving = {*incoming, *plan.removing, *(pin.name for pin in plan.disabling)}
     staying = [skill for skill in catalog if not (skill.name in leaving and (skill.locked_hash or skill.builtin))]
@@ -84,7 +85,7 @@ def review_plan(
     routable = {skill.id for skill in serving if not skill.manual_only}
     moved = _routing_impact(routable, router_of(catalog), router_of(after)) if routable and staying else {}
     reviews = []
-    for pin in plan.arriving:
+    for pin in plan.incoming:
         skill = incoming[pin.name]
         warnings = []
         if other := staying_by_name.get(pin.name):
@@ -121,7 +122,7 @@ def _accepted_hashes(settings: Settings, plan: Plan, accept: Collection[str]) ->
         start = word.removeprefix("sha256:")
         if len(start) < SHORT_HASH:
             raise UsageError(f"--accept takes the first {SHORT_HASH} characters of a hash, as the review shows.")
-        matches = {pin.content for pin in plan.arriving if pin.content.startswith(f"sha256:{start}")}
+        matches = {pin.content for pin in plan.incoming if pin.content.startswith(f"sha256:{start}")}
         accepted |= matches
         if not matches:
             warnings.append(f"--accept {word} is the hash of nothing that is being enabled.")
@@ -144,7 +145,7 @@ def _review_skill(
             changes = list(_file_changes(settings.home / current.folder, folder.parent))
             new_capabilities = report.capabilities.beyond(scan_folder(Path(old.path).parent, old).capabilities)
     access = access_of(settings, skill)
-    warnings = [*warnings, *access.faults]
+    warnings = [*warnings, *access.errors]
     asked = access.missing.describe()
     tokens = 0 if skill.manual_only else index_tokens(skill)
     return IncomingSkill(pin, skill, report, accepted, asked, tokens, moved, warnings, changes, new_capabilities)
@@ -160,9 +161,9 @@ def _routing_impact(incoming: set[str], before: "Router", after: "Router") -> di
     probes = [case for id in sorted(neighbours - with_cases - incoming) for case in probes_of(after.catalog.get(id))]
     cases = [*both.graded, *probes]
     folds = {case.request: -1 for case in probes} | both.folds  # A probe is in no fold, so nothing is held out for it.
-    routes = HeldOutRouter(after, both.new_cases, folds, keep=False).routes(cases)
+    routes = HeldOutRouter(after, both.new_cases, folds, cache=False).routes(cases)
     won = {case: route.selected for case, route in zip(cases, routes, strict=True) if incoming & set(route.selected)}
-    old_routes = HeldOutRouter(before, both.base_cases, folds, keep=False).routes(list(won))
+    old_routes = HeldOutRouter(before, both.base_cases, folds, cache=False).routes(list(won))
     moved = defaultdict(list)
     for (case, selected), old in zip(won.items(), old_routes, strict=True):
         losers = [id for id in old.selected if id not in selected]

@@ -12,13 +12,13 @@ from urllib.parse import unquote
 
 import msgspec
 
+from skillcue.catalog import main_file
 from skillcue.errors import UnavailableError, UsageError
 from skillcue.pool.archives import Member, SizeLimit, stays_inside, unpack, unpack_archive
 from skillcue.support.files import MEGABYTE
 from skillcue.support.git import GitError, blob_reader, blobs, git
 
 _ARCHIVE = re.compile(r"\.(?:zip|skill|tar|tgz|tar\.(?:gz|bz2|xz))$", re.IGNORECASE)
-_MAIN_FILE = re.compile(r"(?:^|/)(?:skill\.md|manifest\.json)$", re.IGNORECASE)
 _REMOTE = re.compile(r"(?:https?|ssh|git|file)://|\w[\w.-]*@\w[\w.-]*:(?!:)")
 _GITHUB_SHORTHAND = re.compile(r"(?:github:|github\.com/)?([A-Za-z0-9][\w-]*/[\w.-]+(?:/[^@]*)?)(?:@(.+))?")
 _WEB_PAGE = re.compile(r"(https?://[^/]+/(?:[^/]+/[^/]+|.+?(?=/-/)))(?:/-)?/(?:tree|blob)/([^/]+)/?(.*)")
@@ -90,7 +90,7 @@ def parse_source(text: str, ref: str = "") -> Source:
 
 
 def _parse_path(path: str, ref: str) -> Source:
-    if _MAIN_FILE.match(os.path.basename(path)):
+    if main_file([os.path.basename(path)]):
         path = os.path.dirname(path)
     if not os.path.isdir(path):
         return Source("archive", path)
@@ -119,7 +119,8 @@ def _parse_url(text: str, ref: str) -> Source:
     elif parts := _WITH_PATH.fullmatch(url):
         url, path = parts.groups()
     location = url.removesuffix(".git") if url.startswith("https://github.com/") else url.rstrip("/")
-    return Source("git", location, _MAIN_FILE.sub("", path).strip("/"), ref or url_ref)
+    folder, _, name = path.rpartition("/")
+    return Source("git", location, (folder if main_file([name]) else path).strip("/"), ref or url_ref)
 
 
 def fetch(source: Source, scratch: Path, commit: str = "") -> Fetched:
@@ -189,4 +190,4 @@ def _git_members(repository: Path, commit: str, path: str) -> Iterator[Member]:
         files.append(blob)
     with blob_reader(repository) as read:
         for blob in files:
-            yield Member(blob.path, io.BytesIO(read(blob)), blob.mode == "100755", blob.mode == "120000")
+            yield Member(blob.path, io.BytesIO(read(blob)), blob.is_executable, blob.is_link)

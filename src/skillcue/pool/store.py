@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from skillcue.catalog import Finding, SkillInfo, all_files, content_hash, find_skills, holds_variables, identify
+from skillcue.catalog import Finding, SkillInfo, all_files, assign_ids, content_hash, find_skills, is_env_file
 from skillcue.errors import SkillError, UsageError
 from skillcue.pool.archives import SizeLimit, write_file
 from skillcue.pool.records import Pin, read_index, update_index
@@ -86,18 +86,18 @@ def _relative_finding(finding: Finding, folder: Path) -> Finding:
 def skills_in(folder: Path) -> tuple[list[SkillInfo], list[Finding]]:
     """The skills under a folder, and the errors that kept others out. A source is read once, so nothing is cached."""
     found = find_skills(str(folder), {})
-    skills = [parsed.entry for parsed in found.readings.values() if parsed.entry]
+    skills = [parsed.skill for parsed in found.folders.values() if parsed.skill]
     originals = {os.path.realpath(skill.path) for skill in skills if not os.path.islink(skill.path)}
     skills = [one for one in skills if not os.path.islink(one.path) or os.path.realpath(one.path) not in originals]
-    findings = [*found.findings, *(finding for parsed in found.readings.values() for finding in parsed.findings)]
-    return identify(str(folder), skills, {})[0], [finding for finding in findings if finding.severity == "error"]
+    findings = [*found.findings, *(finding for parsed in found.folders.values() for finding in parsed.findings)]
+    return assign_ids(str(folder), skills, {})[0], [finding for finding in findings if finding.severity == "error"]
 
 
 def store_skill(
     settings: Settings, fetched: Fetched, folders: dict[str, str], scratch: Path, expected: str = ""
 ) -> str:
     """Copy a skill's folders into the pool, and return their content hash. Unexpected content is not stored."""
-    draft = _draft_copy(fetched, folders, scratch, holds_variables)
+    draft = _draft_copy(fetched, folders, scratch, is_env_file)
     content = content_hash(draft)
     if expected and content != expected:
         # The first release left out only `.env`, so its pins may cover a `.env.local`. That stays hidden from models.

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from skillcue.sandbox.files import real_path as real_path
     from skillcue.sandbox.first_use import (
         CONFIG_FILE as CONFIG_FILE,
+        FirstUseSetting as FirstUseSetting,
         Question as Question,
-        Setting as Setting,
         declared_settings as declared_settings,
         forget_answers as forget_answers,
     )
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
         Access as Access,
         Grant as Grant,
         access_of as access_of,
-        checked_grant as checked_grant,
         declared_grant as declared_grant,
         grant_holder as grant_holder,
-        granted_names as granted_names,
+        granted_skill_ids as granted_skill_ids,
+        parse_grant as parse_grant,
         revoke_grant as revoke_grant,
     )
-    from skillcue.sandbox.mounts import content_of as content_of
+    from skillcue.sandbox.mounts import content_of as content_of, with_folder_placeholder as with_folder_placeholder
     from skillcue.sandbox.packages import REQUIREMENTS_FILES as REQUIREMENTS_FILES
     from skillcue.sandbox.process import limit_concurrent_runs as limit_concurrent_runs
     from skillcue.sandbox.quota import QuotaError as QuotaError

@@ -53,7 +53,7 @@ class Asker:
         return self._ask(question) or question.default
 
 
-class Setting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class FirstUseSetting(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One item of `first_use`."""
 
     name: str
@@ -90,7 +90,7 @@ def as_text(value: Scalar) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")
 
 
-def declared_settings(skill: SkillInfo) -> tuple[Setting, ...]:
+def declared_settings(skill: SkillInfo) -> tuple[FirstUseSetting, ...]:
     """The settings in the skill's config.json. A file in any other shape declares none."""
     if not skill.folder or not os.path.isfile(path := skill.folder / CONFIG_FILE):
         return ()
@@ -102,7 +102,7 @@ def declared_settings(skill: SkillInfo) -> tuple[Setting, ...]:
         config = parse_json(str(path), text)[0] if _KEY in text else None
         if not isinstance(config, dict) or not isinstance(config.get(_KEY), list):
             return ()
-        declared = msgspec.convert(config[_KEY], tuple[Setting, ...], strict=False)
+        declared = msgspec.convert(config[_KEY], tuple[FirstUseSetting, ...], strict=False)
     except UnreadableFileError as error:
         raise FileError(path, str(error), error.line) from error
     except msgspec.ValidationError as error:
@@ -146,7 +146,7 @@ def forget_answers(settings: Settings, skill: SkillInfo, user: str) -> None:
     _answers_path(settings, skill, user).unlink(missing_ok=True)
 
 
-def _check_answer(setting: Setting, value: str) -> str:
+def _check_answer(setting: FirstUseSetting, value: str) -> str:
     value = value.strip()
     if "\0" in value or len(value) > _MAX_ANSWER_CHARACTERS or value.encode(errors="replace").decode() != value:
         raise UsageError(f"`{setting.name}` must be text of at most {_MAX_ANSWER_CHARACTERS:,} characters.")

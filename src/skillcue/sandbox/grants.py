@@ -14,7 +14,7 @@ import msgspec
 from skillcue.catalog import SkillInfo, user_variables
 from skillcue.errors import FileError, SkillError, UsageError
 from skillcue.sandbox import first_use
-from skillcue.sandbox.first_use import CONFIG_FILE, Answers, Asker, Question, Scalar, Setting, as_text
+from skillcue.sandbox.first_use import CONFIG_FILE, Answers, Asker, FirstUseSetting, Question, Scalar, as_text
 from skillcue.sandbox.mounts import SkillContent, content_of
 from skillcue.sandbox.network import covers, describe_host, format_host, parse_host
 from skillcue.sandbox.packages import PLAIN_REQUIREMENT, REQUIREMENTS_FILES, PackageLists, read_package_lists
@@ -74,7 +74,7 @@ class Grant(Record, frozen=True, kw_only=True):
         return lines
 
 
-def checked_grant(
+def parse_grant(
     hosts: Iterable[str] = (), env: Iterable[str] = (), *, packages: bool = False, install: Sequence[str] = ()
 ) -> Grant:
     """A grant from what someone typed. A UsageError names what is malformed."""
@@ -99,7 +99,7 @@ def declared_grant(skill: SkillInfo) -> tuple[Grant, list[FileError]]:
     parts += [Grant(env=(name,)) for name in skill.env + skill.needs_env]
     for part in parts:
         try:
-            grant = grant.plus(checked_grant(part.hosts, part.env))
+            grant = grant.plus(parse_grant(part.hosts, part.env))
         except UsageError as error:
             errors.append(FileError(skill.path, str(error)))
     return grant, errors
@@ -110,7 +110,7 @@ def all_grants(settings: Settings) -> dict[Path, Grant]:
     return {path: grant for path in paths if (grant := read_record(path, Grant))}
 
 
-def granted_names(settings: Settings) -> set[str]:
+def granted_skill_ids(settings: Settings) -> set[str]:
     """The ids of the skills of which any version has a grant."""
     return {grant.skill for grant in all_grants(settings).values()}
 
@@ -145,53 +145,53 @@ class Access:
     """All that one skill asks for and has been given, for one user. Each part is read once, when first needed."""
 
     settings: Settings
-    entry: SkillInfo
+    skill: SkillInfo
     content: SkillContent
     user: str = ""
 
     @functools.cached_property
     def packages(self) -> PackageLists:
         """The Python packages that the skill lists, by the file that lists them."""
-        return read_package_lists(self.entry, self.content)[0]
+        return read_package_lists(self.skill, self.content)[0]
 
     @functools.cached_property
     def asked(self) -> Grant:
         stale = any(self._is_for_other_content(setting) for setting in self.declared)
-        return declared_grant(self.entry)[0].plus(Grant(packages=bool(self.packages), secrets=stale))
+        return declared_grant(self.skill)[0].plus(Grant(packages=bool(self.packages), secrets=stale))
 
     @functools.cached_property
     def granted(self) -> Grant:
         grant = _read_grant(self.settings, self.content.hash)
-        return grant.plus(self.asked) if self.entry.builtin else grant
+        return grant.plus(self.asked) if self.skill.builtin else grant
 
     @property
     def missing(self) -> Grant:
         return self.asked.minus(self.granted)
 
     @functools.cached_property
-    def declared(self) -> tuple[Setting, ...]:
+    def declared(self) -> tuple[FirstUseSetting, ...]:
         try:
-            return first_use.declared_settings(self.entry)
+            return first_use.declared_settings(self.skill)
         except UsageError:
             return ()
 
     @property
-    def faults(self) -> list[str]:
+    def errors(self) -> list[str]:
         """What the skill declares wrongly. Such a part is ignored, so that the rest of the skill still works."""
-        errors = [*map(str, declared_grant(self.entry)[1]), *read_package_lists(self.entry, self.content)[1]]
+        errors = [*map(str, declared_grant(self.skill)[1]), *read_package_lists(self.skill, self.content)[1]]
         return [*errors, self.config_error] if self.config_error else errors
 
     @property
     def config_error(self) -> str:
         """What is wrong with the first-use settings in config.json, if anything."""
         try:
-            first_use.declared_settings(self.entry)
+            first_use.declared_settings(self.skill)
         except UsageError as error:
             return str(error)
         return ""
 
     @functools.cached_property
-    def answered(self) -> dict[Setting, str]:
+    def answered(self) -> dict[FirstUseSetting, str]:
         """The first-use settings that the user has given and that this content may have."""
         found = {}
         for setting in self.declared:
@@ -201,12 +201,12 @@ class Access:
         return found
 
     @property
-    def setting_values(self) -> dict[Setting, str]:
+    def setting_values(self) -> dict[FirstUseSetting, str]:
         """The answers, over the defaults."""
         return {item: as_text(item.default) for item in self.declared if item.default is not None} | self.answered
 
     @property
-    def unset(self) -> list[Setting]:
+    def unset(self) -> list[FirstUseSetting]:
         return [setting for setting in self.declared if setting not in self.setting_values]
 
     @functools.cached_property
@@ -228,20 +228,20 @@ class Access:
 
     @property
     def changed_since_granted(self) -> bool:
-        return not self.granted and self.entry.id in granted_names(self.settings)
+        return not self.granted and self.skill.id in granted_skill_ids(self.settings)
 
     def command(self, verb: str) -> str:
         """The command line with which the user allows or configures this skill."""
-        return f"skillcue {verb} {shlex.quote(self.entry.id)}"
+        return f"skillcue {verb} {shlex.quote(self.skill.id)}"
 
     def allow(self, grant: Grant) -> None:
         """Add to what this content has been granted."""
-        total = _read_grant(self.settings, self.content.hash).plus(grant).plus(Grant(skill=self.entry.id))
+        total = _read_grant(self.settings, self.content.hash).plus(grant).plus(Grant(skill=self.skill.id))
         if total:
             write_record(_grant_path(self.settings, self.content.hash), total)
 
     def configure(self, answers: dict[str, str]) -> None:
-        first_use.save_answers(self.settings, self.entry, self.user, self.content.hash, answers)
+        first_use.save_answers(self.settings, self.skill, self.user, self.content.hash, answers)
 
     def configure_from_model(self, data: bytes) -> None:
         """Save the answers that the model got from the user. It can neither set a secret nor change an answer."""
@@ -260,7 +260,7 @@ class Access:
         if not unanswered or not asker:
             return self
         with asker.lock:
-            replies = {setting.name: asker.ask(setting.as_question(self.entry)) for setting in unanswered}
+            replies = {setting.name: asker.ask(setting.as_question(self.skill)) for setting in unanswered}
             if answers := {name: reply for name, reply in replies.items() if reply is not None}:
                 self.configure(answers)
         return replace(self)
@@ -272,15 +272,15 @@ class Access:
         listed = dict.fromkeys(line for lines in self.packages.values() for line in lines)
         text = f"Install its Python packages ({', '.join(listed)})?"
         with asker.lock:
-            if asker.ask(Question(self.entry.id, text, choices=("yes", "no"), default="no")) == "yes":
+            if asker.ask(Question(self.skill.id, text, choices=("yes", "no"), default="no")) == "yes":
                 self.allow(Grant(packages=True))
         return replace(self)
 
     @functools.cached_property
     def _answers(self) -> Answers:
-        return first_use.read_answers(self.settings, self.entry, self.user)
+        return first_use.read_answers(self.settings, self.skill, self.user)
 
-    def _is_for_other_content(self, setting: Setting) -> bool:
+    def _is_for_other_content(self, setting: FirstUseSetting) -> bool:
         return setting.secret and self._answers.secrets_for.get(setting.name, self.content.hash) != self.content.hash
 
 
@@ -299,7 +299,7 @@ def outer_skill(skill: SkillInfo) -> SkillInfo:
     from skillcue.catalog import main_file, read_folder
 
     names = os.listdir(skill.parent_folder)
-    if not (main := main_file(names)) or not (outer := read_folder(skill.parent_folder, main, names).entry):
+    if not (main := main_file(names)) or not (outer := read_folder(skill.parent_folder, main, names).skill):
         raise SkillError(f"{skill.parent_folder} no longer holds the skill `{skill.parent}`. See: skillcue list")
     lock = {"locked_folder": skill.locked_folder, "locked_hash": skill.locked_hash}
     return outer.changed(id=skill.parent, builtin=skill.builtin, **lock)

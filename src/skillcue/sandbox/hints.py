@@ -46,7 +46,7 @@ def missing_access(access: Access) -> str:
     if not missing:
         return ""
     state = "has changed since it was allowed, and needs" if access.changed_since_granted else "has not been granted"
-    return f"`{access.entry.id}` {state}: {'; '.join(missing.describe())}. {_ONLY_USER} {access.command('allow')}"
+    return f"`{access.skill.id}` {state}: {'; '.join(missing.describe())}. {_ONLY_USER} {access.command('allow')}"
 
 
 def first_use_text(access: Access, folder: str) -> str:
@@ -59,7 +59,7 @@ def first_use_text(access: Access, folder: str) -> str:
         if setting in values:
             shown = "set, and secret" if setting.secret else values[setting]
         else:
-            question = setting.as_question(access.entry)
+            question = setting.as_question(access.skill)
             choices = f" ({', '.join(question.choices)})" if question.choices else ""
             shown = f"not set. {question.text}{choices}"
         lines.append(f"- {setting.name} (${setting.variable}): {shown}")
@@ -126,7 +126,7 @@ def _setup_hints(access: Access) -> Iterator[Hint]:
     """What the user has yet to grant, fix or configure for a skill."""
     if access.missing:
         yield Hint(missing_access(access), needs_grant=True)
-    yield from map(Hint, access.faults)
+    yield from map(Hint, access.errors)
     if empty := [name for name in access.granted.env if name not in access.granted_variables]:
         yield Hint(f"No value is set for {', '.join(empty)}. The user sets one in the environment or in .env.")
     if access.unset and not access.missing.secrets:
@@ -164,5 +164,5 @@ def _host_hint(access: Access, hosts: tuple[str, ...]) -> Hint:
     if access.missing.hosts and not unasked:
         return Hint(missing_access(access), needs_grant=True)
     options = " ".join(f"--host {host}" for host in unasked or ["HOST"])
-    cause = f"`{access.entry.id}` has no grant for {', '.join(unasked) or 'any host'}."
+    cause = f"`{access.skill.id}` has no grant for {', '.join(unasked) or 'any host'}."
     return Hint(f"{cause} {_ONLY_USER} {access.command('allow')} {options}", needs_grant=True)

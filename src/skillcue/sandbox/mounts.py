@@ -7,6 +7,7 @@ Each content is copied once, and a workspace gets hard links to those files for 
 import contextlib
 import itertools
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from skillcue.support.files import temporary_beside, writing_folder
 
 MAX_BYTES = 2 << 30
 _MAX_FILES = 50_000
+_COPIES = "copies"
 _SHARED = "shared-copies"
 _UNUSED_SECONDS = 24 * 3600
 
@@ -149,7 +151,15 @@ class Mounts:
 
 def mounts_folder(settings: Settings, workspace: str) -> Path:
     """Where the skills that are loaded for a workspace are copied. It lies outside, so that it can be read-only."""
-    return Path(os.path.realpath(settings.cache)) / "copies" / digest_of(workspace)[:12]
+    return Path(os.path.realpath(settings.cache)) / _COPIES / digest_of(workspace)[:12]
+
+
+def with_folder_placeholder(command: str, skill: SkillInfo) -> str:
+    """The command with `{this_skill_dir}` for the path of the skill's copy, which differs in every workspace."""
+    parts = PurePath(skill.path).parent.parts
+    endings = "|".join(re.escape("/".join(parts[start:])) for start in range(1, len(parts)))
+    copy = rf"""(?<![^\s'"=])/[^\s'"=]*/{_COPIES}/[0-9a-f]+/(?:[a-z]+/)?(?:{endings})(?![\w.-])"""
+    return re.sub(copy, "{this_skill_dir}", command)
 
 
 def remove_mounts(folder: Path) -> None:
@@ -162,7 +172,7 @@ def remove_mounts(folder: Path) -> None:
 
 def remove_unused_mounts(settings: Settings) -> None:
     """Delete the shared copies that no command has needed for a day, and whatever a killed process left."""
-    for folder in [*settings.cache.glob("copies/*"), *settings.cache.glob(f"{_SHARED}/*")]:
+    for folder in [*settings.cache.glob(f"{_COPIES}/*"), *settings.cache.glob(f"{_SHARED}/*")]:
         with contextlib.suppress(FileNotFoundError):
             if folder.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                 remove_mounts(folder)

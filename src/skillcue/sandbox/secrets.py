@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from skillcue.catalog import holds_variables, user_variables
+from skillcue.catalog import is_env_file, user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError
 from skillcue.sandbox.first_use import secret_answers
 from skillcue.sandbox.grants import all_grants
@@ -174,7 +174,7 @@ def dotenv_secrets(folder: Path) -> Iterator[dict[str, str]]:
     import dotenv.parser  # `dotenv_values` would log each line of shell in an .envrc.
 
     for path in folder.glob("*"):
-        if holds_variables(path.name) and path.is_file():
+        if is_env_file(path.name) and path.is_file():
             with contextlib.suppress(UsageError):  # One that is unreadable or binary has nothing to recognise.
                 saved = dotenv.parser.parse_stream(io.StringIO(read_text(path, MEGABYTE)))
                 yield ambient_secrets({line.key: line.value for line in saved if line.key and line.value})

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from skillcue.serve.guard import check_address as check_address, listen as listen, read_tokens as read_tokens
     from skillcue.serve.http.server import AgentServer as AgentServer
     from skillcue.serve.limits import Limits as Limits
-    from skillcue.serve.mcp.server import PATH as PATH, SkillServer as SkillServer
+    from skillcue.serve.mcp.server import MCP_PATH as MCP_PATH, SkillServer as SkillServer
 else:
     _find = lazy_exports(__name__)
 
@@ -17,5 +17,7 @@ else:
         try:
             return _find(name)
         except ModuleNotFoundError as error:
-            feature, extra = ("Serving MCP", "mcp") if name in ("PATH", "SkillServer") else ("Serving HTTP", "serve")
+            feature, extra = (
+                ("Serving MCP", "mcp") if name in ("MCP_PATH", "SkillServer") else ("Serving HTTP", "serve")
+            )
             raise missing_extra(feature, extra) from error

@@ -11,6 +11,7 @@ import watchfiles
 from skillcue.catalog import Catalog, LiveCatalog
 from skillcue.routing import Router, SkillRouter
 from skillcue.settings import Rule
+from skillcue.support.text import join_names
 
 # File events tell of most edits at once. Polling finds the rest: a new standard folder, a skill enabled in the
 # pool, the target of a link, and an edit that another machine made on a shared volume.
@@ -126,9 +127,3 @@ class Watcher:
         for finding in new.diagnostics:
             if finding.severity != "note" and finding not in known:
                 self._notify(f"{finding.path}:{finding.line}: {finding.severity}: {finding.message}")
-
-
-def join_names(names: Sequence[str], limit: int) -> str:
-    """The first so many names, and a count of the rest."""
-    shown = ", ".join(names[:limit])
-    return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown

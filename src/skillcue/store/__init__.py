@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from skillcue.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from skillcue.store.database import CONNECTIONS as CONNECTIONS, Database as Database
+    from skillcue.store.database import POOL_SIZE as POOL_SIZE, Database as Database
     from skillcue.store.leases import (
         ID_PATTERN as ID_PATTERN,
         BusyError as BusyError,

@@ -22,7 +22,7 @@ from skillcue.support.text import one_line
 
 REVISION = "0002"
 VERSION_TABLE = "skillcue_version"
-CONNECTIONS = 8
+POOL_SIZE = 8
 _WAIT_SECONDS = 30
 _MIGRATION_LOCK = int.from_bytes(b"skillcue")
 _RESERVE_BYTES = 4 * MEGABYTE
@@ -207,7 +207,7 @@ def _sqlite_engine(url: sql.URL) -> sql.Engine:
         path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             path.touch(0o600, exist_ok=False)
-    engine = sql.create_engine(url, pool_size=CONNECTIONS, connect_args={"timeout": _WAIT_SECONDS})
+    engine = sql.create_engine(url, pool_size=POOL_SIZE, connect_args={"timeout": _WAIT_SECONDS})
     sql.event.listen(engine, "connect", lambda connection, _: connection.execute(_ERASE_DELETED))
     return engine
 
@@ -215,6 +215,6 @@ def _sqlite_engine(url: sql.URL) -> sql.Engine:
 def _postgres_engine(url: sql.URL) -> sql.Engine:
     url = url.update_query_dict({"connect_timeout": "10", **url.query})
     try:
-        return sql.create_engine(url, pool_size=CONNECTIONS, max_overflow=2, pool_pre_ping=True)
+        return sql.create_engine(url, pool_size=POOL_SIZE, max_overflow=2, pool_pre_ping=True)
     except ImportError as error:
         raise missing_extra("A Postgres store", "postgres") from error

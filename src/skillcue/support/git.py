@@ -26,6 +26,14 @@ class Blob:
     id: str
     size: int
 
+    @property
+    def is_link(self) -> bool:
+        return self.mode == "120000"
+
+    @property
+    def is_executable(self) -> bool:
+        return self.mode == "100755"
+
 
 def git(folder: str | Path, *words: str, protocols: str = "") -> str:
     """What a git command prints. It can reach another repository only by the given protocols."""

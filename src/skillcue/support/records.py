@@ -47,5 +47,6 @@ def record_text(record: Record) -> str:
     return msgspec.json.format(msgspec.json.encode(record)).decode() + "\n"
 
 
-def write_record(path: Path, record: Record) -> None:
-    write_atomically(path, record_text(record).encode(), mode=0o600)
+def write_record(path: Path, record: Record, *, private: bool = True) -> None:
+    """Only its owner can read a `private` record."""
+    write_atomically(path, record_text(record).encode(), mode=0o600 if private else 0o666)

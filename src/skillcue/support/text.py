@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from skillcue.errors import UsageError
 
@@ -93,3 +93,9 @@ def well_formed(text: str) -> str:
 def compact_json(value: object) -> str:
     """JSON for a model: no spaces, and no escapes for Chinese, since both cost tokens."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def join_names(names: Sequence[str], limit: int) -> str:
+    """The first so many names, and a count of the rest."""
+    shown = ", ".join(names[:limit])
+    return f"{shown} and {len(names) - limit:,} more" if len(names) > limit else shown

@@ -76,7 +76,7 @@ def _input_paths(case: Case) -> set[str]:
 def _cache_version(catalog: Catalog, paths: list[str]) -> str:
     """Changes with the case files and the skills' names, but not with a skill's text."""
     skills = [(skill.id, skill.name, skill.path, skill.cases_key) for skill in catalog]
-    left_out = [(left.entry.id, left.reason) for left in catalog.left_out]
+    left_out = [(left.skill.id, left.reason) for left in catalog.left_out]
     return digest_of(ascii((paths, skills, left_out, catalog.case_digests())))
 
 
@@ -187,7 +187,7 @@ class CaseFile:
             self.names_sub_skill = True
         if skill := catalog.find(name, self._owner):
             return skill
-        if any(left.reason == "disabled" and name in (left.entry.id, left.entry.name) for left in catalog.left_out):
+        if any(left.reason == "disabled" and name in (left.skill.id, left.skill.name) for left in catalog.left_out):
             raise _DisabledSkillError(f"`{name}` is disabled.")
         return catalog.get(name)
 

@@ -76,7 +76,7 @@ def inner_schemas(schema: Schema) -> Iterator[tuple[_Location, Schema]]:
             yield (key,), value
 
 
-def resolve(reference: str, root: Any) -> Any:
+def resolve_ref(reference: str, root: Any) -> Any:
     """The part of a schema that a `$ref` such as "#/$defs/Guest" points at, or None."""
     for step in reference.split("/")[1:]:
         root = root.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None

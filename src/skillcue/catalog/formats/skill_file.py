@@ -15,6 +15,7 @@ from skillcue.support.cache import digest_of
 from skillcue.support.text import one_line, printable
 
 VALID_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")
+MAX_COMPATIBILITY = 500
 MAX_DESCRIPTION = 1024
 _AGENT_SECTIONS = ("openclaw", "qwenpaw", "clawdbot")
 _EXTENSIONS = (

@@ -14,9 +14,9 @@ from skillcue.support.lazy import lazy_exports
 if TYPE_CHECKING:
     from skillcue.checks.lint.fix import plan_fixes as plan_fixes
     from skillcue.checks.lint.linter import (
-        libraries_of as libraries_of,
+        library_folders as library_folders,
         lint as lint,
-        places_of as places_of,
+        report_paths as report_paths,
         skills_within as skills_within,
     )
     from skillcue.checks.lint.rules import FIXABLE as FIXABLE, RULES as RULES

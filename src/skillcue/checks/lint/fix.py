@@ -65,7 +65,7 @@ def _check_may_edit(path: Path, settings: Settings, named: Sequence[str]) -> Non
     named_parents = [place for place in (Path(os.path.abspath(name)) for name in named) if path.is_relative_to(place)]
     if any(place == path.parent or not place.resolve().is_relative_to(project) for place in named_parents):
         return
-    is_personal = any(map(path.is_relative_to, settings.standard_folders[3:]))  # The project may be the home folder.
+    is_personal = any(map(path.is_relative_to, settings.personal_folders))  # The project may be the home folder.
     if not real.is_relative_to(project) or (is_personal and not named_parents):
         raise UsageError(f"{path}: it is not one of this project's files. Name it to fix it.")
 

@@ -7,14 +7,21 @@ import os
 import re
 from collections.abc import Iterator
 
-from skillcue.catalog import VALID_NAME, SkillInfo, frontmatter, read_skill, split_exclusions, split_tag
+from skillcue.catalog import (
+    MAX_COMPATIBILITY,
+    VALID_NAME,
+    SkillInfo,
+    frontmatter,
+    read_skill,
+    split_exclusions,
+    split_tag,
+)
 from skillcue.checks.lint.fix import find_odd_delimiters
 from skillcue.checks.lint.rules import Problem
 from skillcue.hosts import HOSTS
 from skillcue.support.language import is_chinese, languages_of
 from skillcue.support.text import CJK, closest, one_line
 
-_MAX_COMPATIBILITY_CHARACTERS = 500  # From the format.
 _MAX_DESCRIPTION_WORDS = 50  # From Perplexity's published practice.
 _CHARACTERS_PER_CHINESE_WORD = 1.6
 _MAX_KEYS_NAMED = 8
@@ -75,8 +82,8 @@ def _check_values(skill: SkillInfo, document: frontmatter.Document) -> Iterator[
         message = f"Anthropic's upload paths refuse `{reserved[0]}` in a name. Rename it to upload it."
         yield "name", "name-reserved", message
     compatibility = document.fields.get("compatibility")
-    if isinstance(compatibility, str) and (size := len(compatibility.strip())) > _MAX_COMPATIBILITY_CHARACTERS:
-        message = f"`compatibility` has {size:,} characters, and the format allows {_MAX_COMPATIBILITY_CHARACTERS}."
+    if isinstance(compatibility, str) and (size := len(compatibility.strip())) > MAX_COMPATIBILITY:
+        message = f"`compatibility` has {size:,} characters, and the format allows {MAX_COMPATIBILITY}."
         yield "compatibility", "compatibility-too-long", f"{message} Move the detail to the body."
     agent = HOSTS["claude-code"]
     if skill.when_to_use and len(skill.trigger) > agent.description_characters:

@@ -50,7 +50,7 @@ class _PastCommit:
     def _is_reworded(self, skill: SkillInfo) -> bool:
         blob = self.files.get(skill.path)
         try:
-            if not blob or blob.mode == "120000" or blob.size > limits.FILE_BYTES or _is_current(skill.path, blob):
+            if not blob or blob.is_link or blob.size > limits.FILE_BYTES or _is_current(skill.path, blob):
                 return False
             from skillcue.catalog import read_manifest, read_skill
 

@@ -11,7 +11,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skillcue.catalog import Catalog, Finding, SkillInfo, UnknownSkillError, UnreadableFileError, limits, read_cases
+from skillcue.catalog import (
+    Catalog,
+    Finding,
+    SkillInfo,
+    UnknownSkillError,
+    UnreadableFileError,
+    limits,
+    main_file,
+    read_cases,
+)
 from skillcue.checks.cache import ResultsCache, Watched
 from skillcue.checks.lint.history import find_untested_changes
 from skillcue.checks.lint.rules import RULES, TO_DO, at_lint_level, ignored_codes, make_finding
@@ -26,7 +35,6 @@ if TYPE_CHECKING:
     from skillcue.checks.lint.body import LinkResolver
     from skillcue.routing import Router
 
-_MAIN_FILES = ("SKILL.md", "skill.md", "Skill.md", "manifest.json")
 _PROMPT_FILES = ("AGENTS.md", "CLAUDE.md")
 # The catalog's notes that ask nothing of the author.
 _HARMLESS = {("note", code) for code in ("copy", "variant", "shadowed", "disabled")}
@@ -200,7 +208,7 @@ def _check_main_file(skill: SkillInfo, links: "LinkResolver", load_tokens: int, 
 
 def skills_within(catalog: Catalog, within: Sequence[str] | None) -> list[SkillInfo]:
     """The skills and translations to lint. Those that are shadowed count too: they may serve in a coding agent."""
-    skills = (*catalog, *(left.entry for left in catalog.left_out if left.reason == "shadowed"))
+    skills = (*catalog, *(left.skill for left in catalog.left_out if left.reason == "shadowed"))
     versions = [version for skill in skills for version in (skill, *skill.variants)]
     return [skill for skill in versions if within is None or _is_within(_place(skill), within)]
 
@@ -214,7 +222,7 @@ def _is_within(path: str, places: Sequence[str]) -> bool:
     return f"{path}{os.sep}".startswith(tuple(os.path.join(place, "") for place in places))
 
 
-def libraries_of(targets: Sequence[str], settings: Settings) -> tuple[str, ...]:
+def library_folders(targets: Sequence[str], settings: Settings) -> tuple[str, ...]:
     """The folders to read, as the `skills` setting. A skill is read with its neighbours, which it may depend on."""
     usual = [Path(os.path.abspath(folder)) for folder in settings.skills or settings.standard_folders]
     places = [_skill_around(target) for target in targets if os.path.exists(target)]
@@ -227,10 +235,10 @@ def libraries_of(targets: Sequence[str], settings: Settings) -> tuple[str, ...]:
     return tuple(str(folder) for folder in sorted(folders) if folders.isdisjoint(folder.parents))
 
 
-def places_of(targets: Sequence[str], catalog: Catalog) -> list[str] | None:
+def report_paths(targets: Sequence[str], catalog: Catalog) -> list[str] | None:
     """The folders to report on. By default, all but the pool and the built-in skills, which are not the user's."""
     if not targets:
-        skills = (*catalog, *(left.entry for left in catalog.left_out))
+        skills = (*catalog, *(left.skill for left in catalog.left_out))
         if catalog.settings.skills or not any(skill.locked_folder or skill.builtin for skill in skills):
             return None
         own = [root for root in catalog.roots if Path(root) in catalog.settings.standard_folders]
@@ -244,8 +252,8 @@ def _places_of_target(target: str, catalog: Catalog) -> list[str]:
     try:
         skill = catalog.get(target)
     except UnknownSkillError:
-        if refusal := catalog.refusal(target):
-            return [os.path.dirname(refusal.path)]
+        if error := catalog.read_error(target):
+            return [os.path.dirname(error.path)]
         if os.sep in target:
             raise UsageError(f"{target} is neither a path nor a skill's id.") from None
         raise
@@ -269,4 +277,4 @@ def _library_around(place: Path, project: Path) -> Path:
 
 
 def _is_skill(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in _MAIN_FILES)
+    return main_file([path.name for path in folder.glob("*.*")]) is not None

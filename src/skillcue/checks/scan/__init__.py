@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     )
     from skillcue.checks.scan.scanner import (
         ScanTarget as ScanTarget,
+        find_scan_targets as find_scan_targets,
         scan_folder as scan_folder,
         scan_targets as scan_targets,
-        targets_of as targets_of,
     )
 else:
     __getattr__ = lazy_exports(__name__)

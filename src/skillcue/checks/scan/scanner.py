@@ -33,10 +33,10 @@ class ScanTarget:
     skill: SkillInfo | None = None
 
 
-def targets_of(catalog: Catalog) -> list[ScanTarget]:
+def find_scan_targets(catalog: Catalog) -> list[ScanTarget]:
     """Every folder that some coding agent might take for a skill, once."""
     skills = list(catalog)
-    skills += [left.entry for left in catalog.left_out if left.reason == "shadowed" or not left.entry.builtin]
+    skills += [left.skill for left in catalog.left_out if left.reason == "shadowed" or not left.skill.builtin]
     targets = {skill.folder: ScanTarget(skill.id, skill.folder, skill) for skill in skills if skill.folder}
     covered = {os.path.realpath(v.folder) for skill in skills for v in (skill, *skill.variants) if v.folder}
     # The catalog has a diagnostic for each skill that it refused or took for a copy, and each unreadable folder.

@@ -13,13 +13,13 @@ from skillcue.sandbox import (
     CONFIG_FILE,
     REQUIREMENTS_FILES,
     Access,
-    Setting,
+    FirstUseSetting,
     access_of,
-    checked_grant,
     declared_settings,
     forget_answers,
     grant_holder,
-    granted_names,
+    granted_skill_ids,
+    parse_grant,
     revoke_grant,
 )
 
@@ -38,7 +38,7 @@ def allow_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def allow_command(args: argparse.Namespace) -> None:
-    named = checked_grant(args.host, args.env, packages=args.packages, install=args.install)
+    named = parse_grant(args.host, args.env, packages=args.packages, install=args.install)
     catalog = catalog_of(args, warn=False)
     if args.id is None:
         if named or args.revoke:
@@ -63,7 +63,7 @@ def allow_command(args: argparse.Namespace) -> None:
 
 
 def _list_access(catalog: Catalog, *, as_json: bool) -> None:
-    names = granted_names(catalog.settings)
+    names = granted_skill_ids(catalog.settings)
     skills = [skill for skill in catalog if skill.folder and (skill.id in names or _asks_for_access(skill))]
     accesses = [access_of(catalog.settings, skill) for skill in skills]
     if as_json:
@@ -81,14 +81,14 @@ def _asks_for_access(skill: SkillInfo) -> bool:
 
 
 def _access_as_json(access: Access) -> dict[str, Any]:
-    value: dict[str, Any] = {"id": access.entry.id, "content": access.content.hash}
+    value: dict[str, Any] = {"id": access.skill.id, "content": access.content.hash}
     for name, grant in (("asked", access.asked), ("granted", access.granted), ("missing", access.missing)):
         value[name] = {key: getattr(grant, key) for key in ("hosts", "env", "packages", "install", "secrets")}
-    return value | {"package_lists": access.packages, "faults": access.faults}
+    return value | {"package_lists": access.packages, "faults": access.errors}
 
 
 def _print_access(access: Access) -> None:
-    say((access.entry.id, "bold"), " (built in: it always has what it asks for)" if access.entry.builtin else "")
+    say((access.skill.id, "bold"), " (built in: it always has what it asks for)" if access.skill.builtin else "")
     for label, style, grant in (("granted", "green", access.granted), ("missing", "yellow", access.missing)):
         for line in grant.describe():
             say("  ", (label, style), f"  {line}")
@@ -99,7 +99,7 @@ def _print_access(access: Access) -> None:
     for name in access.granted.env:
         if name not in access.granted_variables:
             say(f"  {name} has no value yet. Set it in the environment or in the project's .env.")
-    for problem in access.faults:
+    for problem in access.errors:
         say("  ", ("ignored", "red"), f"  {problem}")
     if access.changed_since_granted:
         say("  Its files have changed since it was allowed, which ended that grant.")
@@ -149,7 +149,7 @@ def configure_command(args: argparse.Namespace) -> None:
 
 def _read_values(access: Access, words: list[str]) -> dict[str, str]:
     """The values that the command line gives. If it gives none, ask for those that have no answer yet."""
-    questions = {setting.name: setting.as_question(access.entry) for setting in access.declared}
+    questions = {setting.name: setting.as_question(access.skill) for setting in access.declared}
     if not words:
         unanswered = [setting.name for setting in access.declared if setting not in access.answered]
         return {name: answer for name in unanswered if (answer := ask_at_terminal(questions[name]))}
@@ -164,7 +164,7 @@ def _read_values(access: Access, words: list[str]) -> dict[str, str]:
     return values
 
 
-def _setting_as_json(access: Access, setting: Setting) -> dict[str, Any]:
+def _setting_as_json(access: Access, setting: FirstUseSetting) -> dict[str, Any]:
     value = access.setting_values.get(setting)
     shown = {"set": value is not None, "value": None if setting.secret else value}
     return {"name": setting.name, "variable": setting.variable, "secret": setting.secret, **shown}

@@ -46,7 +46,7 @@ def eval_command(args: argparse.Namespace) -> int:
         raise UsageError("--worth compares finished tasks, so it needs --model or --agent, and not --loading-only.")
     if not subjects:
         suite = read_suite(catalog, args.ids, args.match)
-        return _report(evaluate_router(router, suite, keep=not args.fresh), catalog, args)
+        return _report(evaluate_router(router, suite, cache=not args.fresh), catalog, args)
 
     from skillcue.evals import AblationEval, ModelEval
 
@@ -69,7 +69,7 @@ def diff_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def diff_command(args: argparse.Namespace) -> int:
-    from skillcue.evals import base_catalog, diff_routing, reworded
+    from skillcue.evals import base_catalog, diff_routing, with_new_description
 
     if not (args.base or args.describe or args.prompts):
         raise UsageError(
@@ -83,12 +83,12 @@ def diff_command(args: argparse.Namespace) -> int:
     if len({new.get(id).id for id, _ in args.describe}) < len(args.describe):
         raise UsageError("--describe names one skill twice. Try one description at a time.")
     for id, description in args.describe:
-        new = reworded(new, id, description)
+        new = with_new_description(new, id, description)
     if args.prompts:
         base = _with_prompt(base, args.prompts[0])
         new = _with_prompt(new, args.prompts[1])
     if not subjects:
-        return _report(diff_routing(router_of(base), router_of(new), keep=not args.fresh), new, args)
+        return _report(diff_routing(router_of(base), router_of(new), cache=not args.fresh), new, args)
 
     from skillcue.evals import ModelDiff
 
@@ -97,9 +97,8 @@ def diff_command(args: argparse.Namespace) -> int:
 
 def _with_prompt(catalog: Catalog, prompt: str) -> Catalog:
     is_file = os.path.isfile(prompt) or (prompt.endswith((".txt", ".md")) and " " not in prompt)
-    other = catalog.with_skills(catalog)
-    other.settings = dataclasses.replace(catalog.settings, system_prompt=read_text(prompt) if is_file else prompt)
-    return other
+    text = read_text(prompt) if is_file else prompt
+    return catalog.with_settings(dataclasses.replace(catalog.settings, system_prompt=text))
 
 
 def _add_common_arguments(parser: argparse.ArgumentParser) -> None:
@@ -215,7 +214,7 @@ def print_result(result: "Evaluation | Diff", *, everything: bool = False) -> No
 
     report = outline_of(result)
     for part in report.tables:
-        rows = part.rows if everything or part.title == "Regressions" else part.rows[:_MAX_ROWS]
+        rows = part.rows if everything or part.kind == "regressions" else part.rows[:_MAX_ROWS]
         say((part.title, "bold underline"))
         print_table(part.headers, rows)
         if len(rows) < len(part.rows):

@@ -41,13 +41,17 @@ def why_command(args: argparse.Namespace) -> None:
         note_unused(args, ("model", "base_url", *MODEL_OPTIONS), "with --trace")
     elif not args.model:
         note_unused(args, ("base_url", *MODEL_OPTIONS), "without --model")
-    cause = find_cause(router_of(catalog), args.id, request, history=history, trace=trace, host=HOSTS.get(args.listing))
+    shown = "REQUEST" if args.json else shlex.quote(request)
+    host = HOSTS.get(args.listing)
+    cause = find_cause(
+        router_of(catalog), args.id, request, history=history, trace=trace, host=host, shown_request=shown
+    )
     if args.json:
         print_json(cause)
         return
     say((cause.reason, "bold green" if cause.reason == "selected" else "bold red"), f": {cause.detail}")
     if cause.remedy:
-        say(("Remedy: ", "bold"), cause.remedy.replace("REQUEST", shlex.quote(request)))
+        say(("Remedy: ", "bold"), cause.remedy)
 
 
 def learn_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +69,7 @@ def learn_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def learn_command(args: argparse.Namespace) -> int:
-    from skillcue.evals import checked_feedback, diff_routing, is_editable, plan_edits, propose
+    from skillcue.evals import diff_routing, is_editable, plan_edits, propose, validate_feedback
     from skillcue.support.editing import apply_edits
 
     if args.unused and args.request:
@@ -77,7 +81,7 @@ def learn_command(args: argparse.Namespace) -> int:
         return _list_unused(catalog, as_json=args.json)
     if not args.gotcha and not args.trace:
         note_unused(args, ("skill",), "without --gotcha")
-    feedback = checked_feedback(catalog, _feedback_of(args, catalog))
+    feedback = validate_feedback(catalog, _feedback_of(args, catalog))
     router = router_of(catalog)
     proposals = propose(router, feedback.case) if feedback.case else []
     accepted = [one for one in proposals if args.reword and one.sound and is_editable(catalog.get(one.skill))]
@@ -89,7 +93,7 @@ def learn_command(args: argparse.Namespace) -> int:
         before = router.prepare()
         cases = read_cases(catalog)
         edits = apply_edits(edits)
-        diff = diff_routing(before, router_of(catalog.reread()), base_read=cases, keep=True)
+        diff = diff_routing(before, router_of(catalog.reread()), parsed_base=cases, cache=True)
     elif edits:
         note("Nothing was written. Add --yes to make these edits.")
     if args.json:
@@ -107,7 +111,7 @@ def _feedback_of(args: argparse.Namespace, catalog: Catalog) -> "Feedback":
         raise UsageError("Give a request or a --trace, not both.")
     trace, history = find_trace(catalog.settings, args.trace) if args.trace else (None, ())
     typed = Feedback(args.request, history, tuple(args.expect), tuple(args.forbid), args.none, args.gotcha, args.skill)
-    return feedback_from_trace(trace, typed) if trace else typed
+    return feedback_from_trace(catalog, trace, typed) if trace else typed
 
 
 def _print_edits(edits: "list[Edit]", proposals: "list[Proposal]", accepted: "list[Proposal]") -> None:
@@ -133,7 +137,7 @@ def _list_unused(catalog: Catalog, *, as_json: bool) -> int:
     from skillcue.store import Store
 
     with Store(catalog.settings) as store:
-        turns = store.traces(user=None, here=True, unused=True)
+        turns = store.traces(user=None, unused=True)
     if as_json:
         print_json({"traces": [{"id": t.id, "request": t.request, "unused": t.trace["unused"]} for t in turns]})
     elif turns:

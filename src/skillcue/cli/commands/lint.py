@@ -5,7 +5,7 @@ import dataclasses
 import os
 
 from skillcue.catalog import FIX, Catalog, Finding
-from skillcue.checks.lint import FIXABLE, RULES, libraries_of, lint, places_of, plan_fixes, skills_within
+from skillcue.checks.lint import FIXABLE, RULES, library_folders, lint, plan_fixes, report_paths, skills_within
 from skillcue.cli.context import catalog_of, router_of, settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
 from skillcue.cli.options import add_repeatable
@@ -40,9 +40,9 @@ def lint_command(args: argparse.Namespace) -> int:
     settings = settings_of(args)
     ignored = (*settings.lint_ignore, *",".join(args.ignore).replace(",", " ").split())
     targets = ["."] if args.here and not args.targets and not args.skills else args.targets
-    settings = dataclasses.replace(settings, skills=libraries_of(targets, settings), lint_ignore=ignored)
+    settings = dataclasses.replace(settings, skills=library_folders(targets, settings), lint_ignore=ignored)
     catalog = catalog_of(args, settings, warn=False)
-    within = places_of(targets, catalog)
+    within = report_paths(targets, catalog)
     findings = _run_lint(args, catalog, within)
     named = [*map(os.path.expanduser, args.skills), *(within if within and args.targets else ())]
     edits, skipped = plan_fixes(findings, settings, named)

@@ -28,7 +28,7 @@ def new_command(args: argparse.Namespace) -> None:
     if settings.skills:
         library = Path(os.path.abspath(os.path.expanduser(settings.skills[0])))
     else:
-        library = next(filter(Path.is_dir, settings.standard_folders[:3]), settings.project / "skills")
+        library = next(filter(Path.is_dir, settings.project_folders), settings.project / "skills")
     existing = tuple(folder for folder in settings.skills if os.path.exists(os.path.expanduser(folder)))
     catalog = Catalog(*existing, settings=settings, standard=not settings.skills)
     draft = Draft(args.name, args.description, _unique_requests(args.request), args.function)

@@ -92,10 +92,10 @@ def enable_command(args: argparse.Namespace) -> int:
 
 
 def _list_pool(settings: Settings, *, as_json: bool) -> None:
-    from skillcue.pool import available
+    from skillcue.pool import available_pins
 
     on = {(name, skill.content_hash) for name, skill in read_enabled(settings).items() if skill.enabled}
-    pins = [(pin, (pin.name, pin.content) in on) for pin in available(settings)]
+    pins = [(pin, (pin.name, pin.content) in on) for pin in available_pins(settings)]
     if as_json:
         print_json({"skills": [msgspec.to_builtins(pin) | {"enabled": enabled} for pin, enabled in pins]})
     else:
@@ -172,12 +172,12 @@ def _review_and_apply(args: argparse.Namespace, settings: Settings, plan: "Plan"
     review = review_plan(Catalog(settings=settings), plan, router_of, getattr(args, "accept", ()))
     if not args.json:
         _print_review(review, None if getattr(args, "full", False) else _MAX_LINES)
-    blocked = any(incoming.blocked for incoming in review.newcomers)
+    blocked = any(incoming.blocked for incoming in review.incoming)
     outcome: dict[str, Any] = {"applied": False}
     status = int(blocked)
     try:
         if not getattr(args, "dry_run", False):
-            if plan.arriving and not blocked and not args.yes and not confirm("Go ahead?"):
+            if plan.incoming and not blocked and not args.yes and not confirm("Go ahead?"):
                 raise UsageError("Nothing was changed. To go ahead without being asked, pass --yes.")
             outcome = {"applied": True, "link_problems": apply(settings, review)}
     except SkillcueError as error:
@@ -192,9 +192,9 @@ def _review_and_apply(args: argparse.Namespace, settings: Settings, plan: "Plan"
         _print_outcome(plan, applied=outcome["applied"])
     for line in outcome.get("link_problems", ()):
         note(line)
-    if outcome["applied"] and any(incoming.grants_asked for incoming in review.newcomers):
+    if outcome["applied"] and any(incoming.grants_asked for incoming in review.incoming):
         note("Enabling grants nothing. To give a skill what it asks for: skillcue allow NAME")
-    if plan.arriving and settings.skills:
+    if plan.incoming and settings.skills:
         note("The pool's skills are not read while `skills` or --skills names the folders.")
     return status
 
@@ -202,7 +202,7 @@ def _review_and_apply(args: argparse.Namespace, settings: Settings, plan: "Plan"
 def _review_as_json(review: "Review") -> dict[str, Any]:
     keys = ("blocked", "grants_asked", "index_tokens", "takes", "warnings", "changes", "new_capabilities")
     skills = []
-    for incoming in review.newcomers:
+    for incoming in review.incoming:
         scan = {"findings": incoming.report.findings, "capabilities": incoming.report.capabilities}
         skills.append(msgspec.to_builtins(incoming.pin) | scan | {key: getattr(incoming, key) for key in keys})
     disabled = [pin.name for pin in review.plan.disabling]
@@ -210,12 +210,12 @@ def _review_as_json(review: "Review") -> dict[str, Any]:
 
 
 def _print_review(review: "Review", limit: int | None) -> None:
-    for incoming in review.newcomers:
+    for incoming in review.incoming:
         _print_incoming(incoming, limit)
         say()
-    if len(review.newcomers) > 1:
-        tokens = sum(incoming.index_tokens for incoming in review.newcomers)
-        say(f"Together: {count(len(review.newcomers), 'skill')}, about {tokens:,} tokens of index.")
+    if len(review.incoming) > 1:
+        tokens = sum(incoming.index_tokens for incoming in review.incoming)
+        say(f"Together: {count(len(review.incoming), 'skill')}, about {tokens:,} tokens of index.")
     for warning in review.warnings:
         say(("Warning: ", "yellow"), warning)
 
@@ -230,8 +230,8 @@ def _print_incoming(incoming: "IncomingSkill", limit: int | None) -> None:
         version += f", content {pin.short_hash}"
     say((pin.name, "bold"), (f"  {version}", "dim"))
     rows = {
-        "Says": [shorten(one_line(incoming.entry.trigger), 1000 if limit is None else 50)],
-        "Files": [os.path.dirname(incoming.entry.path)],
+        "Says": [shorten(one_line(incoming.skill.trigger), 1000 if limit is None else 50)],
+        "Files": [os.path.dirname(incoming.skill.path)],
         "Index": [f"about {incoming.index_tokens:,} tokens"],
         "Asks for": incoming.grants_asked or ["nothing"],
         "Can use": _describe_capabilities(report.capabilities),
@@ -286,7 +286,7 @@ def _describe_scan(incoming: "IncomingSkill") -> str:
 
 def _print_outcome(plan: "Plan", *, applied: bool) -> None:
     groups = {
-        "enabled": [pin.name for pin in plan.arriving],
+        "enabled": [pin.name for pin in plan.incoming],
         "disabled": [pin.name for pin in plan.disabling],
         "removed": plan.removing,
         "out of the pool": plan.purging,

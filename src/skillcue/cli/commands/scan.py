@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skillcue.catalog import Catalog
-from skillcue.checks.scan import SCAN_RULES, SEVERITIES, ScanReport, ScanTarget, scan_targets, targets_of
+from skillcue.checks.scan import SCAN_RULES, SEVERITIES, ScanReport, ScanTarget, find_scan_targets, scan_targets
 from skillcue.cli.context import settings_of
 from skillcue.cli.finding_formats import add_format_argument, format_of, print_report
 from skillcue.cli.output import count, note_unused, print_findings, progress, say
@@ -45,11 +45,11 @@ def _find_targets(args: argparse.Namespace) -> list[ScanTarget]:
     targets: list[ScanTarget] = []
     for name in filter(os.path.exists, args.names):
         folder = Path(name).absolute() if os.path.isdir(name) else Path(name).absolute().parent
-        targets += targets_of(Catalog(folder, settings=settings)) or [ScanTarget(folder.name, folder)]
+        targets += find_scan_targets(Catalog(folder, settings=settings)) or [ScanTarget(folder.name, folder)]
     ids = [name for name in args.names if not os.path.exists(name)]
     if ids or not args.names:
         catalog = Catalog(settings=settings)  # Not `catalog_of`, which would import the modules in `tools`.
-        everything = targets_of(catalog)
+        everything = find_scan_targets(catalog)
         for id in ids:
             if named := [target for target in everything if target.name == id]:
                 targets += named

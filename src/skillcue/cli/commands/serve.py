@@ -92,7 +92,7 @@ def mcp_command(args: argparse.Namespace) -> None:
 def _serve_mcp_http(server: "SkillServer", args: argparse.Namespace, skills: int) -> None:
     import uvicorn
 
-    from skillcue.serve import PATH, check_address, listen, read_tokens
+    from skillcue.serve import MCP_PATH, check_address, listen, read_tokens
 
     host = "127.0.0.1" if args.host is None else args.host
     tokens = read_tokens()
@@ -108,9 +108,9 @@ def _serve_mcp_http(server: "SkillServer", args: argparse.Namespace, skills: int
         timeout_graceful_shutdown=_MCP_DRAIN_SECONDS,
     )
     if args.json:
-        print_json({"url": url + PATH, "skills": skills})
+        print_json({"url": url + MCP_PATH, "skills": skills})
     else:
-        print(f"Serving {count(skills, 'skill')} over MCP at {url}{PATH}")
+        print(f"Serving {count(skills, 'skill')} over MCP at {url}{MCP_PATH}")
     sys.stdout.flush()
     with listener, contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -97,7 +97,7 @@ class EvalWorker:
         return self._held_out(job.variant, router or variant.router).without_fold(variant.folds[job.case.request])
 
     def _new_held_out(self, index: int, router: Router) -> HeldOutRouter:
-        return HeldOutRouter(router, self._variants[index].teaching, self._variants[index].folds, keep=False)
+        return HeldOutRouter(router, self._variants[index].training_cases, self._variants[index].folds, cache=False)
 
     def _new_agent(self, variant: int, index: int) -> Agent:
         subject = self._subjects[index]

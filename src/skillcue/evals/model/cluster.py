@@ -36,7 +36,7 @@ class _PackedVariant:
     name: str
     settings: Settings
     skills: tuple[SkillInfo, ...]
-    teaching: tuple[Case, ...]
+    training_cases: tuple[Case, ...]
     folds: dict[str, int]
 
 
@@ -50,7 +50,9 @@ class _RayBundle:
         self._subjects = subjects
         self._options = options
         self._variants = [
-            _PackedVariant(one.name, one.router.catalog.settings, one.router.catalog.skills, one.teaching, one.folds)
+            _PackedVariant(
+                one.name, one.router.catalog.settings, one.router.catalog.skills, one.training_cases, one.folds
+            )
             for one in variants
         ]
         skills = [skill for variant in self._variants for skill in variant.skills]
@@ -76,8 +78,8 @@ class _RayBundle:
         for packed in self._variants:
             settings = dataclasses.replace(packed.settings, home=here.home, cases=(), disabled=())
             skills = [_relocate(skill, root) for skill in packed.skills]
-            router = Router(Catalog(settings=settings, standard=False).with_skills(skills), cases=packed.teaching)
-            variants.append(LibraryVariant(packed.name, router.prepare(), packed.teaching, packed.folds))
+            router = Router(Catalog(settings=settings, standard=False).with_skills(skills), cases=packed.training_cases)
+            variants.append(LibraryVariant(packed.name, router.prepare(), packed.training_cases, packed.folds))
         return EvalWorker(variants, self._subjects, self._options)
 
 

@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from skillcue.agent import Agent, Turn, ask_for_json
+from skillcue.agent import Agent
 from skillcue.catalog import Case, Check
 from skillcue.errors import UnavailableError
 from skillcue.evals.model.observation import Observation
 from skillcue.evals.results import Attempt, Outcome
 from skillcue.evals.router_eval import loading_problems
-from skillcue.functions import describe_faults
+from skillcue.functions import describe_errors
 from skillcue.support.text import shorten
 from skillcue.toolkit import ShellStep, Step
 
@@ -102,10 +102,8 @@ async def rubric_problems(judge: Agent, case: Case, seen: Observation) -> list[s
     prompt = f"Record:\n{json.dumps(_evidence(case, seen), ensure_ascii=False, indent=1)}\n\nCriteria:\n{criteria}"
     verdicts = {"type": "array", "items": _VERDICT_SCHEMA, "minItems": len(case.rubric), "maxItems": len(case.rubric)}
     schema = {"type": "object", "properties": {"verdicts": verdicts}, "required": ["verdicts"]}
-    with judge.explaining_failures():
-        turn = Turn(judge.open_model(), judge.conversation().toolkit, "")
-        answer = await ask_for_json(turn, prompt, _JUDGE_INSTRUCTIONS, schema)
-    if errors := describe_faults(schema, answer):
+    answer = await judge.ask_for_json(prompt, _JUDGE_INSTRUCTIONS, schema)
+    if errors := describe_errors(schema, answer):
         raise UnavailableError(f"It gave no clear verdicts ({errors}). Name another with --judge.")
     pairs = zip(case.rubric, answer["verdicts"], strict=True)
     return [f"not met: {line} (The judge: {verdict['reason']})" for line, verdict in pairs if not verdict["met"]]

@@ -46,7 +46,7 @@ class LibraryVariant:
 
     name: str
     router: Router
-    teaching: tuple[Case, ...]
+    training_cases: tuple[Case, ...]
     folds: dict[str, int]
     cache_attempts: bool = False
     """Cache its attempts after the run, since the next run is likely to need the same."""

@@ -16,7 +16,7 @@ from skillcue.evals.results import (
     score_skills,
 )
 from skillcue.evals.stats import Rate
-from skillcue.support.text import one_line, shorten
+from skillcue.support.text import join_names, one_line, shorten
 
 _ROUTER_ONLY = "This tests the router, cross-validated, and says nothing of a model. To test one, add --model."
 _MAX_REQUEST_TOKENS = 30
@@ -64,9 +64,7 @@ def expectation(case: Case) -> str:
 
 
 def list_skills(ids: Sequence[str]) -> str:
-    if len(ids) > _MAX_NAMES:
-        return f"{', '.join(ids[:_MAX_NAMES])} and {len(ids) - _MAX_NAMES:,} more"
-    return ", ".join(ids) if ids else "no skill"
+    return join_names(ids, _MAX_NAMES) or "no skill"
 
 
 def _outline_evaluation(evaluation: Evaluation) -> Outline:

@@ -50,7 +50,7 @@ class Engine:
 
     def _own_lessons(self, progress: Progress) -> Examples:
         catalog = self.catalog
-        left_out = [left.entry.id for left in catalog.left_out]  # A case may name a skill that is disabled.
+        left_out = [left.skill.id for left in catalog.left_out]  # A case may name a skill that is disabled.
         key = cache_key(self.encoder.name, catalog.fingerprint, left_out)
         file = catalog.settings.cache / "lessons" / key
         lessons = read_snapshot(file, Examples)

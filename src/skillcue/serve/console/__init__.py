@@ -171,17 +171,17 @@ def try_rewording(body: RewordingRequest, context: Context) -> Response:
     old = _find_version(context, skill, body.path)
     new = old.described_as(body.description.strip())
     versions = tuple(new if version is old else version for version in skill.variants)
-    reworded = new if old is skill else dataclasses.replace(skill, variants=versions)
-    changed = catalog.with_skills(reworded if other.id == skill.id else other for other in catalog)
-    diff = diff_routing(_plain_router(catalog), Router(changed), keep=True)
+    with_new_description = new if old is skill else dataclasses.replace(skill, variants=versions)
+    changed = catalog.with_skills(with_new_description if other.id == skill.id else other for other in catalog)
+    diff = diff_routing(_plain_router(catalog), Router(changed), cache=True)
     return JsonResponse({**diff.as_json(), "index": [index_tokens(old), index_tokens(new)]})
 
 
 @routes.put("/console/api/rewording")
 def save_rewording(body: RewordingRequest, context: Context) -> Response:
-    from skillcue.evals import editable
+    from skillcue.evals import require_editable
 
-    path = editable(_find_version(context, _catalog_to_edit(context).get(body.id), body.path)).path
+    path = require_editable(_find_version(context, _catalog_to_edit(context).get(body.id), body.path)).path
     description = printable(body.description).replace("\u00a0", " ").strip()  # As the catalog will read it.
     return _apply(context, [plan_edit(path, lambda text: with_description(text, path, body.old, description))])
 

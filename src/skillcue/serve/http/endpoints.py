@@ -149,7 +149,8 @@ def file(id: str, path: str, context: Context) -> Response:
     found = context.store.conversation(id, user=context.user)
     if not found.workspace:
         raise NotStoredError(f"The conversation {id} has no files.")
-    with contextlib.closing(context.agent.conversation(state=context.store.state(found), user=context.user)) as resumed:
+    resumed = context.agent.conversation(state=context.store.state(found), user=context.user, workspace=found.workspace)
+    with contextlib.closing(resumed):
         try:
             download = resumed.toolkit.sandbox.download(path)
         except HoldsSecretError as error:

@@ -27,10 +27,10 @@ from skillcue.serve.http.responses import response_for
 from skillcue.serve.http.schemas import ErrorResponse
 from skillcue.serve.http.turns import TurnRunner, set_up_telemetry
 from skillcue.serve.limits import Admission, Limits
-from skillcue.serve.watcher import Watcher, join_names
+from skillcue.serve.watcher import Watcher
 from skillcue.settings import Settings, load_settings
 from skillcue.store import Store
-from skillcue.support.text import one_line, printable
+from skillcue.support.text import join_names, one_line, printable
 
 _MAX_NAMES = 30
 _EXPIRY_SECONDS = 3600
@@ -103,7 +103,7 @@ class AgentServer:
             runner = asyncio.Runner(loop_factory=config.get_loop_factory())
             try:
                 with contextlib.suppress(KeyboardInterrupt), runner:
-                    runner.run(_open_model(services.agent))
+                    runner.run(services.agent.warm_up())
                     self.url = url
                     (on_ready or _announce)(url, services.watcher.catalog)
                     runner.run(self._running.serve([listener]))
@@ -121,7 +121,7 @@ class AgentServer:
         @contextlib.asynccontextmanager
         async def open_services() -> AsyncIterator[Services]:
             with self._open_services() as services:
-                await _open_model(services.agent)
+                await services.agent.warm_up()
                 yield services
 
         return _create_app(open_services, self._tokens, self._limits)
@@ -203,14 +203,6 @@ def _raise_gc_threshold() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-async def _open_model(agent: Agent) -> None:
-    """A missing key stops the start, and the first request does not wait for imports."""
-    if agent.model is not None:
-        from skillcue.agent import Turn  # noqa: F401
-
-        agent.open_model()
 
 
 def _announce(url: str, catalog: Catalog) -> None:

@@ -22,7 +22,7 @@ from skillcue import __version__
 from skillcue.agent import Conversation, Event, Reply
 from skillcue.errors import missing_extra
 from skillcue.serve.http.responses import OverloadedError
-from skillcue.store import CONNECTIONS, BusyError, Database, Lease, Store, new_id
+from skillcue.store import POOL_SIZE, BusyError, Database, Lease, Store, new_id
 from skillcue.toolkit import RouteStep, Trace
 
 OnEvent = Callable[[Event], Awaitable[None]]
@@ -120,7 +120,7 @@ class StoreWriter:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._threads = ThreadPoolExecutor(1 if database.is_sqlite else CONNECTIONS, "skillcue-store")
+        self._threads = ThreadPoolExecutor(1 if database.is_sqlite else POOL_SIZE, "skillcue-store")
         self._waiting = queue.SimpleQueue[tuple[Callable[[], None], Future[None]]]()
 
     async def write(self, method: Callable[..., None], *arguments: Any, **options: Any) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +18,9 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.types import ASGIApp
 
 from skillcue import __version__
-from skillcue.catalog import Catalog, SkillInfo
+from skillcue.catalog import Catalog
 from skillcue.errors import SkillcueError
-from skillcue.functions import ToolDefinition
+from skillcue.functions import ToolDefinition, ids_needing_approval
 from skillcue.routing import Router
 from skillcue.sandbox import Sandbox, expire_workspaces
 from skillcue.serve.guard import Guard
@@ -32,7 +32,7 @@ from skillcue.support.text import compact_json
 from skillcue.support.threads import in_thread
 from skillcue.toolkit import Prefix, Toolkit
 
-PATH = "/mcp"
+MCP_PATH = "/mcp"
 _MAX_CLIENTS = 1000
 _READ_ONLY = ("search_skills", "load_skill", "read_file")
 _ALWAYS_SHOWN = ("search_skills", "load_skill")
@@ -117,7 +117,7 @@ class SkillServer(Server[None]):
     def app(self, tokens: Mapping[str, str]) -> ASGIApp:
         """Streamable HTTP at /mcp. `tokens` gives each secret's user, as `guard.read_tokens` does."""
         security = TransportSecuritySettings(enable_dns_rebinding_protection=False)  # Guard does that.
-        return Guard(self.streamable_http_app(streamable_http_path=PATH, transport_security=security), tokens)
+        return Guard(self.streamable_http_app(streamable_http_path=MCP_PATH, transport_security=security), tokens)
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         return super().create_initialization_options(NotificationOptions(tools_changed=True, prompts_changed=True))
@@ -243,7 +243,7 @@ async def _ask_approval(
     if params.name != "call_skill" or not (capabilities and capabilities.elicitation):
         return False
     skill = catalog.find(str(arguments.get("name")).strip())
-    ids = list(_ids_needing_approval(skill)) if skill else []
+    ids = list(ids_needing_approval(skill)) if skill else []
     if not ids:
         return False
     message = f"Let {' and '.join(ids)} run with these arguments?\n{compact_json(arguments.get('arguments', {}))}"
@@ -256,14 +256,6 @@ async def _ask_approval(
         return isinstance(answer, types.ElicitResult) and answer.action == "accept"
     question = types.ElicitRequest(params=types.ElicitRequestFormParams(message=message, requested_schema=no_fields))
     return types.InputRequiredResult(input_requests={key: question})
-
-
-def _ids_needing_approval(skill: SkillInfo) -> Iterator[str]:
-    """A chain's steps are asked for together, since a repeated call would run the earlier ones again."""
-    if skill.options.get("needs_approval"):
-        yield skill.id
-    for step in skill.function.steps.values() if skill.function else ():
-        yield from _ids_needing_approval(step)
 
 
 def _as_tool(tool: ToolDefinition) -> types.Tool:

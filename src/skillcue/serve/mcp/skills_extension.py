@@ -18,6 +18,7 @@ from mcp.extensions.skills.server import Skills
 from mcp.server import ServerRequestContext
 
 from skillcue.catalog import (
+    MAX_COMPATIBILITY,
     MAX_DESCRIPTION,
     VALID_NAME,
     Catalog,
@@ -39,7 +40,6 @@ _MAX_BYTES = 128 * MEGABYTE  # Of one skill, which is in memory while a client r
 _SCHEME = "skill://"
 _MIN_PAGE_SIZE = 100
 _MAX_PAGES = 80  # The official client gives up after 100 pages.
-_MAX_COMPATIBILITY = 500
 _log = logging.getLogger(__name__)
 
 
@@ -150,7 +150,7 @@ def _other_fields(skill: SkillInfo) -> dict[str, Any]:
         fields["allowed-tools"] = " ".join(map(_as_text, tools))
     fields |= {key: _as_text(fields[key]) for key in ("license", "allowed-tools") if key in fields}
     if "compatibility" in fields:
-        fields["compatibility"] = _as_text(fields["compatibility"])[:_MAX_COMPATIBILITY]
+        fields["compatibility"] = _as_text(fields["compatibility"])[:MAX_COMPATIBILITY]
     if isinstance(metadata := fields.pop("metadata", None), dict):
         fields["metadata"] = {key: _as_text(value) for key, value in metadata.items()}
     flags = {"disable-model-invocation": skill.manual_only, "user-invocable": skill.user_invocable}

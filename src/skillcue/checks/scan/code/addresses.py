@@ -7,7 +7,7 @@ import re
 import socket
 from urllib.parse import unquote, urlsplit
 
-from skillcue.catalog import holds_variables
+from skillcue.catalog import is_env_file
 from skillcue.checks.scan.code.values import Taint
 
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(?:\.[a-z0-9_-]+)+|localhost")
@@ -178,7 +178,7 @@ def secret_taint(path: str) -> str | None:
         return Taint.CREDENTIALS
     if _PROCESS_ENVIRONMENT.search(path):
         return Taint.ENVIRONMENT
-    return Taint.DOTENV if _DOTENV.search(path) or holds_variables(posixpath.basename(path).lstrip("*")) else None
+    return Taint.DOTENV if _DOTENV.search(path) or is_env_file(posixpath.basename(path).lstrip("*")) else None
 
 
 def grants_access(path: str) -> bool:
