@@ -11,6 +11,18 @@ import pytest
 
 SHARED_MODELS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "skillcue-tests" / "models"
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+QUICK = (
+    *("test_layout", "test_settings", "support/", "catalog/", "functions/test_calling", "functions/test_declaring"),
+    *("routing/test_router", "sandbox/test_files", "sandbox/test_grants", "toolkit/", "store/test_store"),
+    *("adapters/test_pydantic_ai", "agent/test_guided", "hosts/", "evals/test_diff", "evals/test_why", "checks/lint/"),
+    *("checks/scan/test_samples", "pool/test_projects", "serve/test_chat", "cli/test_editing_commands"),
+)
+"""How the paths of the tests that `pytest -m quick` runs begin."""
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(QUICK):
+        item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

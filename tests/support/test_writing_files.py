@@ -21,6 +21,7 @@ def in_process(code):
     start = """
         import filelock, os, resource, shutil, signal, tempfile
         from skillcue.errors import SkillcueError
+        from skillcue.support.editing import *
         from skillcue.support.files import *
         def add(path, line):
             apply_edits([plan_edit(path, lambda text: text + line + "\\n")])

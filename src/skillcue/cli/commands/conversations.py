@@ -91,7 +91,10 @@ def _list_traces(store: "Store", args: argparse.Namespace) -> None:
         ]
         _print_rows(["Started", "Skills", "Request"], rows, found, projects=not args.here)
     else:
-        say("No traces are stored. Each run and each turn leaves one.", other_projects(store) if args.here else "")
+        say(
+            "No traces are stored. Each run with a model leaves one, as does each turn.",
+            other_projects(store) if args.here else "",
+        )
 
 
 def _show(store: "Store", args: argparse.Namespace) -> None:
