@@ -2,8 +2,9 @@
 
 A page's `python` blocks and the `$ skillcue` lines of its `console` blocks run in order, beside a copy of examples/,
 with every model provider pointed at a scripted server. A command must print the lines under it, and exit with 0 unless
-its line ends in `# exits with N`. Python must print its `#> ` comments. In either, `…` stands for any text.
-On the line before a block, `<!-- not run -->` skips it, and `<!-- file: PATH -->` saves it there.
+its line ends in `# exits with N`. Python must print what its `# Prints:` comments say.
+In either, `…` stands for any text. On the line before a block, `<!-- not run -->` skips it, and `<!-- file: PATH -->`
+saves it there.
 """
 
 import json
@@ -60,7 +61,7 @@ def examples_of(page):
         if mark.startswith("file: "):
             examples.append(Example("file", text, path=mark.removeprefix("file: ")))
         elif language == "python" and not mark:
-            examples.append(Example("python", text, "\n".join(re.findall(r"#> (.*)", text))))
+            examples.append(Example("python", text, "\n".join(re.findall(r"# Prints: (.*)", text))))
         elif language == "console" and not mark:
             for line, output in COMMAND.findall(text):
                 status = re.search(r"# exits with (\d)$", line)
