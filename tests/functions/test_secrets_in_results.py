@@ -76,3 +76,18 @@ def test_a_short_secret_does_not_damage_a_result_or_leak_from_the_cache(write_ma
         result = Caller(catalog).call("demo")
         assert (result.data, result.cached) == ({"year": "[hidden SKILL_PIN]", "total": 120245}, cached)
         assert result.instruction.count("any ordinary text that equals it") == 1
+
+
+def test_a_result_hides_a_url_with_a_password_and_keeps_one_without(call, monkeypatch):
+    urls = {"DATABASE_URL": "postgres://app:open-sesame@db.test/x", "REDIS_URL": "redis://:word@cache.test/0"}
+    urls["REMOTE"] = "ssh://git@code.test/shop"
+    for name, value in urls.items():
+        monkeypatch.setenv(name, value)
+
+    @skill
+    def status() -> list:
+        """Load when asked."""
+        return [*urls.values(), "open-sesame", "app"]
+
+    hidden = "[hidden DATABASE_URL]"
+    assert call(status).data == [hidden, "[hidden REDIS_URL]", urls["REMOTE"], hidden, "app"]

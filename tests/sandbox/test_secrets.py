@@ -148,3 +148,12 @@ def test_a_replica_that_shares_only_workspaces_and_projects_hides_a_saved_key(se
             shutil.rmtree(item)
     with Sandbox(settings, workspace=used) as sandbox:
         assert sandbox.read("saved").decode() == f"{HIDDEN}\n"
+
+
+def test_a_field_of_a_granted_value_stays_hidden(skill, settings, monkeypatch):
+    monkeypatch.setenv("SHOP", '{"port":5432,"password":"open-sesame"}')
+    with Sandbox(settings) as sandbox:
+        shown = sandbox.run('echo "$SHOP" | python -m json.tool | tee saved', skill=skill(env="SHOP", allowed=True))
+    assert json.loads(shown.stdout) == {"port": 5432, "password": "[hidden SHOP]"}
+    monkeypatch.delenv("SHOP")
+    assert Sandbox(settings, workspace=sandbox.workspace_path).read("saved").decode() == shown.stdout

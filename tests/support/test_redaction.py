@@ -83,3 +83,39 @@ def test_data_stays_json_when_it_is_masked():
     masker.add("2024")
     data = {"2024": [2024, 120245, 1.5, True, None]}
     assert map_texts(data, masker.mask) == {"***": ["***", 120245, 1.5, True, None]}
+
+
+KEY_FILE = {
+    "type": "service_account",
+    "project_id": "harbour-tides-123456",
+    "token_uri": "https://login.example.test/token",
+    "client_secret": 'in"ner-word',
+    "db": {"user": "administrator", "port": "5432", "password": "hunter2", "auth": "true"},
+    "maps": "x9Fq2LmZ81hhTq0aa3",
+}
+
+
+@pytest.mark.parametrize(
+    ("value", "hidden", "shown"),
+    [
+        ("postgres://administrator:p%40ss-word@db.test:5432/shop", ["p@ss-word", "p%40ss-word"], ["administrator"]),
+        ("redis://:hunter2@cache.test:6379/0", ["hunter2"], ["6379", "cache.test"]),
+        ("postgres://shop:postgres@db.test/x", ["shop:postgres"], ["postgres", "shop"]),
+        ("postgres://shop_admin:shop_admin@db.test/x", ["shop_admin:shop_admin"], ["shop_admin"]),
+        ("https://x9Fq2LmZ81hhTq0aa3zz@git.test/a", ["x9Fq2LmZ81hhTq0aa3zz"], ["git.test"]),
+        ("Server=db.test;User=administrator;Password=open-sesame;Ssl=true", ["open-sesame"], ["administrator", "true"]),
+        ("[default]\nregion = eu-central-1\nsecret_key = open-sesame", ["open-sesame"], ["eu-central-1"]),
+        ("administrator:OpenSesame", ["OpenSesame"], ["administrator"]),
+        ("Bearer k3y-4e8d-71c0", ["k3y-4e8d-71c0"], ["Bearer"]),
+        ("x9Fq2LmZ81hhTq0aa3,y9Fq2LmZ81hhTq0aa4", ["y9Fq2LmZ81hhTq0aa4"], []),
+        (
+            json.dumps(KEY_FILE),
+            ['in"ner-word', 'in\\"ner-word', "hunter2", KEY_FILE["maps"]],
+            ["service_account", KEY_FILE["project_id"], KEY_FILE["token_uri"], "administrator", "5432", "true"],
+        ),
+    ],
+)
+def test_the_secret_parts_of_a_value_are_hidden_and_the_others_are_not(value, hidden, shown):
+    masker = Masker()
+    masker.add(value)
+    assert [masker.mask(part) for part in [*hidden, *shown]] == ["***"] * len(hidden) + shown

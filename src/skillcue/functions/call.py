@@ -171,7 +171,7 @@ class Caller:
             return clean_failure(result, variables)
         # Unlike an error, data keeps what only looks like a credential: a signed link is often what was asked for.
         masker = Masker()
-        masker.add_variables(ambient_secrets(variables, by_name_only=True))
+        masker.add_variables(ambient_secrets(variables, guess=False))
         return mask_result(result, lambda _: masker)
 
 

@@ -2,18 +2,21 @@
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
 SHORT = 8
 """A secret of at most this length, such as 2024 or postgres, can be ordinary text as well."""
 _SHORTEST = 4
 _SHORTEST_INSIDE_WORDS = 6
+_MAX_FIELDS = 1000
+_MAX_DEPTH = 6
 _SWITCHES = frozenset({"true", "false", "none", "null", "basic", "bearer"})
 
 _SECRET_NAME = re.compile(
@@ -38,6 +41,22 @@ _SHAPES = [
     re.compile(r"(hooks\.slack\.com/[a-z]+/|discord(?:app)?\.com/api/webhooks/)[\w/-]+"),
     re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+"),
 ]
+# In a variable, unlike in prose, these too come before a credential: a URL's only login, and a line of INI or YAML.
+_VARIABLE_SHAPES = [
+    *_SHAPES,
+    re.compile(r"(https?://)[\w-]{20,}(?=@)"),
+    re.compile(rf"""(?i)({_FIELD}(?: = |: )["']?)[^\s"']+"""),
+]
+_URL_LOGIN = re.compile(r"://([^/\s:@]*):([^/\s]+)@")
+_PLAIN_LOGIN = re.compile(r"[\w.@-]+:([^\s:/.-]+)")
+_RANDOM = re.compile(r"(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I | re.ASCII)
+# Stricter than for variables, since a key file has a `token_uri` and a table has a `sort_key`.
+_SECRET_FIELD = re.compile(
+    r"(?:(?:api|access|account|private|secret)[-_]?key|token|secret|(?<![a-z])pass|passw(?:or)?d|passphrase|pwd"
+    r"|auth|authorization|cookie)s?$",
+    re.IGNORECASE,
+)
+_KEY_FIELD = re.compile(r"(?:key|api|webhook(?:_?url)?)s?$", re.IGNORECASE)
 
 
 class Masker:
@@ -101,19 +120,22 @@ def secret_masking(variables: Mapping[str, str], values: Iterable[str | None] = 
     return mask
 
 
-def secret_variables(variables: Mapping[str, str], *, by_name_only: bool = False) -> dict[str, str]:
-    """Those whose name or value looks like a credential. Hiding CITY=Copenhagen would spoil a skill's results."""
+def secret_variables(variables: Mapping[str, str], *, guess: bool = True) -> dict[str, str]:
+    """Those whose name or value looks like a credential. Hiding CITY=Copenhagen would spoil a skill's results.
+
+    Without `guess`, a value does not count merely for looking random, as a commit's hash does.
+    """
     found = {}
     for name, value in variables.items():
-        suspect = _SECRET_NAME.search(name) or (not by_name_only and _SECRET_VALUE.search(value))
+        suspect = _SECRET_NAME.search(name) or _credentials_in(value) or (guess and _SECRET_VALUE.search(value))
         if suspect and not _ORDINARY_NAME.search(name) and not (os.path.isabs(value) and os.path.exists(value)):
             found[name] = value
     return found
 
 
-def ambient_secrets(variables: Mapping[str, str], *, by_name_only: bool = False) -> dict[str, str]:
+def ambient_secrets(variables: Mapping[str, str], *, guess: bool = True) -> dict[str, str]:
     """Of all a user's variables, the secrets that can be hidden in data: none that is a short word or number."""
-    found = secret_variables(variables, by_name_only=by_name_only)
+    found = secret_variables(variables, guess=guess)
     numbers = {value for value in found.values() if value.isdigit() and len(value) <= SHORT}
     return {name: value for name, value in found.items() if value not in numbers and not _is_stand_in(value)}
 
@@ -123,11 +145,76 @@ def _is_stand_in(value: str) -> bool:
     return len(value) < _SHORTEST_INSIDE_WORDS and value.isascii() and value.isalpha()
 
 
+def _is_ordinary(text: str) -> bool:
+    """Whether a piece of a larger value is as likely to be data: a short word or number, or a file's path."""
+    if len(text) <= SHORT:
+        return len(text) < _SHORTEST_INSIDE_WORDS or text.isalpha() or text.isdigit()
+    return os.path.isabs(text) and os.path.exists(text)
+
+
+def text_fields(data: Any, name: str = "") -> list[tuple[str, str]]:
+    """The strings in nested data, each with the nearest key above it. Of a large table, only the first."""
+
+    def walk(item: Any, key: str, depth: int) -> Iterator[tuple[str, str]]:
+        if isinstance(item, str):
+            yield key, item
+        elif isinstance(item, bytes):
+            yield key, item.decode(errors="replace")
+        elif depth < _MAX_DEPTH and isinstance(item, dict):
+            for inner_key, inner in list(itertools.islice(item.items(), _MAX_FIELDS)):
+                yield from walk(inner, str(inner_key), depth + 1)
+        elif depth < _MAX_DEPTH and isinstance(item, list | tuple | set | frozenset):
+            for inner in list(itertools.islice(item, _MAX_FIELDS)):
+                yield from walk(inner, key, depth + 1)
+
+    return list(itertools.islice(walk(data, name, 0), _MAX_FIELDS))
+
+
+def secret_fields(data: Any, name: str = "") -> set[str]:
+    """The strings in nested data that are named like a credential, and the credentials inside the others."""
+    found = set()
+    for key, text in text_fields(data, name):
+        if _SECRET_FIELD.search(key) or (_KEY_FIELD.search(key) and _SECRET_VALUE.search(text)):
+            found.add(text)
+        found.update(match[0].removeprefix(match[1]) for shape in _VARIABLE_SHAPES for match in shape.finditer(text))
+        for user, password in _URL_LOGIN.findall(text):
+            found |= {f"{user}:{password}", unquote(password)}
+            found.discard(user)  # As in shop_admin:shop_admin.
+    return {text for text in found if not _is_ordinary(text)}
+
+
+def _credentials_in(value: str) -> set[str]:
+    """What is plainly a credential in a URL, a connection string or a JSON text."""
+    return secret_fields(_parse_json(value))
+
+
+def _parts_of(secret: str) -> set[str]:
+    """What a program may take out of a secret and print alone: a password, a field of JSON, one of several keys."""
+    items = [item.strip() for _, text in text_fields(_parse_json(secret)) for item in text.split(",")]
+    parts = {item for item in items if _RANDOM.search(item) and not re.search(r"[\s:]", item)}
+    if login := _PLAIN_LOGIN.fullmatch(secret):
+        parts.add(login[1])
+    return _credentials_in(secret) | {part for part in parts if not _is_ordinary(part)}
+
+
+def _parse_json(text: str) -> Any:
+    """The object or list that a text holds, or else the text."""
+    if text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(text, strict=False)
+    return text
+
+
 def label_of(variable: str) -> str:
     return f"[hidden {variable}]"
 
 
 def forms_of(value: str) -> set[bytes]:
+    """Every way in which a secret, or a secret part of it, gets written."""
+    return {form for text in {value, *_parts_of(value.strip())} for form in _written_forms(text)}
+
+
+def _written_forms(value: str) -> set[bytes]:
     """A value as it is, and as JSON, Python, URLs and Base64 write it. One that is too plain to hide has none."""
     value = value.strip()
     if len(value) < _SHORTEST or value.lower() in _SWITCHES:
