@@ -1,4 +1,7 @@
 import json
+from dataclasses import make_dataclass
+from functools import partial
+from types import MappingProxyType
 
 import pytest
 
@@ -91,3 +94,35 @@ def test_a_result_hides_a_url_with_a_password_and_keeps_one_without(call, monkey
 
     hidden = "[hidden DATABASE_URL]"
     assert call(status).data == [hidden, "[hidden REDIS_URL]", urls["REMOTE"], hidden, "app"]
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        {"X-Api": KEY},
+        {"login": {"password": KEY}},
+        [("X-Shop", KEY)],
+        ("ana", KEY.encode()),
+        MappingProxyType({"X-Api": KEY}),
+        make_dataclass("Login", ["code"])(KEY),
+    ],
+)
+def test_an_error_hides_a_key_inside_a_bound_argument(call, bound):
+    def look(headers):
+        """Load when asked."""
+        raise RuntimeError(f"401 for {headers}")
+
+    result = call(skill(partial(look, bound)))
+    assert "401 for" in result.message
+    assert KEY not in result.message + result.traceback
+
+
+def test_a_result_hides_a_bound_key_and_keeps_bound_data(call):
+    rows = [{"id": "0123456789abcdef0123", "sort_key": "created_at", "key": "SHOP-12345"}]
+
+    def look(headers, table):
+        """Load when asked."""
+        return [headers, table]
+
+    result = call(skill(partial(look, {"Authorization": f"Token {KEY}", "Accept": "text/plain"}, rows)))
+    assert result.data == [{"Authorization": "[hidden headers]", "Accept": "text/plain"}, rows]

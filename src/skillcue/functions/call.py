@@ -127,8 +127,7 @@ class Caller:
                 await asyncio.sleep(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
             if skill.function:
                 result = await _run_in_process(skill.id, skill.function, arguments)
-                if skill.function.masker.labels:
-                    result = mask_result(result, lambda _: skill.function.masker)
+                result = _hide_own_secrets(result, skill.function)
             else:
                 load_order = self._catalog.load_order(skill)
                 result = await _run_in_sandbox(load_order, self._get_sandbox(), arguments, options.timeout)
@@ -173,6 +172,11 @@ class Caller:
         masker = Masker()
         masker.add_variables(ambient_secrets(variables, guess=False))
         return mask_result(result, lambda _: masker)
+
+
+def _hide_own_secrets(result: Result, function: FunctionCode) -> Result:
+    masker = function.masker if result.ok else function.error_masker()
+    return mask_result(result, lambda _: masker) if masker.labels else result
 
 
 def _read_cache(key: Hashable) -> Result | None:

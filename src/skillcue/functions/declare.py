@@ -7,7 +7,7 @@ import inspect
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any, ClassVar, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from skillcue.catalog import (
@@ -32,12 +32,13 @@ from skillcue.functions.signature import (
     without_partials,
 )
 from skillcue.support.cache import digest_of
-from skillcue.support.redaction import Masker, ambient_secrets
+from skillcue.support.redaction import SHORT, Masker, ambient_secrets, label_of, secret_fields, text_fields
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _NO_DEFAULT: Any = inspect.Parameter.empty
+_MAX_KEY_LENGTH = 4096
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 
 
@@ -72,14 +73,46 @@ class FunctionCode:
     @functools.cached_property
     def masker(self) -> Masker:
         """Hides the secrets among the function's bound arguments."""
-        bound = {name: value for name, value in bound_arguments(self.run).items() if isinstance(value, str)}
         masker = Masker()
-        masker.add_variables(ambient_secrets(bound))
+        for name, value in self._bound_values().items():
+            if isinstance(value, str):
+                masker.add_variables(ambient_secrets({name: value}))
+            else:
+                for secret in secret_fields(value, name):
+                    masker.add(secret, label_of(name))
         return masker
+
+    def error_masker(self) -> Masker:
+        """Also hides what only might be a key. In a result, that could be an id from a bound table."""
+        masker = Masker()
+        nested = [value for value in self._bound_values().values() if not isinstance(value, str)]
+        for value in nested:
+            for _, text in text_fields(value):
+                if _might_be_key(text):
+                    masker.add(text)
+        masker.labels |= self.masker.labels
+        return masker
+
+    def _bound_values(self) -> dict[str, Any]:
+        return {name: _plain_data(name, value) for name, value in bound_arguments(self.run).items()}
 
     @functools.cached_property
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.run)
+
+
+def _plain_data(name: str, value: Any) -> Any:
+    """A settings object or an HTTP library's headers as a dict. Any other mapping may be a whole database."""
+    if isinstance(value, Mapping) and "header" in name.lower():
+        return dict(value)
+    if is_dataclass(value) or hasattr(type(value), "model_fields"):
+        return getattr(value, "__dict__", value)
+    return value
+
+
+def _might_be_key(text: str) -> bool:
+    """One word with a digit, perhaps after a scheme such as `Token`."""
+    return SHORT < len(text) < _MAX_KEY_LENGTH and any(map(str.isdigit, text)) and len(text.split()) <= 2
 
 
 def function_skill(
