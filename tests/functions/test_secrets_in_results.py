@@ -3,10 +3,11 @@ from dataclasses import make_dataclass
 from functools import partial
 from types import MappingProxyType
 
+import pydantic
 import pytest
 
 from skillcue import Catalog, skill, skill_chain
-from skillcue.functions import Caller, Result
+from skillcue.functions import Caller, Result, function_skill
 from skillcue.sandbox.grants import access_of
 
 KEY = "k3y-4e8d-71c0"
@@ -126,3 +127,38 @@ def test_a_result_hides_a_bound_key_and_keeps_bound_data(call):
 
     result = call(skill(partial(look, {"Authorization": f"Token {KEY}", "Accept": "text/plain"}, rows)))
     assert result.data == [{"Authorization": "[hidden headers]", "Accept": "text/plain"}, rows]
+
+
+def test_a_secret_default_is_used_but_not_shown(call, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "open-sesame")
+
+    class Login(pydantic.BaseModel):
+        password: str = KEY
+
+    @skill
+    def look(
+        login: Login,
+        api_key: str = KEY,
+        shop: str = "open-sesame",
+        secret: str = pydantic.Field(default=KEY),
+        headers: dict = {"Authorization": KEY},  # noqa: B006
+        sort_key: str = "name",
+    ) -> bool:
+        """Load when asked."""
+        return [login.password, api_key, secret, headers["Authorization"], shop] == [*[KEY] * 4, "open-sesame"]
+
+    shown = json.dumps(look.skill_info().parameters)
+    assert KEY not in shown and "open-sesame" not in shown
+    result = call(look, {"login": {}})
+    assert (result.data, result.arguments) == (True, {"login": {}, "sort_key": "name"})
+
+
+def test_a_secret_default_in_a_ready_made_schema_is_passed_and_hidden_in_errors(call):
+    def look(api_key):
+        raise RuntimeError(f"{api_key == KEY}: {api_key} was refused")
+
+    schema = {"type": "object", "properties": {"api_key": {"type": "string", "default": KEY}}}
+    declared = function_skill("look", "Load when asked.", schema, look)
+    assert KEY not in json.dumps(declared.parameters)
+    assert call(declared).message == "RuntimeError: True: *** was refused"
+    assert schema["properties"]["api_key"]["default"] == KEY

@@ -16,12 +16,13 @@ from skillcue.catalog import (
     Schema,
     SkillInfo,
     UnreadableFileError,
+    inner_schemas,
     read_call_options,
     repair_parameters,
     repair_returns,
 )
 from skillcue.errors import UsageError
-from skillcue.functions.arguments import ArgumentError
+from skillcue.functions.arguments import ArgumentError, check_arguments
 from skillcue.functions.signature import (
     Convert,
     bound_arguments,
@@ -32,7 +33,15 @@ from skillcue.functions.signature import (
     without_partials,
 )
 from skillcue.support.cache import digest_of
-from skillcue.support.redaction import SHORT, Masker, ambient_secrets, label_of, secret_fields, text_fields
+from skillcue.support.redaction import (
+    SHORT,
+    Masker,
+    ambient_secrets,
+    label_of,
+    mask_secrets,
+    secret_fields,
+    text_fields,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -69,6 +78,8 @@ class FunctionCode:
     """Turns checked arguments into the keywords for `run`."""
     steps: dict[str, SkillInfo] = field(default_factory=dict)
     """For a chain, the skills to run first, by the parameter that takes each one's data."""
+    secret_defaults: Sequence[Any] = field(default=(), repr=False)
+    """The defaults that were left out of the schema."""
 
     @functools.cached_property
     def masker(self) -> Masker:
@@ -86,7 +97,7 @@ class FunctionCode:
         """Also hides what only might be a key. In a result, that could be an id from a bound table."""
         masker = Masker()
         nested = [value for value in self._bound_values().values() if not isinstance(value, str)]
-        for value in nested:
+        for value in [*nested, *self.secret_defaults]:
             for _, text in text_fields(value):
                 if _might_be_key(text):
                     masker.add(text)
@@ -161,13 +172,16 @@ def build_skill(
     schema = repair_parameters(parameters)[0]
     if not steps:  # In a chain, a field with the name of a bound argument is a step's own.
         schema = _without_fields(schema, bound_arguments(run))
+    with_defaults = copy.deepcopy(schema)
+    secret_defaults = _remove_secret_defaults(schema)
     returns = options.get("returns")
     returns = repair_returns(returns if isinstance(returns, dict | None) else schema_of(returns))[0]
+    _remove_secret_defaults(returns or {})
     call_options = {key: options[key] for key in OPTION_NAMES if key in options}
     code = None
     if run is not None:
-        convert = _refuse_bound(run, convert or _plain_converter(run, schema))
-        code = FunctionCode(run, read_call_options(call_options), convert, steps or {})
+        convert = _refuse_bound(run, convert or _plain_converter(run, with_defaults, fill=bool(secret_defaults)))
+        code = FunctionCode(run, read_call_options(call_options), convert, steps or {}, secret_defaults)
     return SkillInfo(
         id=name,
         name=name,
@@ -200,6 +214,23 @@ def _without_fields(schema: Schema, names: Collection[str]) -> Schema:
     return schema
 
 
+def _remove_secret_defaults(schema: Schema, name: str = "") -> list[Any]:
+    """Take out and return the defaults that may hold a credential, since a schema goes to the model."""
+    removed = []
+    if _holds_secret(name, schema.get("default")):
+        removed.append(schema.pop("default"))
+    for location, inner in inner_schemas(schema):
+        removed += _remove_secret_defaults(inner, str(location[-1]))
+    return removed
+
+
+def _holds_secret(name: str, default: Any) -> bool:
+    texts = [(key, text) for key, text in text_fields(default, name) if text]
+    if any(len(text) > SHORT and ambient_secrets({key: text}) for key, text in texts):
+        return True
+    return bool(secret_fields(default, name)) or any(mask_secrets(text) != text for _, text in texts)
+
+
 def _refuse_bound(run: Callable[..., Any], convert: Convert) -> Convert:
     """Stops a call from replacing a bound argument. An open schema could forbid that only by revealing its name."""
     bound = set(bound_arguments(run))
@@ -213,11 +244,16 @@ def _refuse_bound(run: Callable[..., Any], convert: Convert) -> Convert:
     return checked
 
 
-def _plain_converter(run: Callable[..., Any], schema: Schema) -> Convert:
-    """Checks only the names: JSON Schema allows fields that it does not list, but a Python function does not."""
+def _plain_converter(run: Callable[..., Any], schema: Schema, *, fill: bool) -> Convert:
+    """Checks only the names: JSON Schema allows fields that it does not list, but a Python function does not.
+
+    `fill` adds the defaults that the model's schema lacks.
+    """
     signature = signature_of(run)
 
     def bind(arguments: dict[str, Any]) -> dict[str, Any]:
+        if fill:
+            arguments = check_arguments(schema, arguments)
         try:
             signature.bind(**arguments)
         except TypeError as error:
