@@ -5,12 +5,16 @@ import random
 import pytest
 
 from skillcue import Catalog
-from skillcue.catalog.contents import content_hash, shown_files
+from skillcue.catalog.contents import content_hash, is_env_file, shown_files
 from skillcue.support.files import temporary_beside
 
 PRIVATE = [".env", ".env.local", ".envrc", ".ENV.Production.local", ".env-prod", ".env~", "scripts/.envrc.local"]
 PRIVATE += [".envs/production", "secrets.env", "prod.env", ".env.example.local"]
+LOGINS = [".netrc", "_netrc", "app/.npmrc", ".dev.vars", ".dev.vars.staging", ".pypirc", ".pgpass", ".git-credentials"]
+LOGINS += [".aws/credentials", ".docker/config.json", "keys/id_ed25519", ".netrc.bak"]
+PRIVATE += LOGINS
 SHOWN = [".env.example", ".env.local.sample", ".envrc.template", ".environment.md", "compose.env", "env.md"]
+SHOWN += [".npmrc.example", ".dev.vars.example", "netrc.md", "keys/id_ed25519.pub", ".docker/Dockerfile"]
 
 
 def test_files_of_variables_are_private_and_their_templates_are_not(write_skill):
@@ -30,6 +34,12 @@ def test_no_command_shows_a_private_file(write_skill, cli):
 def test_a_private_file_counts_in_the_hash_as_it_did_in_the_first_release(write_skill):
     folder = write_skill("a", files={".env.local": "KEY=1", ".envrc": "export KEY=1"})
     assert content_hash(folder) == "sha256:ea7065011309b6cbd366ad49f98ef422e72a79b06c99004fb92c077dc6643902"
+
+
+@pytest.mark.parametrize("name", LOGINS)
+def test_a_file_of_logins_still_counts_in_hashes(write_skill, name):
+    assert content_hash(write_skill("a")) != content_hash(write_skill("a", files={name: "KEY=1"}))
+    assert not is_env_file(name)  # The pool would leave it out, and so no longer match its locks.
 
 
 def test_leftovers_of_a_killed_command_are_no_skill_and_no_file(write_skill, project):

@@ -21,6 +21,17 @@ POLICY_FILE = "agents/openai.yaml"
 _VARIABLES = re.compile(
     r"\.(?:env(?:rc|s)?|flaskenv|direnv)(?:[^a-z].*)?|.*(?:secrets?|credentials|local|prod\w*)\.env"
 )
+_CREDENTIALS = re.compile(
+    r"(?:[._]netrc|\.(?:npmrc|yarnrc|pypirc|pgpass|git-credentials|dev\.vars|my\.cnf|mylogin\.cnf|s3cfg|boto|htpasswd"
+    r"|dockercfg|vault-token|terraformrc|authinfo|renviron|secrets?))(?:[^a-z].*)?"
+    r"|\.(?:ssh|aws|azure|kube|gnupg)|id_(?:rsa|dsa|ecdsa|ed25519)|pgpass\.conf"
+)
+_CREDENTIAL_PATHS = (
+    "/.docker/config.json",
+    "/.streamlit/secrets.toml",
+    "/.cargo/credentials.toml",
+    "/.gem/credentials",
+)
 _TEMPLATE = re.compile(r"[._-](?:example|sample|template|tmpl|tpl|dist|defaults|schema)(?:\.(?:txt|md))?$")
 
 
@@ -52,10 +63,22 @@ def is_env_file(relative: str) -> bool:
     return any(_VARIABLES.fullmatch(part) and not _TEMPLATE.search(part) for part in relative.lower().split("/"))
 
 
+def _is_credentials_file(relative: str) -> bool:
+    """Whether a path is where some tool keeps a login, such as `.netrc` or `.aws/`. A template is not.
+
+    Unlike the files of `is_env_file`, these are copied into the pool, since the hashes in lock files cover them.
+    """
+    path = f"/{relative.lower()}"
+    if _TEMPLATE.search(path):
+        return False
+    return path.endswith(_CREDENTIAL_PATHS) or any(map(_CREDENTIALS.fullmatch, path.split("/")))
+
+
 def is_private(relative: str) -> bool:
-    """Whether a path inside a skill holds its cases or its owner's variables, which a model never sees."""
+    """Whether a path inside a skill holds its cases or its owner's variables or logins, which a model never sees."""
     parts = relative.lower().split("/")
-    return not CASE_FOLDERS.isdisjoint(parts) or parts[-1] == TRIGGER_TESTS or is_env_file(relative)
+    is_case = not CASE_FOLDERS.isdisjoint(parts) or parts[-1] == TRIGGER_TESTS
+    return is_case or is_env_file(relative) or _is_credentials_file(relative)
 
 
 def shown_files(folder: str | Path) -> Iterator[str]:
