@@ -136,6 +136,16 @@ def test_reading_can_start_at_a_line(write_skill):
     assert error_of(read(toolkit, "a.md", line=9)) == "bad_arguments"
 
 
+@pytest.mark.parametrize("number", [2**63 + 1, 10**30, 1e30, -(10**30)])
+def test_a_huge_number_is_a_bad_argument(write_skill, number):
+    write_skill("book", files={"a.md": "one\ntwo"})
+    toolkit = started()
+    load(toolkit, "book")
+    results = [read(toolkit, "a.md", line=number), read(toolkit, "a.md", offset=number)]
+    results.append(toolkit.call("execute_shell_command", {"command": "true", "timeout": number}))
+    assert list(map(error_of, results)) == ["bad_arguments"] * 3
+
+
 def test_an_oversized_result_is_saved_and_paged(write_skill):
     @skill
     def numbers() -> list[int]:

@@ -147,5 +147,5 @@ class WorkspaceTools:
 
 def _start_of_line(text: str, line: int) -> int:
     """The position at which a line starts, counting from 1. Past the last line, the text's length."""
-    lines = text.split("\n", line - 1)
+    lines = text.split("\n", min(line - 1, len(text)))
     return len(text) - len(lines[-1]) if len(lines) == line else len(text)
