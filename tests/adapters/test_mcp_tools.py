@@ -94,3 +94,11 @@ def test_a_skillcue_server_in_its_own_settings_starts_once(cli, project, write_s
     (project / "skillcue.toml").write_text(f"[mcp_servers.me]\ncommand = {command}\nenv = {{SKILLCUE_HOME = {home}}}")
     done = cli("call", "me_load_skill", "--args", '{"name": "bread"}', "--config", "skillcue.toml", "--json")
     assert "# Skill: bread" in done.json["data"]
+
+
+def test_a_variable_is_filled_in_from_python_too_and_its_password_is_hidden(project):
+    (project / ".env").write_text("SHOP_URL=postgres://app:open-sesame@db.test/x\n")
+    caller = Caller(Catalog(mcp_skills("sea", SERVER, env={"TIDE_KEY": "${SHOP_URL}"})))
+    assert caller.call("sea_get_tides", {"port": "Brest"}).data["key"] == "[hidden SHOP_URL]"
+    with pytest.raises(UnavailableError, match="needs the variable NOT_SET"):
+        mcp_skills("sea", SERVER, env={"TIDE_KEY": "${NOT_SET}"})

@@ -21,7 +21,7 @@ import msgspec
 from skillcue.catalog import SkillInfo, user_variables
 from skillcue.errors import SkillcueError, UnavailableError, UsageError, missing_extra
 from skillcue.functions import Result, function_skill
-from skillcue.settings import McpServer, Settings
+from skillcue.settings import McpServer, Settings, load_settings
 from skillcue.support.cache import digest_of
 from skillcue.support.redaction import mask_secrets
 from skillcue.support.text import one_line, shorten
@@ -52,9 +52,13 @@ def mcp_skills(name: str, server: str | Sequence[str], **options: Any) -> list[S
     The options are those of `[mcp_servers]` in the settings. The connection lasts until the program ends.
     """
     if isinstance(server, str) and re.match("https?://", server):
-        return _Connection(name, McpServer(url=server, **options)).skills()
-    command = shlex.split(server) if isinstance(server, str) else map(os.fspath, server)
-    return _Connection(name, McpServer(command=tuple(command), **options)).skills()
+        described = McpServer(url=server, **options)
+    else:
+        command = shlex.split(server) if isinstance(server, str) else map(os.fspath, server)
+        described = McpServer(command=tuple(command), **options)
+    if described.env or described.headers:
+        described = _with_variables(name, described, user_variables(load_settings()))
+    return _Connection(name, described).skills()
 
 
 def server_skills(settings: Settings) -> list[SkillInfo]:
