@@ -11,7 +11,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from skillcue.catalog import SkillInfo, check_lock, content_hash, shown_files
@@ -84,6 +84,8 @@ class Mounts:
         """The original folder of each copy."""
         self._aliases: dict[str, str] = {}
         """The copy to which each link leads."""
+        self.withheld: frozenset[str] = frozenset()
+        """The real paths of the original folders whose files are left out for now."""
 
     def add(self, skill: SkillInfo) -> str:
         """Note a skill that has a folder, and return the path of its copy."""
@@ -103,10 +105,17 @@ class Mounts:
                 return source, relative
         return None
 
+    def available(self, source: str) -> SkillContent:
+        """A skill's content. While it is withheld, it has no files."""
+        content = content_of(source)
+        if any(is_within(os.path.realpath(source), folder) for folder in self.withheld):
+            return replace(content, files=frozenset(), version="withheld")
+        return content
+
     @contextlib.contextmanager
     def in_use(self) -> Iterator[dict[str, SkillContent]]:
         """Bring every copy up to date, and protect it from removal. Gives what was copied, by the copy's path."""
-        contents = {path: content_of(source) for path, source in self._sources.items()}
+        contents = {path: self.available(source) for path, source in self._sources.items()}
         outermost = [path for path in contents if not any(relative_to(path, other) for other in contents)]
         with contextlib.ExitStack() as stack:
             try:
@@ -132,7 +141,9 @@ class Mounts:
         if path.is_symlink():
             path.unlink()
         remove_tree(path)
-        if self._shared:
+        if not content.files:
+            path.mkdir(parents=True)
+        elif self._shared:
             _link_skill(source, content, self._shared / digest_of(path.name), path)
         else:
             _copy_skill(source, content, path)

@@ -103,6 +103,11 @@ class Sandbox:
                     self._skills[paths[skill.id]] = skill
         return paths
 
+    def withhold(self, skills: Sequence[SkillInfo]) -> None:
+        """Keep these skills' files from commands and from `read`, until the next call names other skills."""
+        folders = [version.folder for skill in skills for version in (skill, *skill.variants) if version.folder]
+        self._workspace.mounts.withheld = frozenset(map(os.path.realpath, folders))
+
     def run(
         self,
         command: str | Sequence[str],

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from skillcue.catalog import SKIPPED_FOLDERS
 from skillcue.errors import UsageError
 from skillcue.sandbox.files import list_folder, open_file, real_path, relative_to, remove_tree, shown_path, walk
-from skillcue.sandbox.mounts import Mounts, content_of, mounts_folder, remove_mounts, remove_unused_mounts
+from skillcue.sandbox.mounts import Mounts, mounts_folder, remove_mounts, remove_unused_mounts
 from skillcue.sandbox.quota import Quota
 from skillcue.settings import Settings
 from skillcue.support.cache import digest_of
@@ -166,7 +166,7 @@ class Workspace:
         for candidate in (os.path.normpath(full), os.path.realpath(full)):
             if found := self.mounts.locate(candidate):
                 source, inner = found
-                return os.path.realpath(source), inner, content_of(source).files
+                return os.path.realpath(source), inner, self.mounts.available(source).files
         if (relative := relative_to(os.path.realpath(full), self.path)) is None:
             next_step = "Load the skill that holds it, or ask the user to attach it with --file."
             raise UsageError(f"{path}: it leads outside the workspace and the loaded skills. {next_step}")

@@ -231,6 +231,7 @@ class Toolkit:
     ) -> ToolResult:
         """Like `acall`, but the result has its step of the trace too."""
         given = arguments if isinstance(arguments, str) else dict(arguments or {})
+        self._files.forbid(self._state.forbidden)
         dispatcher = Dispatcher(self.router, self._loader, self._caller, self._files, self._turn, by, self._load_ahead)
         return await dispatcher.run(self._prefix, name, given)
 

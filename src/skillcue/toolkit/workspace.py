@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Mapping
 
 from skillcue.catalog import Catalog, SkillInfo
 from skillcue.errors import UsageError
@@ -21,6 +22,12 @@ class WorkspaceTools:
         self.sandbox = sandbox
         self._page_tokens = catalog.settings.page_tokens
         self._skills: dict[str, tuple[SkillInfo, str]] = {}
+        self._forbidden: Mapping[str, str] = {}
+
+    def forbid(self, forbidden: Mapping[str, str]) -> None:
+        """Put the present bans in force, also for skills that were loaded earlier. Each id has its rule's name."""
+        self._forbidden = forbidden
+        self.sandbox.withhold([skill for id in forbidden if (skill := self._catalog.find(id))])
 
     def add(self, skills: list[SkillInfo]) -> dict[str, str]:
         """Make skills' files available, and return the folder of each."""
@@ -117,7 +124,17 @@ class WorkspaceTools:
                 return place, "\n".join(self.sandbox.list(place))
             except UsageError:
                 continue
+        for skill, folder in self._skills.values():
+            if f"{path}/".startswith((f"{skill.id}/", f"{folder}/")):
+                self._check_allowed(skill)
         raise Refusal("not_readable", str(errors[0]), self._advice_on_reading(path))
+
+    def _rule_against(self, skill: SkillInfo) -> str | None:
+        return self._forbidden.get(skill.parent or skill.id)
+
+    def _check_allowed(self, skill: SkillInfo) -> None:
+        if rule := self._rule_against(skill):
+            raise Refusal("forbidden", f"The rule {rule} forbids `{skill.id}` for this request.", "Go on without it.")
 
     def _advice_on_reading(self, path: str) -> str:
         for part in reversed(re.split(r"[/\\]", path)):
@@ -138,11 +155,13 @@ class WorkspaceTools:
         if name and name not in self._skills:
             raise Refusal("not_loaded", f"`{name}` is not loaded.", "Call load_skill first, or leave `skill` out.")
         if name:
+            self._check_allowed(self._skills[name][0])
             return self._skills[name][0]
         for skill, folder in latest_first:
             if re.search(rf"{re.escape(folder)}(?![\w.-])", command):
+                self._check_allowed(skill)
                 return skill
-        return latest_first[0][0] if latest_first else None
+        return next((skill for skill, _ in latest_first if not self._rule_against(skill)), None)
 
 
 def _start_of_line(text: str, line: int) -> int:
