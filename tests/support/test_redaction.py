@@ -101,7 +101,7 @@ KEY_FILE = {
         ("postgres://administrator:p%40ss-word@db.test:5432/shop", ["p@ss-word", "p%40ss-word"], ["administrator"]),
         ("redis://:hunter2@cache.test:6379/0", ["hunter2"], ["6379", "cache.test"]),
         ("postgres://shop:postgres@db.test/x", ["shop:postgres"], ["postgres", "shop"]),
-        ("postgres://shop_admin:shop_admin@db.test/x", ["shop_admin:shop_admin"], ["shop_admin"]),
+        ("postgres://shop_admin:shop_admin@db.test/x", ["postgres://shop_admin:shop_admin@db.test/x"], ["shop_admin"]),
         ("https://x9Fq2LmZ81hhTq0aa3zz@git.test/a", ["x9Fq2LmZ81hhTq0aa3zz"], ["git.test"]),
         ("Server=db.test;User=administrator;Password=open-sesame;Ssl=true", ["open-sesame"], ["administrator", "true"]),
         ("[default]\nregion = eu-central-1\nsecret_key = open-sesame", ["open-sesame"], ["eu-central-1"]),

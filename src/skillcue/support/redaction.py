@@ -178,14 +178,17 @@ def secret_fields(data: Any, name: str = "") -> set[str]:
             found.add(text)
         found.update(match[0].removeprefix(match[1]) for shape in _VARIABLE_SHAPES for match in shape.finditer(text))
         for user, password in _URL_LOGIN.findall(text):
-            found |= {f"{user}:{password}", unquote(password)}
+            found.add(unquote(password))
+            if user not in ("", password):
+                found.add(f"{user}:{password}")
             found.discard(user)  # As in shop_admin:shop_admin.
     return {text for text in found if not _is_ordinary(text)}
 
 
 def _credentials_in(value: str) -> set[str]:
     """What is plainly a credential in a URL, a connection string or a JSON text."""
-    return secret_fields(_parse_json(value))
+    urls = {url for url in value.split() if _URL_LOGIN.search(url)}  # Their passwords may be too short to hide alone.
+    return secret_fields(_parse_json(value)) | urls
 
 
 def _parts_of(secret: str) -> set[str]:
