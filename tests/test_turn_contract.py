@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import drivers
+import openai
 import pytest
 from drivers import OWN_RESULT, TOOL_CALLING, Guided, OwnAgent
 from mcp import Client, MCPError, StdioServerParameters
@@ -17,7 +18,7 @@ from serving import serving
 
 from skillcue import Agent, Catalog, Router, SkillRouter
 from skillcue.evals.why import find_cause
-from skillcue.toolkit import Trace
+from skillcue.toolkit import Toolkit, Trace
 
 BREAD, STARTER = "Why is my sourdough bread flat and dense?", "Feed the starter."
 KNOTS, BOWLINE = "Which knot should I use to tie a boat's rope to a post?", "Tie a bowline."
@@ -325,6 +326,66 @@ def test_another_process_goes_on_with_the_same_skills_and_workspace(kind):
     if kind is not Guided:
         assert "Proof overnight." in server.requests[-1].text
         assert "Use rye." in server.requests[-1].text
+
+
+def test_a_turn_in_progress_is_saved_with_its_trace_and_a_finished_one_is_not(settings):
+    settings(FORCE_HYDRATION)
+    catalog = Catalog("skills", drivers.hydration)
+    first = Toolkit(catalog)
+    first.begin_turn(BREAD)
+    second = Toolkit(catalog, state=json.loads(json.dumps(first.state())))
+    assert second.required_tool == "hydration"
+    trace = second.end_turn()
+    assert (trace.id, trace.steps, trace.unused) == (first.trace.id, first.trace.steps, ["hydration"])
+    assert json.dumps(second.state()) == json.dumps(first.state(with_turn=False))
+    assert "open_turn" not in second.state()
+
+
+def test_what_a_resumed_turn_showed_is_shown_again_if_it_is_aborted(settings):
+    settings(FORCE_KNOTS)
+    first = Toolkit(Catalog("skills"))
+    first.begin_turn(BREAD)
+    second = Toolkit(Catalog("skills"), state=first.state())
+    second.abort_turn()
+    assert BOWLINE in second.begin_turn(BREAD)
+
+
+@pytest.mark.parametrize("ended", [False, True], ids=["saved in the turn", "saved after end_turn"])
+@pytest.mark.parametrize("earlier_turns", [0, 1])
+def test_the_agents_sdk_resumes_an_approval_with_the_skill_that_a_rule_loaded(earlier_turns, ended, settings):
+    agents = pytest.importorskip("agents")
+    from skillcue.adapters.openai_agents import Skills, toolkit_of
+
+    def build(state=None):
+        skills = Skills(Catalog("skills"))
+        model = agents.OpenAIResponsesModel("any", openai.AsyncOpenAI(base_url=server.url, api_key="key"))
+        pay = agents.function_tool(lambda: "Paid.", name_override="pay", needs_approval=True)
+        return agents.Agent("baker", model=model, tools=[pay, *skills.tools]), skills.conversation(state=state)
+
+    async def talk():
+        agent, config = build()
+        session = agents.SQLiteSession("one")
+        for _ in range(earlier_turns + 1):
+            paused = await agents.Runner.run(agent, BREAD, run_config=config, session=session)
+        if ended:
+            toolkit_of(config).end_turn()
+        agent, config = build(json.loads(json.dumps(toolkit_of(config).state())))
+        run = await agents.RunState.from_string(agent, paused.to_state().to_string())
+        run.approve(run.get_interruptions()[0])
+        await agents.Runner.run(agent, run, run_config=config)
+        return toolkit_of(config)
+
+    settings(FORCE_KNOTS)
+    with ScriptedModel([*["Hello."] * earlier_turns, LOAD, Call("pay"), "Done."]) as server:
+        toolkit = asyncio.run(talk())
+    before, after = server.requests[-2:]
+    assert after.text.count(BOWLINE) == 1
+    assert "open_turn" not in toolkit.state()
+    trace = toolkit.end_turn()
+    assert (trace.used(by="rule"), trace.usage["requests"]) == (["knots"], 3)
+    if not ended:
+        assert after.messages[: len(before.messages)] == before.messages
+        assert trace.used() == ["knots", "bread"]
 
 
 def test_a_restarted_mcp_server_goes_on_in_its_workspace(tmp_path):

@@ -77,21 +77,19 @@ class _InputFilter:
     def __init__(self, toolkit: Toolkit, own_names: dict[int, set[str]]) -> None:
         self.toolkit = toolkit
         self._own_names = own_names
-        self._turns: list[tuple[str, str]] = []
+        self._turns: list[tuple[str, str]] = list(toolkit.turn_data.get("notes", ()))
         """Each request, with the text that followed it."""
-        self._replies_counted = 0
+        self._replies_counted = len(toolkit.trace.steps_of(ModelStep))
 
     async def __call__(self, call: CallModelData[Any]) -> ModelInputData:
         items: list[Any] = call.model_data.input
-        is_request = bool(items) and items[-1].get("role") == "user"
-        noted = self._with_notes(items[:-1] if is_request else items)
+        at = max((at for at, item in enumerate(items) if item.get("role") == "user"), default=None)
+        # A run may be resumed from a state that was saved after `end_turn`. Then its request is routed again.
+        if at is not None and (at == len(items) - 1 or not self._turns):
+            self.toolkit.forget_missing(self._with_notes(items[:at] + items[at + 1 :]))
+            await asyncio.to_thread(self._begin_turn, _text_of(items[at]))
+        noted = self._with_notes(items)
         self.toolkit.forget_missing(noted)
-        if is_request:
-            request = _text_of(items[-1])
-            note = await asyncio.to_thread(self.toolkit.begin_turn, request)
-            self._turns.append((request, note))
-            self._replies_counted = 0
-            noted += [items[-1], *_as_items(note)]
         if not any(map(_is_ours, call.agent.tools)):
             return call.model_data
         self.toolkit.reserve_names(self._own_names.get(id(call.agent), ()))
@@ -108,7 +106,13 @@ class _InputFilter:
 
     async def at_the_end(self, context: RunContextWrapper[Any], *_: Any) -> GuardrailFunctionOutput:
         self.count_replies(context.usage)
+        self.toolkit.stop("done")
         return GuardrailFunctionOutput(None, tripwire_triggered=False)
+
+    def _begin_turn(self, request: str) -> None:
+        self._turns.append((request, self.toolkit.begin_turn(request)))
+        self.toolkit.turn_data["notes"] = self._turns
+        self._replies_counted = 0
 
     def _with_notes(self, items: list[Any]) -> list[Any]:
         """Put each note back after its request, so that the cached prefix holds. A session may have lost its start."""

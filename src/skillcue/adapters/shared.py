@@ -47,9 +47,10 @@ class Toolkits:
         self.prefix: Prefix = self._options["prefix"]
 
     def open(self, state: dict[str, Any] | None = None) -> Toolkit:
-        """A toolkit that is ready to go on with the state's last request, or to begin a turn."""
+        """A toolkit that is ready to go on with the state's turn or last request, or to begin a turn."""
         toolkit = Toolkit(self._catalog, **{**self._options, "state": state or self._options.get("state")})
-        toolkit.start_turn(None)
+        if not toolkit.in_turn:
+            toolkit.start_turn(None)
         return toolkit
 
     def end_turn(self, toolkit: Toolkit) -> None:
@@ -61,7 +62,7 @@ class Toolkits:
             self._on_trace(trace)
 
     def signed_state(self, toolkit: Toolkit) -> str:
-        return self._signer.dumps(toolkit.state() | {"prefix": None})
+        return self._signer.dumps(toolkit.state(with_turn=False) | {"prefix": None})
 
     def open_signed(self, signed: Iterable[str | None]) -> Toolkit:
         """Resume from the first of some messages' signed states."""

@@ -31,6 +31,15 @@ class Shown:
         return bool(self.excerpts) and all(excerpt in history for excerpt in self.excerpts)
 
 
+@dataclass(frozen=True)
+class SavedTurn:
+    """A turn in progress, as it is stored."""
+
+    trace: dict[str, Any]
+    required: str | None
+    data: dict[str, Any]
+
+
 @dataclass
 class ToolkitState:
     prefix: Prefix | None = None
@@ -53,6 +62,8 @@ class ToolkitState:
     reserved: list[str] = field(default_factory=list)
     """The names of the program's own tools."""
     workspace: str | None = None
+    open_turn: SavedTurn | None = None
+    """Set only while the state is being stored or resumed."""
     format: int = FORMAT
 
     def count_turn(self, request: str) -> None:
@@ -117,6 +128,8 @@ class ToolkitState:
 
     def as_json(self) -> dict[str, Any]:
         plain: dict[str, Any] = msgspec.to_builtins(self)
+        if self.open_turn is None:
+            del plain["open_turn"]
         return plain
 
     @staticmethod

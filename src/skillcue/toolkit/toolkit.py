@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,11 @@ class Toolkit:
         self._files = WorkspaceTools(catalog, self.sandbox)
         self._state_before_turn = self._state
         self._turn = OpenTurn(self._state)
+        if saved := self._state.open_turn:
+            self._state.open_turn = None
+            self._turn = OpenTurn.restored(saved, self._state, catalog)
+            self._state_before_turn = self._state.snapshot()
+            self._state_before_turn.forget_missing("")  # What came before is not known, so an abort shows all again.
         self._restore_files()
 
     # The conversation
@@ -102,11 +108,12 @@ class Toolkit:
         options: dict[str, Any] = {"router": self.router, "sandbox": self.sandbox, "state": inherited}
         return Toolkit(self.catalog, user=self._user, approve=self._approve, **options)
 
-    def state(self) -> dict[str, Any]:
-        """What is needed to resume this conversation's toolkit, as JSON."""
+    def state(self, *, with_turn: bool = True) -> dict[str, Any]:
+        """What is needed to resume this conversation's toolkit, as JSON. That includes a turn in progress."""
         if self.sandbox.used:
             self._state.workspace = str(self.sandbox.workspace_path)
-        return self._state.as_json()
+        saved = self._turn.saved() if with_turn and self.in_turn else None
+        return replace(self._state, open_turn=saved).as_json()
 
     def close(self) -> None:
         """End what is running in the sandbox. Files that were made stay."""
@@ -118,6 +125,17 @@ class Toolkit:
     def trace(self) -> Trace:
         """The present turn's trace so far."""
         return self._turn.trace
+
+    @property
+    def in_turn(self) -> bool:
+        """Whether a turn has taken a step, and has neither stopped nor ended."""
+        turn = self._turn
+        return bool((turn.route or turn.trace.request) and turn.trace.steps) and not turn.stopped
+
+    @property
+    def turn_data(self) -> dict[str, Any]:
+        """For any JSON that an adapter needs saved with the turn in progress. Each turn starts with none."""
+        return self._turn.data
 
     @property
     def required_tool(self) -> str | None:
@@ -186,8 +204,9 @@ class Toolkit:
         self._turn.warn(text)
 
     def stop(self, reason: Stop) -> None:
-        """Say why the turn ends without a whole answer."""
+        """Say why the turn ends. Unless calls are pending, it is no longer saved in `state()`."""
         self.trace.stop = reason
+        self._turn.stopped = reason != "pending"
 
     def end_turn(self) -> Trace:
         """Close the turn's trace. It says so if a skill fitted well and none was used."""

@@ -3,15 +3,16 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from skillcue.catalog import Catalog, SkillInfo
 from skillcue.routing import Route
 from skillcue.support.text import estimate_tokens
 from skillcue.toolkit.index import fit
-from skillcue.toolkit.state import ToolkitState
+from skillcue.toolkit.state import SavedTurn, ToolkitState
 from skillcue.toolkit.system_prompt import Prefix
 from skillcue.toolkit.tools import ToolResult
-from skillcue.toolkit.trace import OfferStep, Step, Trace
+from skillcue.toolkit.trace import OfferStep, RouteStep, Step, Trace
 
 Delegate = Callable[[SkillInfo, str], Awaitable[ToolResult | None]]
 """Runs a skill as a sub-task and records its step. None means that the skill is to be loaded as usual."""
@@ -30,6 +31,25 @@ class OpenTurn:
     required: SkillInfo | None = None
     """The function skill that a rule or the user chose, and that the model therefore has to call."""
     started: float = field(default_factory=time.perf_counter)
+    data: dict[str, Any] = field(default_factory=dict)
+    stopped: bool = False
+    """The model has had its last word, though the trace has yet to be taken."""
+
+    def saved(self) -> SavedTurn:
+        trace = self.trace.as_json() | {"seconds": time.perf_counter() - self.started}
+        return SavedTurn(trace, self.required.id if self.required else None, self.data)
+
+    @staticmethod
+    def restored(saved: SavedTurn, state: ToolkitState, catalog: Catalog) -> "OpenTurn":
+        trace = Trace.from_json(saved.trace)
+        return OpenTurn(
+            state,
+            trace,
+            route=next((step.route for step in trace.steps_of(RouteStep)), None),
+            required=catalog.find(saved.required) if saved.required else None,
+            started=time.perf_counter() - trace.seconds,
+            data=saved.data,
+        )
 
     def record(self, step: Step, cost: float | None = None) -> None:
         self.trace.add(step, cost)
