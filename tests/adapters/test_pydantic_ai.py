@@ -1,13 +1,47 @@
+import asyncio
 from dataclasses import replace
 
-from pydantic_ai import Agent
+import pytest
+from pydantic_ai import Agent, ModelHTTPError, ModelMessagesTypeAdapter, Tool, capture_run_messages
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from scripted import Call, ScriptedModel
+from scripted import Call, Fail, ScriptedModel
 
 from skillcue import Catalog
 from skillcue.adapters.pydantic_ai import Skills
 from skillcue.settings import load_settings
+
+WRITE, READ = Call("write_file", path="note.txt", content="Proof overnight."), Call("read_file", path="note.txt")
+
+
+@pytest.fixture
+def new_agent(write_skill):
+    write_skill("bread", "Load when sourdough bread goes wrong.", "Feed the starter.")
+
+    def build(server, *functions, on_trace=None, others=(), **options):
+        model = OpenAIChatModel("any", provider=OpenAIProvider(server.url, "key"))
+        return Agent(model, capabilities=[Skills(Catalog("skills", *functions), on_trace=on_trace), *others], **options)
+
+    return build
+
+
+def stored(messages):
+    return ModelMessagesTypeAdapter.validate_json(ModelMessagesTypeAdapter.dump_json(messages))
+
+
+def stream(agent):
+    async def talk():
+        async with agent.run_stream("Hello") as result:
+            await result.get_output()
+            return stored(result.all_messages())
+
+    return asyncio.run(talk())
+
+
+def stream_sync(agent):
+    with agent.run_stream_sync("Hello") as result:
+        result.get_output()
+        return stored(result.all_messages())
 
 
 def test_each_conversation_of_a_pydantic_ai_agent_has_its_own_skills_and_a_stable_prefix(write_skill, monkeypatch):
@@ -38,3 +72,38 @@ def test_one_agent_loads_a_skill_again_after_its_history_was_trimmed(write_skill
         first = agent.run_sync("My sourdough is flat")
         agent.run_sync("My sourdough is still flat", message_history=first.all_messages()[-1:])
     assert "Feed the starter." in server.requests[-1].results[0]
+
+
+@pytest.mark.parametrize("run", [stream, stream_sync])
+@pytest.mark.parametrize("start", [0, -1], ids=["whole", "last message"])
+def test_messages_stored_before_a_stream_is_closed_keep_the_workspace(run, start, new_agent):
+    with ScriptedModel([WRITE, "Done.", READ, "Done."]) as server:
+        history = run(new_agent(server))
+        new_agent(server).run_sync("Read it", message_history=history[start:])
+    assert server.requests[-1].results == ["Proof overnight."]
+    assert [message for message in history if "skillcue" in (message.metadata or {})] == [history[0], history[-1]]
+
+
+@pytest.mark.parametrize("fails", ["the first request", "a later request", "a tool"])
+def test_a_failed_run_is_retried_with_its_workspace_and_its_rules(fails, new_agent, project, write_skill):
+    def oven() -> str:
+        raise ModelHTTPError(500, "oven")
+
+    write_skill("knots", "Load when a rope must be tied.")
+    rules = '[[rules]]\nskill = "knots"\naction = "forbid"\nkeywords = ["sourdough"]\n'
+    (project / "skillcue.toml").write_text(f'{rules}[[rules]]\nskill = "bread"\nkeywords = ["sourdough"]\n')
+    script = {
+        "the first request": [Fail(400), WRITE],
+        "a later request": [WRITE, Fail(400)],
+        "a tool": [[WRITE, Call("oven")]],
+    }[fails]
+    traces = []
+    with ScriptedModel([*script, [READ, Call("load_skill", name="knots")], "Done."]) as server:
+        with capture_run_messages() as messages, pytest.raises(ModelHTTPError):
+            new_agent(server, tools=[Tool(oven, sequential=True)]).run_sync("My sourdough is flat")
+        again = new_agent(server, on_trace=traces.append, tools=[Tool(lambda: "Hot.", name="oven")])
+        again.run_sync(message_history=stored(messages))
+    read, load = server.requests[-1].results
+    assert (read, "forbidden" in load) == ("Proof overnight.", True)
+    assert server.requests[-1].text.count("Feed the starter.") == 1
+    assert traces[0].request == "My sourdough is flat"

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ import pydantic_ai
 from pydantic_ai import (
     CallDeferred,
     DeferredToolRequests,
+    ModelMessage,
     ModelResponse,
     ModelSettings,
     RetryModelRequest,
@@ -113,12 +114,14 @@ class Skills(AbstractCapability[Any]):
         self._toolkits = Toolkits(catalog, on_trace, options)
         self._toolkit = self._toolkits.open()
         self._routed = False
+        self._is_retry = False
         self._requested_at = 0.0
 
     async def for_run(self, ctx: RunContext[Any]) -> "Skills":
         run = copy.copy(self)
-        signed = ((message.metadata or {}).get(STATE_KEY) for message in reversed(ctx.messages))
+        signed = [(message.metadata or {}).get(STATE_KEY) for message in reversed(ctx.messages)]
         run._toolkit = self._toolkits.open_signed(signed)
+        run._is_retry = ctx.prompt is None and any(signed[:1])
         return run
 
     def get_instructions(self) -> Callable[[], str | None]:
@@ -144,6 +147,8 @@ class Skills(AbstractCapability[Any]):
             self._routed = True
             pieces = (piece for prompt in prompts for piece in ([prompt] if isinstance(prompt, str) else prompt))
             request = "\n".join(piece for piece in pieces if isinstance(piece, str))
+            if self._is_retry and toolkit.requests:  # The last message may be our own note.
+                request = toolkit.requests[-1]
             if text := await asyncio.to_thread(toolkit.begin_turn, request):
                 ctx.enqueue(text)  # Editing the messages instead would break the provider's cached prefix.
         self._requested_at = time.perf_counter()
@@ -152,6 +157,7 @@ class Skills(AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        self._save_state(_messages_of_run(ctx))
         if (required := self._toolkit.required_tool) and request_context.attempt == 1:
             settings = ModelSettings(**request_context.model_settings or {}) | {"tool_choice": [required]}
             return replace(request_context, model_settings=settings)
@@ -169,14 +175,29 @@ class Skills(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         record_response(self._toolkit, response, time.perf_counter() - self._requested_at)
+        self._save_state([*_messages_of_run(ctx), response])
         return response
+
+    async def after_tool_execute(self, ctx: RunContext[Any], *, result: Any, **_: Any) -> Any:
+        self._save_state(_messages_of_run(ctx) or ctx.messages[-1:])
+        return result
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         if isinstance(result.output, DeferredToolRequests):
             self._toolkit.stop("pending")
         self._toolkits.end_turn(self._toolkit)
+        self._save_state(result.new_messages())
+        return result
+
+    def _save_state(self, messages: Sequence[ModelMessage]) -> None:
+        """Put the state in a run's messages. Each step does, since a run may fail, or be stored while it streams."""
         signed = self._toolkits.signed_state(self._toolkit)
-        messages = result.new_messages()
+        for message in messages[1:-1]:
+            if message.metadata:
+                message.metadata = {key: value for key, value in message.metadata.items() if key != STATE_KEY} or None
         for message in (*messages[:1], *messages[-1:]):  # A trimmed history nearly always keeps one of these.
             message.metadata = {**(message.metadata or {}), STATE_KEY: signed}
-        return result
+
+
+def _messages_of_run(ctx: RunContext[Any]) -> list[ModelMessage]:
+    return [message for message in ctx.messages if message.run_id == ctx.run_id]
