@@ -269,6 +269,27 @@ def test_a_frameworks_trace_says_that_the_answer_was_cut_off(kind):
     assert driver.trace.stop == "cut-off"
 
 
+@pytest.mark.parametrize(
+    ("api", "reply", "limit", "stop"),
+    [
+        ("OpenAIChatCompletionsModel", Cut("You owe 1"), OUTPUT_TOKENS, "cut-off"),
+        ("OpenAIChatCompletionsModel", "You owe 10.", OUTPUT_TOKENS + 1, "done"),
+        ("OpenAIResponsesModel", Cut("You owe 1"), None, "error"),
+        ("OpenAIResponsesModel", Refusal("I will not."), None, "error"),
+    ],
+)
+def test_the_agents_sdk_is_not_done_if_its_run_raised_or_its_reply_reached_the_limit(api, reply, limit, stop):
+    agents = pytest.importorskip("agents")
+    from skillcue.adapters.openai_agents import Skills, toolkit_of
+
+    skills = Skills(Catalog("skills"))
+    config = skills.conversation(model_settings=agents.ModelSettings(max_tokens=limit))
+    with ScriptedModel([reply]) as server, contextlib.suppress(agents.AgentsException):
+        model = getattr(agents, api)("any", openai.AsyncOpenAI(base_url=server.url, api_key="key"))
+        asyncio.run(agents.Runner.run(agents.Agent("baker", model=model, tools=skills.tools), BREAD, run_config=config))
+    assert toolkit_of(config).end_turn().stop == stop
+
+
 # History
 
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic_ai import Agent, ModelHTTPError, ModelMessagesTypeAdapter, Tool, capture_run_messages
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
-from scripted import Call, Fail, ScriptedModel
+from scripted import Call, Fail, ScriptedModel, Unfinished
 
 from skillcue import Catalog
 from skillcue.adapters.pydantic_ai import Skills
@@ -107,3 +107,12 @@ def test_a_failed_run_is_retried_with_its_workspace_and_its_rules(fails, new_age
     assert (read, "forbidden" in load) == ("Proof overnight.", True)
     assert server.requests[-1].text.count("Feed the starter.") == 1
     assert traces[0].request == "My sourdough is flat"
+
+
+@pytest.mark.parametrize("run", [stream, stream_sync, lambda agent: agent.run_sync("Hello")])
+@pytest.mark.parametrize(("reply", "stop"), [(Unfinished("You owe 1"), "cut-off"), ("You owe 10.", "done")])
+def test_only_a_reply_that_the_server_finished_is_done(run, reply, stop, new_agent):
+    traces = []
+    with ScriptedModel([WRITE, reply]) as server:
+        run(new_agent(server, on_trace=traces.append))
+    assert [trace.stop for trace in traces] == [stop]

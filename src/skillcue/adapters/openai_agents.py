@@ -11,9 +11,11 @@ from skillcue.toolkit import ModelStep, Toolkit
 
 try:
     from agents import (
+        Agent,
         AgentBase,
         FunctionTool,
         GuardrailFunctionOutput,
+        ModelSettings,
         OutputGuardrail,
         RunConfig,
         RunContextWrapper,
@@ -58,7 +60,9 @@ class Skills:
         # A guardrail is the one part of a RunConfig that hears of a run's last reply.
         at_the_end = OutputGuardrail[Any](conversation.at_the_end, name="skillcue")
         config["output_guardrails"] = [*(config.get("output_guardrails") or ()), at_the_end]
-        return RunConfig(call_model_input_filter=conversation, **{"tracing_disabled": True, **config})
+        run_config = RunConfig(call_model_input_filter=conversation, **{"tracing_disabled": True, **config})
+        conversation.model_settings = run_config.model_settings
+        return run_config
 
     async def _is_enabled(self, name: str, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
         tools = [*agent.tools, *await agent.get_mcp_tools(context)]
@@ -76,6 +80,7 @@ class _InputFilter:
 
     def __init__(self, toolkit: Toolkit, own_names: dict[int, set[str]]) -> None:
         self.toolkit = toolkit
+        self.model_settings: ModelSettings | None = None
         self._own_names = own_names
         self._turns: list[tuple[str, str]] = list(toolkit.turn_data.get("notes", ()))
         """Each request, with the text that followed it."""
@@ -90,6 +95,7 @@ class _InputFilter:
             await asyncio.to_thread(self._begin_turn, _text_of(items[at]))
         noted = self._with_notes(items)
         self.toolkit.forget_missing(noted)
+        self.toolkit.trace.stop = "error"  # Until `at_the_end`. A RunConfig does not hear of a run that raises.
         if not any(map(_is_ours, call.agent.tools)):
             return call.model_data
         self.toolkit.reserve_names(self._own_names.get(id(call.agent), ()))
@@ -104,9 +110,12 @@ class _InputFilter:
             self.toolkit.record(ModelStep(model=None, finish=None, text=None, calls=[], cached=cached, **tokens))
             self._replies_counted += 1
 
-    async def at_the_end(self, context: RunContextWrapper[Any], *_: Any) -> GuardrailFunctionOutput:
+    async def at_the_end(self, context: RunContextWrapper[Any], agent: Agent[Any], _: Any) -> GuardrailFunctionOutput:
         self.count_replies(context.usage)
-        self.toolkit.stop("done")
+        # The SDK drops a chat completion's finish reason, so only its length can show that it was cut off.
+        limit = agent.model_settings.resolve(self.model_settings).max_tokens
+        at_limit = limit and any(reply.output_tokens >= limit for reply in context.usage.request_usage_entries[-1:])
+        self.toolkit.stop("cut-off" if at_limit else "done")
         return GuardrailFunctionOutput(None, tripwire_triggered=False)
 
     def _begin_turn(self, request: str) -> None:

@@ -38,6 +38,9 @@ STABLE_PREFIX = ModelSettings(cache=True, framing_announcement="always")
 """Turns prompt caching on, and keeps pydantic-ai from adding to the system prompt in mid-conversation."""
 _UNCHECKED = SchemaValidator(core_schema.any_schema())  # The toolkit checks arguments, and words its own refusals.
 _RETRIES = 3  # For arguments that are not JSON at all.
+_ALWAYS_GIVE_A_REASON = ("openai", "anthropic", "google")
+_OTHER_WORDS_FOR_STOP = ("stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "tool_use")
+_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
 _hidden = contextvars.ContextVar("skillcue_tools_hidden", default=False)
 
 
@@ -54,6 +57,34 @@ def record_response(toolkit: Toolkit, response: ModelResponse, seconds: float) -
         sources=(response.provider_details or {}).get("sources") or None,
     )
     toolkit.record(step, None if response.usage.cost is None else float(response.usage.cost))
+
+
+def broke_off(response: ModelResponse, earlier: Sequence[ModelMessage], *, streamed: bool) -> bool:
+    """Whether the server failed to say that the response is complete."""
+    if response.state != "complete" or response.finish_reason == "error":
+        return True
+    if reason := _stated_reason(response):
+        return response.finish_reason is None and reason.lower() not in _OTHER_WORDS_FOR_STOP
+    if not _lacks_reason(response):
+        return False
+    # Some compatible servers never give a reason for a whole reply. There, the end of the JSON has to do.
+    others = (old for old in earlier if isinstance(old, ModelResponse) and old.provider_url == response.provider_url)
+    return streamed or response.provider_name in _ALWAYS_GIVE_A_REASON or any(map(_stated_reason, others))
+
+
+def warn_if_no_reason(toolkit: Toolkit, response: ModelResponse) -> None:
+    if _lacks_reason(response) and _NO_REASON not in toolkit.trace.warnings:
+        toolkit.warn(_NO_REASON)
+
+
+def _lacks_reason(response: ModelResponse) -> bool:
+    """Whether a server gave no finish reason. A model with no address, and xAI's client, do not pass one on."""
+    return not _stated_reason(response) and response.provider_url is not None and response.provider_name != "xai"
+
+
+def _stated_reason(response: ModelResponse) -> str:
+    """pydantic-ai fills in "stop" as the `finish_reason` of a chat completion that has none."""
+    return str((response.provider_details or {}).get("finish_reason") or "")
 
 
 @dataclass
@@ -115,6 +146,7 @@ class Skills(AbstractCapability[Any]):
         self._toolkit = self._toolkits.open()
         self._routed = False
         self._is_retry = False
+        self._streamed = False
         self._requested_at = 0.0
 
     async def for_run(self, ctx: RunContext[Any]) -> "Skills":
@@ -152,6 +184,7 @@ class Skills(AbstractCapability[Any]):
             if text := await asyncio.to_thread(toolkit.begin_turn, request):
                 ctx.enqueue(text)  # Editing the messages instead would break the provider's cached prefix.
         self._requested_at = time.perf_counter()
+        self._streamed = request_context.streaming
         return request_context
 
     async def prepare_model_request(
@@ -185,6 +218,11 @@ class Skills(AbstractCapability[Any]):
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         if isinstance(result.output, DeferredToolRequests):
             self._toolkit.stop("pending")
+        elif any(isinstance(message, ModelResponse) for message in result.new_messages()):
+            if broke_off(result.response, result.all_messages(), streamed=self._streamed):
+                self._toolkit.stop("cut-off")
+            else:
+                warn_if_no_reason(self._toolkit, result.response)
         self._toolkits.end_turn(self._toolkit)
         self._save_state(result.new_messages())
         return result

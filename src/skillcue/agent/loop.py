@@ -23,8 +23,8 @@ from pydantic_ai import (
 )
 from pydantic_ai.models import Model
 
-from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset, record_response
-from skillcue.agent.models.responses import MAX_SECONDS, broke_off, keep_only_text, lacks_reason, repair, streamed_text
+from skillcue.adapters.pydantic_ai import STABLE_PREFIX, SkillsToolset, broke_off, record_response, warn_if_no_reason
+from skillcue.agent.models.responses import MAX_SECONDS, keep_only_text, repair, streamed_text
 from skillcue.agent.models.truncation import may_truncate, tokens_sent_if_cut
 from skillcue.agent.reply import PendingCall
 from skillcue.errors import SkillcueError
@@ -42,7 +42,6 @@ _PROMPT_CUT = (
     "The answer is not to be trusted: the server read only {read:,} of at least {sent:,} tokens, and dropped the rest. "
     "Give it a longer context (in Ollama, OLLAMA_CONTEXT_LENGTH), and set `context_tokens` below that."
 )
-_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
 _SILENT = "The model ended its turn after the tools' results, with nothing more to say."
 _REFUSAL_TOKENS = 60
 
@@ -251,8 +250,7 @@ class ModelLoop:
             return None  # Such as a call that Gemini could not parse. pydantic-ai asks again.
         if broke_off(response, earlier, streamed=streamed):
             return _RunEnded("cut-off", _BROKE_OFF)
-        if lacks_reason(response) and _NO_REASON not in self.toolkit.trace.warnings:
-            self.toolkit.trace.warnings.append(_NO_REASON)
+        warn_if_no_reason(self.toolkit, response)
         if is_empty and isinstance(earlier[-1].parts[-1], ToolReturnPart):
             return _RunEnded("done", _SILENT)
         return None

@@ -5,7 +5,7 @@ A response stays in the history, so one that a provider would refuse would fail 
 
 import json
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from typing import Any
 
 import httpx2
@@ -31,8 +31,6 @@ MAX_CALLS = 256
 MAX_BYTES = 128 * 2**20  # A stream wraps each token in some 300 bytes.
 MAX_SECONDS = 3600
 _NO_ANSWER = "(No answer.)"
-_ALWAYS_GIVE_A_REASON = ("openai", "anthropic", "google")
-_OTHER_WORDS_FOR_STOP = ("stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "tool_use")
 
 
 class ReplyTooLong(exceptions.AgentRunError):
@@ -143,29 +141,6 @@ def _well_formed(value: Any) -> Any:
     if isinstance(value, list):
         return [_well_formed(inner) for inner in value]
     return well_formed(value) if isinstance(value, str) else value
-
-
-def broke_off(response: ModelResponse, earlier: Sequence[ModelMessage], *, streamed: bool) -> bool:
-    """Whether the server failed to say that the response is complete."""
-    if response.state != "complete" or response.finish_reason == "error":
-        return True
-    if reason := _stated_reason(response):
-        return response.finish_reason is None and reason.lower() not in _OTHER_WORDS_FOR_STOP
-    if not lacks_reason(response):
-        return False
-    # Some compatible servers never give a reason for a whole reply. There, the end of the JSON has to do.
-    others = (old for old in earlier if isinstance(old, ModelResponse) and old.provider_url == response.provider_url)
-    return streamed or response.provider_name in _ALWAYS_GIVE_A_REASON or any(map(_stated_reason, others))
-
-
-def lacks_reason(response: ModelResponse) -> bool:
-    """Whether a server gave no finish reason. A model with no address, and xAI's client, do not pass one on."""
-    return not _stated_reason(response) and response.provider_url is not None and response.provider_name != "xai"
-
-
-def _stated_reason(response: ModelResponse) -> str:
-    """pydantic-ai fills in "stop" as the `finish_reason` of a chat completion that has none."""
-    return str((response.provider_details or {}).get("finish_reason") or "")
 
 
 def keep_only_text(response: ModelResponse) -> str:
