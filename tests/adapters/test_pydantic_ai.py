@@ -2,7 +2,9 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+from drivers import hydration
 from pydantic_ai import Agent, ModelHTTPError, ModelMessagesTypeAdapter, Tool, capture_run_messages
+from pydantic_ai.capabilities import PrepareTools
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from scripted import Call, Fail, ScriptedModel, Unfinished
@@ -116,3 +118,18 @@ def test_only_a_reply_that_the_server_finished_is_done(run, reply, stop, new_age
     with ScriptedModel([WRITE, reply]) as server:
         run(new_agent(server, on_trace=traces.append))
     assert [trace.stop for trace in traces] == [stop]
+
+
+@pytest.mark.parametrize("deferred", [False, True], ids=["removed", "deferred"])
+def test_a_forced_function_that_a_filter_hides_gives_a_warning(deferred, new_agent, project):
+    async def hide(_, tools):
+        hidden = [replace(tool, defer_loading=True) for tool in tools if tool.name == "hydration" and deferred]
+        return [*hidden, *(tool for tool in tools if tool.name != "hydration")]
+
+    (project / "skillcue.toml").write_text('[[rules]]\nskill = "hydration"\nkeywords = ["dough"]\n')
+    traces = []
+    with ScriptedModel(["A guess."]) as server:
+        agent = new_agent(server, hydration, on_trace=traces.append, others=[PrepareTools(hide)])
+        assert agent.run_sync("How wet is my dough?").output == "A guess."
+    assert (server.requests[0].forced, traces[0].unused) == (None, ["hydration"])
+    assert "hides that tool" in traces[0].warnings[0]

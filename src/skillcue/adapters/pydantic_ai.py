@@ -147,6 +147,7 @@ class Skills(AbstractCapability[Any]):
         self._routed = False
         self._is_retry = False
         self._streamed = False
+        self._forced = False
         self._requested_at = 0.0
 
     async def for_run(self, ctx: RunContext[Any]) -> "Skills":
@@ -191,16 +192,23 @@ class Skills(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         self._save_state(_messages_of_run(ctx))
-        if (required := self._toolkit.required_tool) and request_context.attempt == 1:
-            settings = ModelSettings(**request_context.model_settings or {}) | {"tool_choice": [required]}
-            return replace(request_context, model_settings=settings)
-        return request_context
+        required = self._toolkit.required_tool
+        self._forced = False
+        if not required or request_context.attempt > 1:
+            return request_context
+        offered = request_context.model_request_parameters
+        if required not in offered.tool_defs or offered.visibility_of(required) == "withheld":
+            self._toolkit.warn(f"The model could not be made to call `{required}`, since the agent hides that tool.")
+            return request_context
+        self._forced = True
+        settings = ModelSettings(**request_context.model_settings or {}) | {"tool_choice": [required]}
+        return replace(request_context, model_settings=settings)
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
     ) -> ModelResponse:
-        forced = self._toolkit.required_tool and request_context.attempt == 1
-        if forced and isinstance(error, ModelRequestRejectedError):  # Some models cannot be forced while they think.
+        # Some models cannot be forced while they think.
+        if self._forced and isinstance(error, ModelRequestRejectedError):
             raise RetryModelRequest
         raise error
 
