@@ -13,7 +13,18 @@ import openai
 import pytest
 from drivers import OWN_RESULT, TOOL_CALLING, Guided, OwnAgent
 from mcp import Client, MCPError, StdioServerParameters
-from scripted import INPUT_TOKENS, OUTPUT_TOKENS, Call, Cut, Fail, Refusal, ScriptedModel, Unfinished
+from scripted import (
+    HALF_A_PAIR,
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    Call,
+    Cut,
+    Fail,
+    RawCall,
+    Refusal,
+    ScriptedModel,
+    Unfinished,
+)
 from serving import serving
 
 from skillcue import Agent, Catalog, Router, SkillRouter
@@ -288,6 +299,38 @@ def test_the_agents_sdk_is_not_done_if_its_run_raised_or_its_reply_reached_the_l
         model = getattr(agents, api)("any", openai.AsyncOpenAI(base_url=server.url, api_key="key"))
         asyncio.run(agents.Runner.run(agents.Agent("baker", model=model, tools=skills.tools), BREAD, run_config=config))
     assert toolkit_of(config).end_turn().stop == stop
+
+
+# Bad replies
+
+BAD_REPLIES = {
+    "half a pair in text": [f"Hi {HALF_A_PAIR}"],
+    "half a pair in arguments": [Call("search_skills", query=HALF_A_PAIR), "Done."],
+    "half a pair in a key": [Call("search_skills", **{HALF_A_PAIR: 1}), "Done."],
+    "half a pair in an id": [RawCall("hydration", id=HALF_A_PAIR), "Done."],
+    "one id twice": [[RawCall("hydration", id="a")] * 2, "Done."],
+    "an earlier reply's id": [RawCall("hydration", id="a"), RawCall("hydration", id="a"), "Done."],
+    "no id": [RawCall("hydration", id=None), "Done."],
+    "a bad name": [Call("no such tool!"), "Done."],
+    "null arguments": [RawCall("hydration", "null"), "Done."],
+    "broken arguments": [RawCall("hydration", '{"water":'), "Done."],
+    "a list of arguments": [RawCall("hydration", "[1]"), "Done."],
+    "a number that is not finite": [RawCall("hydration", '{"water": NaN}'), "Done."],
+    "white space before a call": [["\n\n", LOAD], "Done."],
+    "only white space": ["\n"],
+}
+
+
+@pytest.mark.parametrize("kind", [drivers.ChatLoop, drivers.ResponsesLoop, drivers.AnthropicLoop])
+@pytest.mark.parametrize("fault", BAD_REPLIES)
+def test_a_bad_reply_does_not_break_a_bare_loops_later_turns(kind, fault):
+    with ScriptedModel([*BAD_REPLIES[fault], "Again."]) as server:
+        (driver := kind(server.url)).ask(BREAD)
+        if fault == "half a pair in text":
+            assert "lone surrogate" in driver.trace.warnings[0]
+        assert driver.ask(f"Thanks {HALF_A_PAIR}") == "Again."
+    assert server.refused == []
+    assert json.loads(json.dumps(driver.saved["messages"], ensure_ascii=False).encode()) == driver.saved["messages"]
 
 
 # History

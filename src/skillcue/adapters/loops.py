@@ -2,12 +2,14 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from skillcue.adapters.shared import STOPS_BY_FINISH, finish_of
+from skillcue.adapters.shared import STOPS_BY_FINISH, ReplyRepair, finish_of
 from skillcue.catalog import Catalog
 from skillcue.functions import Provider, export_tools
+from skillcue.support.text import compact_json, well_formed
 from skillcue.support.threads import run_sync
 from skillcue.toolkit import ModelStep, Refusal, Stop, Toolkit, Trace
 
@@ -19,6 +21,15 @@ class _RequestedCall:
     id: str
     name: str
     arguments: dict[str, Any] | str
+
+    @staticmethod
+    def repaired(fix: ReplyRepair, id: str | None, name: str | None, arguments: object) -> "_RequestedCall":
+        return _RequestedCall(fix.call_id(id), fix.tool_name(name), fix.arguments(arguments))
+
+    @property
+    def stored_arguments(self) -> dict[str, Any]:
+        """Providers take nothing but an object in the history."""
+        return self.arguments if isinstance(self.arguments, dict) else {"INVALID_JSON": self.arguments}
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class Loop(ABC):
         """Start a turn: route the request, and add it with its shortlist."""
         self.toolkit.forget_missing(self.messages)
         content = "\n\n".join(filter(None, [request, self.toolkit.begin_turn(request)]))
-        self.messages.append({"role": "user", "content": content})
+        self.messages.append({"role": "user", "content": well_formed(content)})
         self.answer = ""
 
     async def aask(self, request: str) -> None:
@@ -75,21 +86,26 @@ class Loop(ABC):
         return run_sync(self.atake(response))
 
     async def atake(self, response: Any) -> bool:
-        reply = self._read(response)
+        fix = ReplyRepair(_call_ids(self.messages))
+        reply = self._read(response, fix)
+        messages = fix.text(reply.messages)
+        text = fix.text(reply.text)
         toolkit = self.toolkit
+        for warning in fix.warnings:
+            toolkit.warn(warning)
         input, cached, output = reply.tokens
         names = [call.name for call in reply.calls]
-        about: dict[str, Any] = {"model": response.model, "finish": reply.finish, "text": reply.text or None}
+        about: dict[str, Any] = {"model": response.model, "finish": reply.finish, "text": text or None}
         toolkit.record(ModelStep(input=input, cached=cached, output=output, calls=names, **about))
         stop = STOPS_BY_FINISH.get(reply.finish)
         if not stop and reply.calls and toolkit.trace.usage["requests"] >= toolkit.catalog.settings.max_steps:
             stop = "step-limit"
         results = [await self._run(call, stop) for call in reply.calls]
-        self.messages += [*reply.messages, *self._results(results)]
+        self.messages += [*messages, *self._results(results)]
         if reply.calls and not stop:
             return True
         toolkit.stop(stop or "done")
-        self.answer = reply.text
+        self.answer = text
         self.trace = toolkit.end_turn()
         return False
 
@@ -99,13 +115,13 @@ class Loop(ABC):
             refusal = Refusal("not_run", f"The turn was stopped ({stop}).", "Call it again if it is needed.")
             return _ToolOutput(call.id, refusal.text, ok=False)
         result = await self.toolkit.use(call.name, call.arguments)
-        return _ToolOutput(call.id, result.text, result.ok)
+        return _ToolOutput(call.id, well_formed(result.text), result.ok)
 
     @abstractmethod
     def _arguments(self) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _read(self, response: Any) -> _ParsedReply: ...
+    def _read(self, response: Any, fix: ReplyRepair) -> _ParsedReply: ...
 
     @abstractmethod
     def _results(self, results: list[_ToolOutput]) -> list[Message]: ...
@@ -122,7 +138,7 @@ class OpenAIChat(Loop):
         choice = name and {"type": "function", "function": {"name": name}}
         return {"messages": [*system, *self.messages], "tools": self._tools, "tool_choice": choice}
 
-    def _read(self, response: Any) -> _ParsedReply:
+    def _read(self, response: Any, fix: ReplyRepair) -> _ParsedReply:
         if not response.choices:
             return _ParsedReply([], "", [], "error", (0, 0, 0))
         said = response.choices[0].message
@@ -130,11 +146,13 @@ class OpenAIChat(Loop):
         finish = "content_filter" if said.refusal else finish_of(response.choices[0].finish_reason or "error")
         cached = usage and usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
         tokens = (usage.prompt_tokens, cached or 0, usage.completion_tokens) if usage else (0, 0, 0)
-        calls = [
-            _RequestedCall(call.id, call.function.name, call.function.arguments or "{}")
-            for call in said.tool_calls or ()
-        ]
-        message = _plain(said, "annotations", "parsed", *(() if calls else ("tool_calls",)))
+        message = _plain(said, "annotations", "parsed", "tool_calls")
+        calls = []
+        for item in said.tool_calls or ():
+            call = _RequestedCall.repaired(fix, item.id, item.function.name, item.function.arguments)
+            calls.append(call)
+            function = {"name": call.name, "arguments": compact_json(call.stored_arguments)}
+            message.setdefault("tool_calls", []).append(_plain(item) | {"id": call.id, "function": function})
         return _ParsedReply([{"content": "", **message}], said.content or said.refusal or "", calls, finish, tokens)
 
     def _results(self, results: list[_ToolOutput]) -> list[Message]:
@@ -151,9 +169,15 @@ class OpenAIResponses(Loop):
         choice = name and {"type": "function", "name": name}
         return {"instructions": self._system, "input": self.messages, "tools": self._tools, "tool_choice": choice}
 
-    def _read(self, response: Any) -> _ParsedReply:
+    def _read(self, response: Any, fix: ReplyRepair) -> _ParsedReply:
         items = response.output
-        calls = [_RequestedCall(i.call_id, i.name, i.arguments or "{}") for i in items if i.type == "function_call"]
+        messages = [*map(_plain, items)]
+        calls = []
+        for item, message in zip(items, messages, strict=True):
+            if item.type == "function_call":
+                call = _RequestedCall.repaired(fix, item.call_id, item.name, item.arguments)
+                calls.append(call)
+                message.update(call_id=call.id, name=call.name, arguments=compact_json(call.stored_arguments))
         parts = [part for item in items if item.type == "message" for part in item.content]
         refusal = "".join(part.refusal for part in parts if part.type == "refusal")
         reason = response.incomplete_details.reason if response.incomplete_details else response.status
@@ -161,7 +185,7 @@ class OpenAIResponses(Loop):
         usage = response.usage
         cached = usage and usage.input_tokens_details and usage.input_tokens_details.cached_tokens
         tokens = (usage.input_tokens, cached or 0, usage.output_tokens) if usage else (0, 0, 0)
-        return _ParsedReply([*map(_plain, items)], response.output_text or refusal, calls, finish, tokens)
+        return _ParsedReply(messages, response.output_text or refusal, calls, finish, tokens)
 
     def _results(self, results: list[_ToolOutput]) -> list[Message]:
         return [
@@ -178,11 +202,16 @@ class AnthropicMessages(Loop):
         caching = {"type": "ephemeral"}
         return {"system": self._system, "messages": self.messages, "tools": self._tools, "cache_control": caching}
 
-    def _read(self, response: Any) -> _ParsedReply:
-        blocks = response.content
-        calls = [_RequestedCall(block.id, block.name, block.input) for block in blocks if block.type == "tool_use"]
-        text = "".join(block.text for block in blocks if block.type == "text")
-        messages = [{"role": "assistant", "content": [*map(_plain, blocks)]}] if blocks else []
+    def _read(self, response: Any, fix: ReplyRepair) -> _ParsedReply:
+        text = "".join(block.text for block in response.content if block.type == "text")
+        blocks = [_plain(block) for block in response.content if block.type != "text" or block.text.strip()]
+        calls = []
+        for block in blocks:
+            if block["type"] == "tool_use":
+                call = _RequestedCall.repaired(fix, block.get("id"), block.get("name"), block.get("input"))
+                calls.append(call)
+                block.update(id=call.id, name=call.name, input=call.stored_arguments)
+        messages = [{"role": "assistant", "content": blocks}] if blocks else []
         usage = response.usage
         cached = usage.cache_read_input_tokens or 0
         tokens = (usage.input_tokens + cached + (usage.cache_creation_input_tokens or 0), cached, usage.output_tokens)
@@ -196,7 +225,15 @@ class AnthropicMessages(Loop):
         return [{"role": "user", "content": blocks}] if blocks else []
 
 
+def _call_ids(messages: list[Message]) -> Iterator[str]:
+    """Every call has a result, which names it under one of these keys."""
+    for message in messages:
+        content = message.get("content")
+        for item in [message, *content] if isinstance(content, list) else [message]:
+            yield from (item[key] for key in ("tool_call_id", "call_id", "tool_use_id") if key in item)
+
+
 def _plain(item: Any, *without: str) -> Message:
     """A client's object as JSON, with whatever else the provider wants back, such as signed reasoning."""
-    plain: Message = item.model_dump(mode="json", exclude_none=True, exclude=set(without))
+    plain: Message = item.model_dump(exclude_none=True, exclude=set(without), warnings=False)
     return plain

@@ -1,7 +1,8 @@
-"""What the framework adapters share: making and resuming toolkits, and reading why a model's reply ended."""
+"""What the framework adapters share: making and resuming toolkits, and reading and repairing a model's reply."""
 
 import contextlib
 import functools
+import json
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -10,13 +11,16 @@ import itsdangerous
 from filelock import FileLock
 
 from skillcue.catalog import Catalog
+from skillcue.functions import ArgumentError, parse_arguments, tool_names
 from skillcue.routing import Router
 from skillcue.support.files import write_atomically
+from skillcue.support.text import well_formed
 from skillcue.toolkit import ModelStep, Prefix, Stop, Toolkit, Trace, prefix_of
 
 STATE_KEY = "skillcue"
 """Where a message's metadata holds the conversation's state."""
 _NOT_OURS = "The messages come from another user, project or home folder, so the workspace starts afresh."
+_HALF_A_CHARACTER = "The model sent half of a character (a lone surrogate). It was replaced by \ufffd."
 _FINISHES = {
     "stop": ("stop", "end_turn", "stop_sequence", "completed"),
     "tool_call": ("tool_calls", "tool_use", "function_call"),
@@ -31,6 +35,57 @@ STOPS_BY_FINISH: dict[str | None, Stop] = {"length": "cut-off", "error": "cut-of
 def finish_of(reason: object) -> str | None:
     """A provider's word for why a reply ended, as the trace has it. None if the word is not known."""
     return next((finish for finish, words in _FINISHES.items() if str(reason).lower() in words), None)
+
+
+class ReplyRepair:
+    """Makes the parts of one reply fit to be stored and sent back. `call_ids` are those of the earlier replies.
+
+    A reply stays in the history, so one that a provider would refuse would fail every later turn too.
+    """
+
+    def __init__(self, call_ids: Iterable[str]) -> None:
+        self._call_ids = set(call_ids)
+        self._replaced = False
+
+    @property
+    def warnings(self) -> list[str]:
+        """For what changed the reply's meaning."""
+        return [_HALF_A_CHARACTER] if self._replaced else []
+
+    def text(self, value: Any) -> Any:
+        """A string, or any JSON, with no lone surrogates."""
+        if isinstance(value, dict):
+            return {self.text(key): self.text(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self.text(inner) for inner in value]
+        if not isinstance(value, str):
+            return value
+        valid = well_formed(value)
+        self._replaced |= valid.count("\ufffd") > value.count("\ufffd")
+        return valid
+
+    def call_id(self, id: str | None) -> str:
+        if not id or id in self._call_ids or well_formed(id) != id:
+            id = f"call_{os.urandom(8).hex()}"
+        self._call_ids.add(id)
+        return id
+
+    def tool_name(self, name: str | None) -> str:
+        name = well_formed(name or "")
+        return tool_names([name])[name]
+
+    def arguments(self, arguments: object) -> dict[str, Any] | str:
+        """An object, or else a JSON string. That reaches the toolkit, which tells the model the fault."""
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+        try:
+            text = json.dumps(json.loads(text, strict=False), ensure_ascii=False)  # This brings out escaped surrogates.
+        except (ValueError, RecursionError):
+            text = text or "{}"
+        text = self.text(text)
+        try:
+            return parse_arguments(text)
+        except ArgumentError:
+            return json.dumps(text)
 
 
 class Toolkits:

@@ -1,11 +1,6 @@
-"""What a model sends back: its limits, its repair, and whether it came to a proper end.
+"""What a model sends back: its limits and its repair."""
 
-A response stays in the history, so one that a provider would refuse would fail every later turn too.
-"""
-
-import json
-import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from typing import Any
 
 import httpx2
@@ -22,7 +17,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.models import create_async_httpx2_client
 
-from skillcue.functions import ArgumentError, parse_arguments, tool_names
+from skillcue.adapters.shared import ReplyRepair
 from skillcue.support.text import well_formed
 
 MAX_CHARACTERS = 1_000_000  # About twice what the largest output limits allow.
@@ -96,51 +91,20 @@ def _content_of(piece: object) -> str:
     return str(next(filter(None, (getattr(piece, field, None) for field in fields)), ""))
 
 
-def repair(response: ModelResponse, earlier: Iterable[ModelMessage]) -> Iterator[str]:
-    """Make a response fit to be stored and sent back, in place. Yields a warning for what changes its meaning."""
+def repair(response: ModelResponse, earlier: Iterable[ModelMessage]) -> list[str]:
+    """Make a response fit to be stored and sent back, in place. Returns a warning for what changes its meaning."""
     check_size(sum(len(_content_of(part)) for part in response.parts), len(response.tool_calls))
     response.parts = [part for part in response.parts if not isinstance(part, TextPart) or part.content.strip()]
-    response.provider_details = _well_formed(response.provider_details)
-    replaced = False
+    fix = ReplyRepair(call.tool_call_id for old in earlier if isinstance(old, ModelResponse) for call in old.tool_calls)
+    response.provider_details = fix.text(response.provider_details)
     for part in response.parts:
         if isinstance(part, TextPart | ThinkingPart):
-            before = part.content
-            part.content = well_formed(part.content)
-            replaced |= part.content.count("\ufffd") > before.count("\ufffd")
-    taken = {call.tool_call_id for old in earlier if isinstance(old, ModelResponse) for call in old.tool_calls}
+            part.content = fix.text(part.content)
     for call in response.tool_calls:
-        replaced |= _repair_arguments(call)
-        name = well_formed(call.tool_name or "")
-        call.tool_name = tool_names([name])[name]
-        if call.tool_call_id in taken or not call.tool_call_id or well_formed(call.tool_call_id) != call.tool_call_id:
-            call.tool_call_id = f"call_{os.urandom(8).hex()}"
-        taken.add(call.tool_call_id)
-    if replaced:
-        yield "The model sent half of a character (a lone surrogate). It was replaced by \ufffd."
-
-
-def _repair_arguments(call: ToolCallPart) -> bool:
-    """Whether a lone surrogate was replaced."""
-    text = call.args if isinstance(call.args, str) else json.dumps(call.args, ensure_ascii=False)
-    try:
-        text = json.dumps(json.loads(text, strict=False), ensure_ascii=False)  # This brings out escaped surrogates.
-    except (ValueError, RecursionError):
-        text = text or "{}"
-    valid = well_formed(text)
-    try:
-        call.args = parse_arguments(valid)
-    except ArgumentError:
-        # As a JSON string it can be stored and sent back, and reaches the toolkit, which tells the model the fault.
-        call.args = json.dumps(valid)
-    return valid.count("\ufffd") > text.count("\ufffd")
-
-
-def _well_formed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_well_formed(key): _well_formed(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_well_formed(inner) for inner in value]
-    return well_formed(value) if isinstance(value, str) else value
+        call.args = fix.arguments(call.args)
+        call.tool_name = fix.tool_name(call.tool_name)
+        call.tool_call_id = fix.call_id(call.tool_call_id)
+    return fix.warnings
 
 
 def keep_only_text(response: ModelResponse) -> str:
