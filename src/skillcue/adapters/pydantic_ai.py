@@ -1,10 +1,11 @@
 """Skills in a pydantic-ai agent: `Agent(model, capabilities=[Skills(catalog)])`."""
 
 import asyncio
+import contextlib
 import contextvars
 import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,7 +24,8 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ModelRequestRejectedError
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models import Model, ModelRequestContext, StreamedResponse
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.run import AgentRunResult
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
@@ -135,6 +137,20 @@ class _RenamingToolset(WrapperToolset[Any]):
         return await self.wrapped.get_tools(ctx)
 
 
+class _ModelWithState(WrapperModel):
+    """Puts the state in a streamed response. `run_stream` hands out a copy of it that no other hook sees."""
+
+    def __init__(self, wrapped: Model, signed: str) -> None:
+        super().__init__(wrapped)
+        self._signed = signed
+
+    @contextlib.asynccontextmanager
+    async def request_stream(self, *arguments: Any, **options: Any) -> AsyncGenerator[StreamedResponse, None]:
+        async with self.wrapped.request_stream(*arguments, **options) as stream:
+            stream.metadata = {**(stream.metadata or {}), STATE_KEY: self._signed}
+            yield stream
+
+
 class Skills(AbstractCapability[Any]):
     """Gives each of an agent's conversations its own toolkit. `on_trace` receives the trace of each run.
 
@@ -168,6 +184,9 @@ class Skills(AbstractCapability[Any]):
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _RenamingToolset(toolset, self._toolkit)
+
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        return _ModelWithState(model, self._toolkits.signed_state(self._toolkit)) if self._streamed else None
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
