@@ -1,4 +1,4 @@
-"""Skills in a LangChain agent: `create_agent(model, middleware=[Skills(catalog)])`."""
+"""The middleware, which gives each run a toolkit and keeps its state with the conversation."""
 
 import asyncio
 import contextlib
@@ -9,24 +9,19 @@ from http import HTTPStatus
 from typing import Annotated, Any, NotRequired
 
 import cachetools
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from skillcue.adapters.shared import STATE_KEY, Toolkits, finish_of
+from skillcue.adapters.langchain.model_call import ModelCall
+from skillcue.adapters.shared import STATE_KEY, Toolkits
 from skillcue.catalog import Catalog
-from skillcue.errors import missing_extra
 from skillcue.functions import ToolDefinition
 from skillcue.support.threads import run_sync
-from skillcue.toolkit import ModelStep, Toolkit, Trace
-
-try:
-    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest
-    from langchain.agents.middleware.types import PrivateStateAttr
-    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
-    from langchain_core.tools import BaseTool, StructuredTool, ToolException
-except ImportError as error:
-    raise missing_extra("The LangChain adapter", "langchain") from error
+from skillcue.toolkit import Toolkit, Trace
 
 _RUNS_AT_ONCE = 1000
-_FINISH_KEYS = ("finish_reason", "stop_reason", "done_reason", "status")
 
 
 class SkillsState(AgentState[Any]):
@@ -73,20 +68,24 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         return self.before_model(state, runtime)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
+        toolkit = self._toolkit(request.state)
         request = self._with_skills(request)
-        if required := self._toolkit(request.state).required_tool:
-            with _unless_rejected():
-                return self._record_replies(request, handler(request.override(tool_choice=required)))
-        return self._record_replies(request, handler(request))
+        with ModelCall(toolkit, request) as call:
+            if required := toolkit.required_tool:
+                with _unless_rejected():
+                    return call.record(handler(request.override(tool_choice=required)))
+            return call.record(handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
+        toolkit = self._toolkit(request.state)
         request = self._with_skills(request)
-        if required := self._toolkit(request.state).required_tool:
-            with _unless_rejected():
-                return self._record_replies(request, await handler(request.override(tool_choice=required)))
-        return self._record_replies(request, await handler(request))
+        with ModelCall(toolkit, request) as call:
+            if required := toolkit.required_tool:
+                with _unless_rejected():
+                    return call.record(await handler(request.override(tool_choice=required)))
+            return call.record(await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return handler(self._bind_to_toolkit(request))
@@ -139,12 +138,6 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         content = f"{own}\n\n{prompt}".lstrip() if isinstance(own, str) else [*own, {"type": "text", "text": prompt}]
         return request.override(system_message=SystemMessage(content))
 
-    def _record_replies(self, request: ModelRequest[Any], response: Any) -> Any:
-        for message in response.result:
-            if isinstance(message, AIMessage):
-                self._toolkit(request.state).record(_model_step(message))
-        return response
-
     def _bind_to_toolkit(self, request: ToolCallRequest) -> ToolCallRequest:
         """Swap one of our tools for the same tool on this run's toolkit."""
         name = request.tool_call["name"]
@@ -186,18 +179,3 @@ def _unless_rejected() -> Iterator[None]:
 
 def _outside_an_agent(**_: Any) -> str:
     raise ToolException("This tool works only in an agent that has the Skills middleware.")
-
-
-def _model_step(message: AIMessage) -> ModelStep:
-    about = message.response_metadata
-    usage = dict[str, Any](message.usage_metadata or {})
-    reason = next((about[key] for key in _FINISH_KEYS if about.get(key)), None)
-    return ModelStep(
-        model=about.get("model_name") or about.get("model"),
-        finish="content_filter" if message.additional_kwargs.get("refusal") else finish_of(reason),
-        input=usage.get("input_tokens", 0),
-        cached=usage.get("input_token_details", {}).get("cache_read", 0),
-        output=usage.get("output_tokens", 0),
-        text=str(message.text) or None,
-        calls=[call["name"] for call in message.tool_calls],
-    )
