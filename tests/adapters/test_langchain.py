@@ -10,6 +10,7 @@ from skillcue import Catalog
 pytest.importorskip("langchain_openai")
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -120,3 +121,40 @@ def test_no_call_of_a_cut_off_reply_is_run_and_the_thread_can_go_on(text, respon
         assert thread.run("Hello")[-1].text == (text or "(No answer.)")
         assert thread.run("Hello again")[-1].text == "Hello."
     assert (thread.traces[0].stop, kinds(thread.traces[0]), paid) == ("cut-off", ["route", "offer", "model"], [])
+
+
+# Middleware that filters the tools
+
+
+def write_file(path: str, content: str) -> str:
+    """Write a file in the program's own way."""
+    return "Own."
+
+
+either_place = pytest.mark.parametrize("place", ["before", "after"])
+
+
+@either_place
+@pytest.mark.parametrize("allowed", [["read_file", "write_file"], ["read_file", "skillcue_write_file", "write_file"]])
+def test_an_allow_list_decides_on_a_renamed_tool_too(allowed, place):
+    @wrap_model_call
+    def allow(request, handler):
+        return handler(request.override(tools=[tool for tool in request.tools if tool.name in allowed]))
+
+    with ScriptedModel(["Done."]) as server:
+        Thread(server, tools=[write_file], **{place: [allow]}).run("Hello")
+    assert sorted(server.requests[0].tools) == allowed
+
+
+@either_place
+def test_a_deny_list_removes_only_the_tool_that_it_names(place):
+    @wrap_model_call
+    def deny(request, handler):
+        return handler(request.override(tools=[tool for tool in request.tools if tool.name != "execute_shell_command"]))
+
+    with ScriptedModel([Call("skillcue_execute_shell_command", command="echo ran"), "Done."]) as server:
+        Thread(server, tools=[write_file], **{place: [deny]}).run("Hello")
+    tools = server.requests[0].tools
+    assert [name for name in tools if "skillcue" in name or "shell" in name] == ["skillcue_write_file"]
+    assert "spare name" not in str(server.requests[0].body)
+    assert "exit_code" not in server.requests[1].results[0]

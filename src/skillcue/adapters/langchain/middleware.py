@@ -41,7 +41,15 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         self._toolkits = Toolkits(catalog, on_trace, options)
         self._runs = cachetools.LRUCache[str, Toolkit](_RUNS_AT_ONCE)  # A run that fails never says that it ended.
         self._lock = threading.Lock()
-        self.tools = [_tool(tool, func=_outside_an_agent) for tool in self._toolkits.prefix.tools]
+        # LangChain drops a tool of ours that is named like one of the agent's, so each has a spare name as well.
+        # Earlier middleware can filter those like any other tool, and the model sees only those that are needed.
+        usual = self._toolkits.prefix.tools
+        renamed = self._toolkits.prefix.beside([tool.name for tool in usual]).tools
+        spares = [
+            ToolDefinition(spare.name, f"A spare name for {tool.name}. Prefer that.", tool.parameters)
+            for spare, tool in zip(renamed, usual, strict=True)
+        ]
+        self.tools = [_tool(tool, func=_outside_an_agent) for tool in (*spares, *usual)]
 
     def before_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
         key = os.urandom(16).hex()
@@ -125,18 +133,22 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
     def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         toolkit = self._toolkit(request.state)
         toolkit.forget_missing([message.content for message in request.messages])
-        # Where the agent has a tool of the same name, LangChain has dropped ours. It comes back under another.
-        toolkit.reserve_names(
-            [tool.name for tool in request.tools if isinstance(tool, BaseTool) and not _is_ours(tool)]
-        )
-        usual = {tool.name for tool in self.tools}
-        renamed = [_tool(tool, func=_outside_an_agent) for tool in toolkit.tools if tool.name not in usual]
-        request = request.override(tools=[*request.tools, *renamed])
+        request = request.override(tools=self._tools_to_offer(toolkit, request.tools))
         if not (prompt := toolkit.system_prompt):
             return request
         own = request.system_message.content if request.system_message else ""
         content = f"{own}\n\n{prompt}".lstrip() if isinstance(own, str) else [*own, {"type": "text", "text": prompt}]
         return request.override(system_message=SystemMessage(content))
+
+    def _tools_to_offer(self, toolkit: Toolkit, given: list[Any]) -> list[Any]:
+        """The tools that earlier middleware let through, with each of ours under the one name that it goes by."""
+        own = {tool.name for tool in given if isinstance(tool, BaseTool) and not _is_ours(tool)}
+        toolkit.reserve_names(sorted(own))
+        usual = {tool.name for tool in self._toolkits.prefix.tools}
+        removed = {tool.name for tool in self.tools} - {tool.name for tool in given if _is_ours(tool)}
+        in_use = {tool.name: tool for tool in toolkit.tools if tool.name not in removed}
+        kept = [tool for tool in given if not _is_ours(tool) or (tool.name in usual and tool.name in in_use)]
+        return [*kept, *(_tool(tool, func=_outside_an_agent) for name, tool in in_use.items() if name not in usual)]
 
     def _bind_to_toolkit(self, request: ToolCallRequest) -> ToolCallRequest:
         """Swap one of our tools for the same tool on this run's toolkit."""
@@ -157,7 +169,7 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         return request.override(tool=_tool(definition, func=lambda **_: run_sync(use()), coroutine=use))
 
 
-def _is_ours(tool: BaseTool) -> bool:
+def _is_ours(tool: object) -> bool:
     return getattr(tool, "func", None) is _outside_an_agent
 
 
