@@ -3,17 +3,18 @@
 import asyncio
 
 import pytest
-from scripted import Call, Cut, Refusal, ScriptedModel, Unfinished
+from scripted import INPUT_TOKENS, Call, Cut, Refusal, ScriptedModel, Unfinished
 
 from skillcue import Catalog
 
 pytest.importorskip("langchain_openai")
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_model_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call, wrap_tool_call
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
 
 from skillcue.adapters.langchain import Skills
 
@@ -22,6 +23,7 @@ LOAD, WRITE = Call("load_skill", name="bread"), Call("write_file", path="note.tx
 THREAD = {"configurable": {"thread_id": "one"}}
 
 either_way = pytest.mark.parametrize("how", ["invoke", "astream"])
+either_place = pytest.mark.parametrize("place", ["before", "after"])
 
 
 @pytest.fixture(autouse=True)
@@ -131,9 +133,6 @@ def write_file(path: str, content: str) -> str:
     return "Own."
 
 
-either_place = pytest.mark.parametrize("place", ["before", "after"])
-
-
 @either_place
 @pytest.mark.parametrize("allowed", [["read_file", "write_file"], ["read_file", "skillcue_write_file", "write_file"]])
 def test_an_allow_list_decides_on_a_renamed_tool_too(allowed, place):
@@ -158,3 +157,72 @@ def test_a_deny_list_removes_only_the_tool_that_it_names(place):
     assert [name for name in tools if "skillcue" in name or "shell" in name] == ["skillcue_write_file"]
     assert "spare name" not in str(server.requests[0].body)
     assert "exit_code" not in server.requests[1].results[0]
+
+
+# Interrupts
+
+ASK, READ = Call("ask_user"), Call("read_file", path="note.txt")
+APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+
+
+def ask_user() -> str:
+    """Ask the user."""
+    return interrupt("Go on?")
+
+
+@either_way
+@pytest.mark.parametrize("same_agent", [False, True], ids=["new agent", "same agent"])
+def test_calls_made_beside_an_interrupt_count_once_after_the_resume(same_agent, how):
+    script = [[WRITE, LOAD, ASK], [READ, Call("read_file", path="references/flour.md"), LOAD], "Done."]
+    with ScriptedModel(script) as server:
+        thread = Thread(server, how, tools=[ask_user])
+        thread.run(BREAD, first := thread.build())
+        thread.run(Command(resume="Yes."), first if same_agent else None)
+    assert server.requests[2].results[:2] == ["Proof overnight.", "Use rye."]
+    assert server.requests[2].text.count(STARTER) == 1
+    assert sorted(kinds(thread.traces[0])[2:6]) == ["load", "model", "model", "write"]
+    assert len(thread.traces[0].steps) == 10
+
+
+def test_an_interrupted_call_of_ours_has_the_workspace_of_those_beside_it():
+    @wrap_tool_call
+    def confirm_reads(request, handler):
+        if request.tool_call["name"] == "read_file":
+            interrupt("Read it?")
+        return handler(request)
+
+    with ScriptedModel([[WRITE, READ], "Done."]) as server:
+        (thread := Thread(server, before=[confirm_reads])).run("Hello")
+        thread.run(Command(resume="Yes."))
+    assert server.requests[1].results[1] == "Proof overnight."
+    assert sorted(kinds(thread.traces[0])[3:-1]) == ["read", "write"]
+
+
+@either_place
+def test_a_resumed_trace_has_the_whole_turn(place):
+    with ScriptedModel([LOAD, WRITE, "Done."]) as server:
+        (thread := Thread(server, **{place: [HumanInTheLoopMiddleware({"write_file": True})]})).run(BREAD)
+        thread.run(APPROVE)
+    (trace,) = thread.traces
+    assert kinds(trace) == ["route", "offer", "model", "load", "model", "write", "model"]
+    assert (trace.request, trace.usage["input"]) == (BREAD, 3 * INPUT_TOKENS)
+
+
+def test_an_agent_takes_back_a_run_that_another_has_moved_on():
+    with ScriptedModel([ASK, [LOAD, ASK], "Done."]) as server:
+        thread = Thread(server, tools=[ask_user])
+        thread.run(BREAD, first := thread.build())
+        thread.run(Command(resume="Yes."))
+        thread.run(Command(resume="Yes."), first)
+    assert kinds(thread.traces[0]) == ["route", "offer", "model", "model", "load", "model"]
+
+
+def test_earlier_middleware_gets_our_results_as_tool_messages():
+    @wrap_tool_call
+    def shout(request, handler):
+        message = handler(request)
+        return message.model_copy(update={"content": message.content.upper()})
+
+    with ScriptedModel([WRITE, READ, "Done."]) as server:
+        Thread(server, before=[shout]).run("Hello")
+    assert server.requests[2].results == ["PROOF OVERNIGHT."]

@@ -5,21 +5,30 @@ import contextlib
 import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
 import cachetools
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langgraph.types import Command
 
 from skillcue.adapters.langchain.model_call import ModelCall
 from skillcue.adapters.shared import STATE_KEY, Toolkits
 from skillcue.catalog import Catalog
 from skillcue.functions import ToolDefinition
 from skillcue.support.threads import run_sync
-from skillcue.toolkit import Toolkit, Trace
+from skillcue.toolkit import CallStep, LoadStep, Step, Toolkit, Trace
 
 _RUNS_AT_ONCE = 1000
 
@@ -27,6 +36,18 @@ _RUNS_AT_ONCE = 1000
 class SkillsState(AgentState[Any]):
     skillcue: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     """The run's key and its toolkit's state. A checkpointer stores it; a caller can neither see nor forge it."""
+
+
+def _new_id() -> str:
+    return os.urandom(16).hex()
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A run as this process has it. After an interrupt, another process may have one too."""
+
+    toolkit: Toolkit
+    id: str = field(default_factory=_new_id)
 
 
 class Skills(AgentMiddleware[SkillsState, Any, Any]):
@@ -39,7 +60,7 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
 
     def __init__(self, catalog: Catalog, *, on_trace: Callable[[Trace], None] | None = None, **options: Any) -> None:
         self._toolkits = Toolkits(catalog, on_trace, options)
-        self._runs = cachetools.LRUCache[str, Toolkit](_RUNS_AT_ONCE)  # A run that fails never says that it ended.
+        self._runs = cachetools.LRUCache[str, _Run](_RUNS_AT_ONCE)  # A run that fails never says that it ended.
         self._lock = threading.Lock()
         # LangChain drops a tool of ours that is named like one of the agent's, so each has a spare name as well.
         # Earlier middleware can filter those like any other tool, and the model sees only those that are needed.
@@ -52,48 +73,41 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         self.tools = [_tool(tool, func=_outside_an_agent) for tool in (*spares, *usual)]
 
     def before_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        key = os.urandom(16).hex()
         messages = state["messages"]
         if "skillcue" in state:  # From the checkpointer.
             toolkit = self._toolkits.open(state["skillcue"]["state"])
         else:
             toolkit = self._toolkits.open_signed(one.response_metadata.get(STATE_KEY) for one in reversed(messages))
-        with self._lock:
-            self._runs[key] = toolkit
         toolkit.forget_missing([message.content for message in messages])
         is_request = messages and isinstance(messages[-1], HumanMessage)
         text = toolkit.begin_turn(str(messages[-1].text)) if is_request else ""
-        return {"messages": [HumanMessage(text)] if text else [], "skillcue": {"key": key, "state": toolkit.state()}}
+        return {"messages": [HumanMessage(text)] if text else [], "skillcue": self._save(_Run(toolkit))}
 
     async def abefore_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
         return await asyncio.to_thread(self.before_agent, state, runtime)
 
     def before_model(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        """The state is saved at every step, since a run may be interrupted and go on in another process."""
-        return {"skillcue": {**state["skillcue"], "state": self._toolkit(state).state()}}
-
-    def after_model(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        return self.before_model(state, runtime)
+        return {"skillcue": self._save(self._end_step(state))}
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
-        toolkit = self._toolkit(request.state)
+        toolkit = self._run(request.state).toolkit
         request = self._with_skills(request)
         with ModelCall(toolkit, request) as call:
             if required := toolkit.required_tool:
                 with _unless_rejected():
-                    return call.record(handler(request.override(tool_choice=required)))
-            return call.record(handler(request))
+                    return _reply(request, call, handler(request.override(tool_choice=required)))
+            return _reply(request, call, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
-        toolkit = self._toolkit(request.state)
+        toolkit = self._run(request.state).toolkit
         request = self._with_skills(request)
         with ModelCall(toolkit, request) as call:
             if required := toolkit.required_tool:
                 with _unless_rejected():
-                    return call.record(await handler(request.override(tool_choice=required)))
-            return call.record(await handler(request))
+                    return _reply(request, call, await handler(request.override(tool_choice=required)))
+            return _reply(request, call, await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return handler(self._bind_to_toolkit(request))
@@ -104,10 +118,8 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         return await handler(self._bind_to_toolkit(request))
 
     def after_agent(self, state: SkillsState, runtime: Any) -> dict[str, Any]:
-        toolkit = self._toolkit(state)
+        toolkit = self._end_step(state).toolkit
         messages = state["messages"]
-        with self._lock:
-            self._runs.pop(state["skillcue"]["key"], None)
         requests = [
             message for message in messages if message.type == "human" and message.text == toolkit.trace.request
         ]
@@ -120,18 +132,38 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         ]
         return {"messages": marked, "skillcue": {**state["skillcue"], "state": toolkit.state()}}
 
-    def _toolkit(self, state: Any) -> Toolkit:
-        run = state["skillcue"]
+    def _run(self, state: Any) -> _Run:
+        saved = state["skillcue"]
         with self._lock:
-            toolkit = self._runs.get(run["key"])
-        if toolkit is None:
-            opened = self._toolkits.open(run["state"])
+            run = self._runs.get(saved["key"])
+        if run is None:
+            opened = _Run(self._toolkits.open(saved["state"]))
             with self._lock:
-                toolkit = self._runs.setdefault(run["key"], opened)
-        return toolkit
+                run = self._runs.setdefault(saved["key"], opened)
+        return run
+
+    def _save(self, run: _Run) -> dict[str, Any]:
+        """Each step has a new key, so that a process does not go on from its own copy once another has moved on."""
+        key = _new_id()
+        with self._lock:
+            self._runs[key] = run
+        return {"key": key, "state": run.toolkit.state()}
+
+    def _end_step(self, state: SkillsState) -> _Run:
+        """Take the run out of the cache, and add the step's tool calls that ran elsewhere, before an interrupt."""
+        run = self._run(state)
+        key = state["skillcue"]["key"]
+        with self._lock:
+            self._runs.pop(key, None)
+        for message in state["messages"]:
+            artifact = message.artifact if isinstance(message, ToolMessage) else None
+            call = artifact.get(STATE_KEY) if isinstance(artifact, dict) else None
+            if call and call["key"] == key and call["run"] != run.id:
+                _replay(run.toolkit, Trace.from_json(call["trace"]).steps[0])
+        return run
 
     def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        toolkit = self._toolkit(request.state)
+        toolkit = self._run(request.state).toolkit
         toolkit.forget_missing([message.content for message in request.messages])
         request = request.override(tools=self._tools_to_offer(toolkit, request.tools))
         if not (prompt := toolkit.system_prompt):
@@ -154,19 +186,51 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         """Swap one of our tools for the same tool on this run's toolkit."""
         name = request.tool_call["name"]
         arguments = request.tool_call["args"]
-        toolkit = self._toolkit(request.state)
-        definition = next((tool for tool in toolkit.tools if tool.name == name), None)
+        run = self._run(request.state)
+        definition = next((tool for tool in run.toolkit.tools if tool.name == name), None)
         if definition is None or (request.tool and not _is_ours(request.tool)):
             return request
 
         # The keywords are ignored, since LangChain takes those named `config` or `callbacks` for itself.
-        async def use(**_: Any) -> str:
-            result = await toolkit.use(name, arguments)
-            if not result.ok:
-                raise ToolException(result.text)
-            return result.text
+        async def use(**_: Any) -> ToolMessage:
+            result = await run.toolkit.use(name, arguments)
+            return ToolMessage(
+                result.text,
+                name=name,
+                tool_call_id=request.tool_call["id"],
+                status="success" if result.ok else "error",
+                artifact=_artifact(request, run, result.step),
+            )
 
         return request.override(tool=_tool(definition, func=lambda **_: run_sync(use()), coroutine=use))
+
+
+def _reply(request: ModelRequest[Any], call: ModelCall, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+    """The state is saved along with the reply, since other middleware may interrupt the run right after it."""
+    response = call.record(response)
+    state = call.toolkit.state()
+    if any(getattr(message, "tool_calls", None) for message in response.result):
+        state["workspace"] = str(call.toolkit.sandbox.workspace_path)  # The calls may run in several processes.
+    saved = cast(SkillsState, request.state)["skillcue"] | {"state": state}
+    return ExtendedModelResponse(response, Command(update={"skillcue": saved}))
+
+
+def _artifact(request: ToolCallRequest, run: _Run, step: Step) -> dict[str, Any] | None:
+    """When one of a reply's calls interrupts, only the others' messages are checkpointed. So each carries its step."""
+    if "thread_id" not in request.runtime.config.get("configurable", {}):
+        return None
+    if isinstance(step, CallStep):
+        step = replace(step, traceback="")  # Messages may be sent on to a browser.
+    elif isinstance(step, LoadStep):
+        step = replace(step, text="")
+    return {STATE_KEY: {"key": request.state["skillcue"]["key"], "run": run.id, "trace": Trace(steps=[step]).as_json()}}
+
+
+def _replay(toolkit: Toolkit, step: Step) -> None:
+    if isinstance(step, LoadStep) and step.skill:
+        toolkit.try_load(step.skill, by="model")
+    else:
+        toolkit.record(step)
 
 
 def _is_ours(tool: object) -> bool:

@@ -29,7 +29,7 @@ class ModelCall(BaseCallbackHandler):
     _token: Token[BaseCallbackHandler | None]
 
     def __init__(self, toolkit: Toolkit, request: ModelRequest[Any]) -> None:
-        self._toolkit = toolkit
+        self.toolkit = toolkit
         self._request = request
         self._streamed = False
 
@@ -53,7 +53,7 @@ class ModelCall(BaseCallbackHandler):
         for reply in response.result:
             if isinstance(reply, AIMessage):
                 finish = self._finish(reply)
-                self._toolkit.record(_model_step(reply, finish))
+                self.toolkit.record(_model_step(reply, finish))
                 if finish in STOPS_BY_FINISH and (reply.tool_calls or reply.invalid_tool_calls):
                     return ModelResponse([_only_text(reply)])
         return response
@@ -70,8 +70,8 @@ class ModelCall(BaseCallbackHandler):
         earlier = [old for old in self._request.messages if isinstance(old, AIMessage) and _model(old) == _model(reply)]
         if self._streamed or any(map(_stated_reasons, earlier)):
             return "error"
-        if _NO_REASON not in self._toolkit.trace.warnings:
-            self._toolkit.warn(_NO_REASON)
+        if _NO_REASON not in self.toolkit.trace.warnings:
+            self.toolkit.warn(_NO_REASON)
         return None
 
 
