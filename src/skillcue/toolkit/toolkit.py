@@ -19,7 +19,7 @@ from skillcue.toolkit.state import ToolkitState
 from skillcue.toolkit.system_prompt import Prefix, prefix_of
 from skillcue.toolkit.tools import ToolResult
 from skillcue.toolkit.trace import Actor, CallStep, OfferStep, RouteStep, Step, Stop, Trace
-from skillcue.toolkit.turn import Delegate, OpenTurn, attachments_note, offer
+from skillcue.toolkit.turn import Delegate, OpenTurn, attachments_note, offer, offer_again
 from skillcue.toolkit.workspace import WorkspaceTools
 
 
@@ -192,6 +192,11 @@ class Toolkit:
         self.record(step)
         return "\n\n".join(filter(None, [*notes, text]))
 
+    def offer_again(self) -> str:
+        """What the turn's shortlist left out as known to the model, and `forget_missing` has since found gone."""
+        known = [id for step in self.trace.steps_of(OfferStep) for id in step.in_context]
+        return offer_again(self.catalog, self._state, self._prefix, known, self.trace.request)
+
     def attachments_note(self) -> str:
         """Names the attached files that the model has not been told of."""
         return attachments_note(self._state, self.sandbox.attached)
@@ -233,6 +238,11 @@ class Toolkit:
     def try_load(self, id: str, *, by: Actor) -> str:
         """Like `load`, but a skill that cannot be loaded gives no text, and a warning in the trace."""
         return self._loader.try_load(id, by)
+
+    def has_loaded(self, id: str) -> bool:
+        """Whether the skill's present text is in the model's context."""
+        skill = self.catalog.find(id)
+        return skill is not None and self._state.has_loaded(skill)
 
     def preview(self, route: Route) -> str:
         """What a model would be given for a route's picks, with paths as they are on disk."""

@@ -8,7 +8,7 @@ from typing import Any
 from skillcue.catalog import Catalog, SkillInfo
 from skillcue.routing import Route
 from skillcue.support.text import estimate_tokens
-from skillcue.toolkit.index import fit
+from skillcue.toolkit.index import FittedIndex, fit
 from skillcue.toolkit.state import SavedTurn, ToolkitState
 from skillcue.toolkit.system_prompt import Prefix
 from skillcue.toolkit.tools import ToolResult
@@ -77,13 +77,8 @@ def offer(catalog: Catalog, state: ToolkitState, prefix: Prefix, route: Route) -
 
     shortlist = [catalog.get(id) for id in route.shortlist]
     known = [skill.id for skill in shortlist if state.knows_of(skill, prefix)]
-    # A function skill that was added after the tool list was fixed may have no way to be called.
-    reachable = [skill for skill in shortlist if skill.kind == "folder" or prefix.tool_for(skill)]
-    fresh = [catalog.translated(skill, route.request) for skill in reachable if skill.id not in known]
-    fitted = fit(fresh, catalog.settings.index_tokens - prefix.tokens - estimate_tokens(notices + _SHORTLIST))
-    for skill, line in zip(fitted.listed, fitted.lines, strict=True):
-        state.note_offered(skill, line)
-
+    fresh = [skill for skill in shortlist if skill.id not in known]
+    fitted = _fit_shortlist(catalog, state, prefix, fresh, route.request, notices)
     text = notices + (_SHORTLIST + fitted.text if fitted.listed else "")
     step = OfferStep(
         tokens=prefix.tokens + estimate_tokens(text),
@@ -96,6 +91,25 @@ def offer(catalog: Catalog, state: ToolkitState, prefix: Prefix, route: Route) -
         withdrawn=withdrawn or None,
     )
     return text, step
+
+
+def offer_again(catalog: Catalog, state: ToolkitState, prefix: Prefix, ids: Sequence[str], request: str) -> str:
+    """A shortlist of those of some skills that the model no longer knows of."""
+    lost = [skill for skill in filter(None, map(catalog.find, ids)) if not state.knows_of(skill, prefix)]
+    fitted = _fit_shortlist(catalog, state, prefix, lost, request)
+    return _SHORTLIST + fitted.text if fitted.listed else ""
+
+
+def _fit_shortlist(
+    catalog: Catalog, state: ToolkitState, prefix: Prefix, skills: list[SkillInfo], request: str, notices: str = ""
+) -> FittedIndex:
+    # A function skill that was added after the tool list was fixed may have no way to be called.
+    reachable = [skill for skill in skills if skill.kind == "folder" or prefix.tool_for(skill)]
+    translated = [catalog.translated(skill, request) for skill in reachable]
+    fitted = fit(translated, catalog.settings.index_tokens - prefix.tokens - estimate_tokens(notices + _SHORTLIST))
+    for skill, line in zip(fitted.listed, fitted.lines, strict=True):
+        state.note_offered(skill, line)
+    return fitted
 
 
 def _unavailable_skills(catalog: Catalog, state: ToolkitState, prefix: Prefix) -> list[str]:
