@@ -1,6 +1,7 @@
 """The LangChain adapter among other middleware, with interrupts, and with replies that are not whole."""
 
 import asyncio
+import copy
 
 import pytest
 from scripted import INPUT_TOKENS, Call, Cut, Refusal, ScriptedModel, Unfinished
@@ -10,7 +11,14 @@ from skillcue import Catalog
 pytest.importorskip("langchain_openai")
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call, wrap_tool_call
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ClearToolUsesEdit,
+    ContextEditingMiddleware,
+    HumanInTheLoopMiddleware,
+    wrap_model_call,
+    wrap_tool_call,
+)
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -226,3 +234,77 @@ def test_earlier_middleware_gets_our_results_as_tool_messages():
     with ScriptedModel([WRITE, READ, "Done."]) as server:
         Thread(server, before=[shout]).run("Hello")
     assert server.requests[2].results == ["PROOF OVERNIGHT."]
+
+
+# Middleware that trims what the model is sent
+
+FORCE_BREAD = '[[rules]]\nskill = "bread"\nkeywords = ["sourdough"]\n'
+
+
+class LatestTurn(AgentMiddleware):
+    """Sends copies of the latest turn's messages, and leaves the stored ones alone."""
+
+    def wrap_model_call(self, request, handler):
+        start = max(at for at, message in enumerate(request.messages) if message.text == BREAD)
+        return handler(request.override(messages=copy.deepcopy(request.messages[start:])))
+
+    async def awrap_model_call(self, request, handler):
+        return await self.wrap_model_call(request, handler)
+
+
+@either_way
+@either_place
+def test_a_skill_that_was_trimmed_can_be_loaded_again(place, how):
+    with ScriptedModel([LOAD, "Done."] * 2) as server:
+        (thread := Thread(server, how, **{place: [LatestTurn()]})).run(BREAD)
+        thread.run(BREAD)
+    assert STARTER in server.requests[3].results[0]
+
+
+@either_place
+@pytest.mark.parametrize("between", [[], [Call("read_file", path=".")]], ids=["cleared later", "cleared before"])
+def test_a_skill_whose_result_was_cleared_is_loaded_again(between, place):
+    editing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=10, keep=1)])
+    with ScriptedModel([LOAD, *between, LOAD, "Done."]) as server:
+        Thread(server, **{place: [editing]}).run(BREAD)
+    assert server.requests[-1].text.count(STARTER) == 1
+    assert STARTER in server.requests[-1].results[0]
+
+
+@either_way
+@either_place
+def test_a_skill_that_was_trimmed_is_loaded_ahead_again(place, how, project):
+    (project / "skillcue.toml").write_text(FORCE_BREAD)
+    with ScriptedModel(["Done.", WRITE, "Done."]) as server:
+        (thread := Thread(server, how, **{place: [LatestTurn()]})).run(BREAD)
+        messages = thread.run(BREAD)
+    assert [request.text.count(STARTER) for request in server.requests] == [1, 1, 1]
+    assert "loaded already" not in "".join(message.text for message in messages)
+    assert server.requests[2].messages[:3] == server.requests[1].messages
+    assert kinds(thread.traces[1]) == ["route", "load", "offer", "load", "model", "write", "model"]
+
+
+@either_place
+def test_a_skill_whose_offer_was_trimmed_is_offered_again(place, project, write_skill):
+    write_skill("bread", "Load when sourdough bread comes out flat or dense. " * 15)
+    write_skill("knots", "Load when a rope must be tied. " * 25)
+    (project / "skillcue.toml").write_text("load_ahead = false\nindex_tokens = 300\n")
+    with ScriptedModel(["Done.", WRITE, "Done."]) as server:
+        (thread := Thread(server, **{place: [LatestTurn()]})).run(BREAD)
+        messages = thread.run(BREAD)
+    assert "- bread:" not in server.requests[0].system
+    assert [request.text.count("- bread:") for request in server.requests] == [1, 1, 1]
+    assert [message.text for message in messages].count(BREAD) == 2
+
+
+def test_a_middlewares_own_request_is_not_taken_for_a_trimmed_history(project):
+    @wrap_model_call
+    def ask_first(request, handler):
+        request.model.invoke(request.messages[-1:])
+        return handler(request)
+
+    (project / "skillcue.toml").write_text(FORCE_BREAD)
+    with ScriptedModel(lambda _: "Done.") as server:
+        (thread := Thread(server, after=[ask_first])).run(BREAD)
+        thread.run(BREAD)
+    assert server.requests[-1].text.count(STARTER) == 1

@@ -23,7 +23,7 @@ from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.types import Command
 
-from skillcue.adapters.langchain.model_call import ModelCall
+from skillcue.adapters.langchain.model_call import ModelCall, with_text
 from skillcue.adapters.shared import STATE_KEY, Toolkits
 from skillcue.catalog import Catalog
 from skillcue.functions import ToolDefinition
@@ -91,23 +91,21 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
         toolkit = self._run(request.state).toolkit
-        request = self._with_skills(request)
-        with ModelCall(toolkit, request) as call:
+        with ModelCall(toolkit, self._with_skills(toolkit, request)) as call:
             if required := toolkit.required_tool:
                 with _unless_rejected():
-                    return _reply(request, call, handler(request.override(tool_choice=required)))
-            return _reply(request, call, handler(request))
+                    return _reply(call, handler(call.request.override(tool_choice=required)))
+            return _reply(call, handler(call.request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
         toolkit = self._run(request.state).toolkit
-        request = self._with_skills(request)
-        with ModelCall(toolkit, request) as call:
+        with ModelCall(toolkit, self._with_skills(toolkit, request)) as call:
             if required := toolkit.required_tool:
                 with _unless_rejected():
-                    return _reply(request, call, await handler(request.override(tool_choice=required)))
-            return _reply(request, call, await handler(request))
+                    return _reply(call, await handler(call.request.override(tool_choice=required)))
+            return _reply(call, await handler(call.request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return handler(self._bind_to_toolkit(request))
@@ -162,15 +160,11 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
                 _replay(run.toolkit, Trace.from_json(call["trace"]).steps[0])
         return run
 
-    def _with_skills(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        toolkit = self._run(request.state).toolkit
-        toolkit.forget_missing([message.content for message in request.messages])
+    def _with_skills(self, toolkit: Toolkit, request: ModelRequest[Any]) -> ModelRequest[Any]:
         request = request.override(tools=self._tools_to_offer(toolkit, request.tools))
         if not (prompt := toolkit.system_prompt):
             return request
-        own = request.system_message.content if request.system_message else ""
-        content = f"{own}\n\n{prompt}".lstrip() if isinstance(own, str) else [*own, {"type": "text", "text": prompt}]
-        return request.override(system_message=SystemMessage(content))
+        return request.override(system_message=SystemMessage(with_text(request.system_message, prompt)))
 
     def _tools_to_offer(self, toolkit: Toolkit, given: list[Any]) -> list[Any]:
         """The tools that earlier middleware let through, with each of ours under the one name that it goes by."""
@@ -205,14 +199,14 @@ class Skills(AgentMiddleware[SkillsState, Any, Any]):
         return request.override(tool=_tool(definition, func=lambda **_: run_sync(use()), coroutine=use))
 
 
-def _reply(request: ModelRequest[Any], call: ModelCall, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+def _reply(call: ModelCall, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
     """The state is saved along with the reply, since other middleware may interrupt the run right after it."""
     response = call.record(response)
     state = call.toolkit.state()
     if any(getattr(message, "tool_calls", None) for message in response.result):
         state["workspace"] = str(call.toolkit.sandbox.workspace_path)  # The calls may run in several processes.
-    saved = cast(SkillsState, request.state)["skillcue"] | {"state": state}
-    return ExtendedModelResponse(response, Command(update={"skillcue": saved}))
+    saved = cast(SkillsState, call.request.state)["skillcue"] | {"state": state}
+    return ExtendedModelResponse(response, Command(update={"skillcue": saved, "messages": list(call.edited.values())}))
 
 
 def _artifact(request: ToolCallRequest, run: _Run, step: Step) -> dict[str, Any] | None:

@@ -1,15 +1,16 @@
 """One call of the model: what it was sent after all other middleware, and how its reply ended."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar, Token
 from typing import Any, Self
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tracers.context import register_configure_hook
 
 from skillcue.adapters.shared import STOPS_BY_FINISH, finish_of
-from skillcue.toolkit import ModelStep, Toolkit
+from skillcue.toolkit import LoadStep, ModelStep, Toolkit
 
 _FINISH_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _PASS_ON_A_REASON = ("openai", "anthropic", "google_genai")
@@ -30,7 +31,11 @@ class ModelCall(BaseCallbackHandler):
 
     def __init__(self, toolkit: Toolkit, request: ModelRequest[Any]) -> None:
         self.toolkit = toolkit
-        self._request = request
+        # These are copies, because `_show_again` edits the messages that are sent.
+        self.request = request.override(messages=[message.model_copy() for message in request.messages])
+        self.edited: dict[str | None, BaseMessage] = {}
+        """The stored messages into which a skill's text was put, by id."""
+        self._sent: Sequence[BaseMessage] = request.messages
         self._streamed = False
 
     def __enter__(self) -> Self:
@@ -41,7 +46,13 @@ class ModelCall(BaseCallbackHandler):
         _current_call.reset(self._token)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **_: Any) -> None:
+        self._sent = messages[0]
         self._streamed = False
+        # Middleware may ask a model of its own first, such as to select tools. That request lacks our prompt.
+        system = "".join(message.text for message in self._sent if isinstance(message, SystemMessage))
+        if self.toolkit.system_prompt in system:
+            self._forget_missing()
+            self._show_again()
 
     def on_llm_new_token(self, *_: Any, **__: Any) -> None:
         self._streamed = True
@@ -50,6 +61,7 @@ class ModelCall(BaseCallbackHandler):
 
     def record(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
         """Add the reply to the trace. One that is not whole loses its tool calls, which ends the run."""
+        self._forget_missing()
         for reply in response.result:
             if isinstance(reply, AIMessage):
                 finish = self._finish(reply)
@@ -57,6 +69,31 @@ class ModelCall(BaseCallbackHandler):
                 if finish in STOPS_BY_FINISH and (reply.tool_calls or reply.invalid_tool_calls):
                     return ModelResponse([_only_text(reply)])
         return response
+
+    def _forget_missing(self) -> None:
+        self.toolkit.forget_missing([message.content for message in self._sent])
+
+    def _show_again(self) -> None:
+        """Put back what this turn counts on, and was trimmed. Only an edit in place comes after all middleware."""
+        for step in self.toolkit.trace.steps_of(LoadStep):
+            if step.skill and step.text and not self.toolkit.has_loaded(step.skill):
+                self._load_again(step.skill, step)
+        request = next((message for message in reversed(self._sent) if isinstance(message, HumanMessage)), None)
+        if request and (text := self.toolkit.offer_again()):
+            request.content = with_text(request, text)
+
+    def _load_again(self, skill: str, step: LoadStep) -> None:
+        """If the step's text is still there though the skill's is not, it says "loaded already". Replace it."""
+        sent = next(
+            (one for one in reversed(self._sent) if isinstance(one.content, str) and step.text in one.content), None
+        )
+        if sent is None or not (text := self.toolkit.try_load(skill, by=step.by or "model")):
+            return
+        sent.content = sent.text.replace(step.text, text)
+        for stored in self.request.state["messages"]:
+            if stored.id == sent.id:
+                content = self.edited.get(stored.id, stored).text.replace(step.text, text)
+                self.edited[stored.id] = stored.model_copy(update={"content": content})
 
     def _finish(self, reply: AIMessage) -> str | None:
         blocks = [block for block in reply.content if isinstance(block, dict)]
@@ -67,12 +104,18 @@ class ModelCall(BaseCallbackHandler):
         if reply.response_metadata.get("model_provider") not in _PASS_ON_A_REASON:
             return None
         # Some compatible servers never give a reason for a whole reply. There, the end of the JSON has to do.
-        earlier = [old for old in self._request.messages if isinstance(old, AIMessage) and _model(old) == _model(reply)]
+        earlier = [old for old in self.request.messages if isinstance(old, AIMessage) and _model(old) == _model(reply)]
         if self._streamed or any(map(_stated_reasons, earlier)):
             return "error"
         if _NO_REASON not in self.toolkit.trace.warnings:
             self.toolkit.warn(_NO_REASON)
         return None
+
+
+def with_text(message: BaseMessage | None, text: str) -> str | list[Any]:
+    """A message's content with a paragraph after it."""
+    own = message.content if message else ""
+    return f"{own}\n\n{text}".lstrip() if isinstance(own, str) else [*own, {"type": "text", "text": text}]
 
 
 def _stated_reasons(reply: AIMessage) -> list[Any]:
