@@ -39,6 +39,19 @@ def test_a_successful_result_hides_a_key_and_keeps_ordinary_data(call, monkeypat
     assert call(look).data == {"asked": ["?key=[hidden SHOP_API_KEY]"], **ordinary}
 
 
+def test_a_key_that_is_set_or_saved_between_two_calls_is_hidden(call, monkeypatch, project):
+    @skill
+    def look() -> list:
+        """Load when asked."""
+        return [KEY, KEY[::-1]]
+
+    assert call(look).data == [KEY, KEY[::-1]]
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    assert call(look).data == ["[hidden SHOP_API_KEY]", KEY[::-1]]
+    (project / ".env").write_text(f"BANK_TOKEN={KEY[::-1]}\n")
+    assert call(look).data == ["[hidden SHOP_API_KEY]", "[hidden BANK_TOKEN]"]
+
+
 def test_the_next_step_of_a_chain_gets_the_real_value(call, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", KEY)
 

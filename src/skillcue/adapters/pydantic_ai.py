@@ -30,7 +30,7 @@ from pydantic_ai.run import AgentRunResult
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import SchemaValidator, core_schema
 
-from skillcue.adapters.shared import STATE_KEY, Toolkits
+from skillcue.adapters.shared import STATE_KEY, Toolkits, warn_of_no_reason
 from skillcue.catalog import Catalog
 from skillcue.toolkit import ModelStep, Toolkit, Trace
 
@@ -42,7 +42,6 @@ _UNCHECKED = SchemaValidator(core_schema.any_schema())  # The toolkit checks arg
 _RETRIES = 3  # For arguments that are not JSON at all.
 _ALWAYS_GIVE_A_REASON = ("openai", "anthropic", "google")
 _OTHER_WORDS_FOR_STOP = ("stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "tool_use")
-_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
 _hidden = contextvars.ContextVar("skillcue_tools_hidden", default=False)
 
 
@@ -75,8 +74,8 @@ def broke_off(response: ModelResponse, earlier: Sequence[ModelMessage], *, strea
 
 
 def warn_if_no_reason(toolkit: Toolkit, response: ModelResponse) -> None:
-    if _lacks_reason(response) and _NO_REASON not in toolkit.trace.warnings:
-        toolkit.warn(_NO_REASON)
+    if _lacks_reason(response):
+        warn_of_no_reason(toolkit)
 
 
 def _lacks_reason(response: ModelResponse) -> bool:

@@ -21,6 +21,9 @@ STATE_KEY = "skillcue"
 """Where a message's metadata holds the conversation's state."""
 _NOT_OURS = "The messages come from another user, project or home folder, so the workspace starts afresh."
 _HALF_A_CHARACTER = "The model sent half of a character (a lone surrogate). It was replaced by \ufffd."
+NO_ANSWER = "(No answer.)"
+"""Stands in the history for an empty reply, which providers refuse."""
+_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
 _FINISHES = {
     "stop": ("stop", "end_turn", "stop_sequence", "completed"),
     "tool_call": ("tool_calls", "tool_use", "function_call"),
@@ -35,6 +38,12 @@ STOPS_BY_FINISH: dict[str | None, Stop] = {"length": "cut-off", "error": "cut-of
 def finish_of(reason: object) -> str | None:
     """A provider's word for why a reply ended, as the trace has it. None if the word is not known."""
     return next((finish for finish, words in _FINISHES.items() if str(reason).lower() in words), None)
+
+
+def warn_of_no_reason(toolkit: Toolkit) -> None:
+    """Say once in a turn that a reply came with no finish reason."""
+    if _NO_REASON not in toolkit.trace.warnings:
+        toolkit.warn(_NO_REASON)
 
 
 class ReplyRepair:

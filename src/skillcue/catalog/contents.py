@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from skillcue.catalog.skill import SkillInfo
 from skillcue.errors import SkillError
@@ -119,14 +120,35 @@ def _file_hash(path: str) -> bytes:
         return b"file" + hashlib.file_digest(file, "sha256").digest()
 
 
+class _Variables(NamedTuple):
+    environment: dict[Any, Any]
+    watched: dict[str, int]
+    values: dict[str, str]
+
+
+_variables: dict[Path, _Variables] = {}
+
+
 def user_variables(settings: Settings) -> dict[str, str]:
     """The variables that a grant can draw on: the environment, over the project's `.env`."""
-    saved: dict[str, str | None] = {}
-    if os.path.isfile(path := settings.project / ".env"):
-        import dotenv
+    # Every call of a function skill comes here. Reading os.environ would decode each variable, and double its cost.
+    environment = getattr(os.environ, "_data", os.environ)
+    cached = _variables.get(settings.project)
+    if cached is None or cached.environment != environment or not watch.unchanged(cached.watched):
+        cached = _Variables(dict(environment), {}, {})
+        saved = _read_dotenv(str(settings.project / ".env"), cached.watched)
+        cached.values.update({name: value for name, value in (saved | os.environ).items() if value})
+        _variables[settings.project] = cached
+    return dict(cached.values)
 
-        saved = dotenv.dotenv_values(stream=io.StringIO(read_text(path, MEGABYTE)), interpolate=False)
-    return {name: value for name, value in (saved | os.environ).items() if value}
+
+def _read_dotenv(path: str, watched: dict[str, int]) -> dict[str, str | None]:
+    watch.note(path, watched)
+    if not os.path.isfile(path):
+        return {}
+    import dotenv
+
+    return dotenv.dotenv_values(stream=io.StringIO(read_text(path, MEGABYTE)), interpolate=False)
 
 
 def unmet_requirements(skill: SkillInfo, settings: Settings) -> list[str]:

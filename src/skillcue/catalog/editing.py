@@ -171,7 +171,8 @@ def _reads_as(attempt: str, original: str, path: str, description: str) -> bool:
         return False
     if _is_manifest(path):
         return True
-    before, after = frontmatter.parse(original), frontmatter.parse(attempt)
+    before = frontmatter.parse(original)
+    after = frontmatter.parse(attempt)
     mistakes = {repair.code for repair in after.repairs if repair.key == "description" and repair.certain}
     is_strict = mistakes <= {"key-case", "key-spacing", "duplicate-key"}  # These lie outside the value.
     others = [document.fields | {"description": ""} for document in (before, after)]

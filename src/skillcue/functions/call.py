@@ -4,6 +4,7 @@ A function that the user's program imported runs in this process. A folder's ski
 """
 
 import asyncio
+import functools
 import inspect
 import json
 import os
@@ -168,10 +169,16 @@ class Caller:
             result = mask_result(result, self._sandbox.masker_for)
         if not result.ok:
             return clean_failure(result, variables)
-        # Unlike an error, data keeps what only looks like a credential: a signed link is often what was asked for.
-        masker = Masker()
-        masker.add_variables(ambient_secrets(variables, guess=False))
+        masker = _data_masker(tuple(variables.items()))
         return mask_result(result, lambda _: masker)
+
+
+@functools.lru_cache(maxsize=8)
+def _data_masker(variables: tuple[tuple[str, str], ...]) -> Masker:
+    """Unlike an error, data keeps what only looks like a credential: a signed link is often what was asked for."""
+    masker = Masker()
+    masker.add_variables(ambient_secrets(dict(variables), guess=False))
+    return masker
 
 
 def _hide_own_secrets(result: Result, function: FunctionCode) -> Result:

@@ -166,7 +166,8 @@ def build_skill(
         raise UsageError(
             f"`{unknown[0]}` is not an option. The options are: {', '.join(SkillOptions.__annotations__)}."
         )
-    name, description = options["name"], options["description"]
+    name = options["name"]
+    description = options["description"]
     if not description.strip():
         raise UsageError('there is no description to route on. Give it a docstring: "Load when …"')
     schema = repair_parameters(parameters)[0]

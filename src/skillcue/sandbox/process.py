@@ -136,7 +136,8 @@ def run_job(
     quota: Quota | None = None,
 ) -> JobResult:
     """Run the job to its end. None of its processes outlives this call."""
-    stdout, stderr = CapturedOutput(output_limit), CapturedOutput(output_limit)
+    stdout = CapturedOutput(output_limit)
+    stderr = CapturedOutput(output_limit)
     refused: list[str] = []
     with _wait_for_slot(cancelled), contextlib.ExitStack() as stack:
         if cancelled.is_set():
@@ -183,7 +184,9 @@ class _Pipes:
     @contextlib.contextmanager
     def connect(self, stdin: bytes, stdout: CapturedOutput, stderr: CapturedOutput) -> Iterator[Streams]:
         """Make the pipes, and give the job's ends, which are closed after the block."""
-        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
+        their_in, our_in = os.pipe()
+        our_out, their_out = os.pipe()
+        our_err, their_err = os.pipe()
         os.set_blocking(our_in, False)
         self._unsent = memoryview(stdin)
         self._selector.register(our_in, selectors.EVENT_WRITE)

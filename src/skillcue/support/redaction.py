@@ -252,7 +252,17 @@ def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
 def texts_of(value: Any) -> str:
     """All that `map_texts` would change in JSON data, as one text."""
     texts: list[str] = []
-    map_texts(value, texts.append)
+    items = [value]
+    for item in items:  # It grows as it is read. Every result comes here, and recursion is slow.
+        if isinstance(item, str):
+            texts.append(item)
+        elif type(item) is int:
+            texts.append(str(item))
+        elif isinstance(item, dict):
+            items += item
+            items += item.values()
+        elif isinstance(item, (list, tuple)):
+            items += item
     return "\n".join(texts)
 
 

@@ -30,7 +30,7 @@ class Dispatcher:
     router: Router
     loader: Loader
     caller: Caller
-    files: WorkspaceTools
+    workspace: WorkspaceTools
     turn: OpenTurn
     by: Actor
     load_ahead: bool
@@ -66,11 +66,11 @@ class Dispatcher:
             return await self._call_function(arguments["name"], arguments.get("arguments", {}))
         if tool == "load_skill":
             return await self._load_skill(**arguments)
-        work = self._search_skills if tool == "search_skills" else getattr(self.files, tool)
+        work = self._search_skills if tool == "search_skills" else getattr(self.workspace, tool)
         try:
             return await in_thread(lambda: work(**arguments))
         except asyncio.CancelledError:
-            self.files.sandbox.cancel()
+            self.workspace.sandbox.cancel()
             raise
 
     async def _load_skill(self, name: str, task: str = "") -> ToolResult:
@@ -81,7 +81,7 @@ class Dispatcher:
             and self.turn.is_subtask(skill)
             and (done := await delegate(skill, task or self.turn.trace.request))
         ):
-            return ToolResult(self.files.paged(done.text, self.loader.catalog.settings.page_tokens), done.step)
+            return ToolResult(self.workspace.paged(done.text, self.loader.catalog.settings.page_tokens), done.step)
         return self.loader.load(skill.id, self.by)
 
     async def _call_function(self, id: str, arguments: Arguments) -> ToolResult:
@@ -100,7 +100,7 @@ class Dispatcher:
             traceback=result.traceback,
             cached=result.cached,
         )
-        return ToolResult(self.files.result_text(result), step)
+        return ToolResult(self.workspace.result_text(result), step)
 
     def _search_skills(self, query: str, within: str | None = None) -> ToolResult:
         catalog = self.router.catalog
@@ -121,7 +121,7 @@ class Dispatcher:
 
     def _masked(self, arguments: Arguments) -> Arguments:
         text = arguments if isinstance(arguments, str) else compact_json(arguments)
-        masked = self.files.sandbox.mask(text)
+        masked = self.workspace.sandbox.mask(text)
         return arguments if masked == text else masked
 
 

@@ -54,7 +54,7 @@ class Toolkit:
         self._user = user
         self._approve = approve
         self._caller = Caller(catalog, sandbox=self.sandbox, user=user, approve=approve)
-        self._files = WorkspaceTools(catalog, self.sandbox)
+        self._workspace_tools = WorkspaceTools(catalog, self.sandbox)
         self._state_before_turn = self._state
         self._turn = OpenTurn(self._state)
         if saved := self._state.open_turn:
@@ -260,13 +260,15 @@ class Toolkit:
     ) -> ToolResult:
         """Like `acall`, but the result has its step of the trace too."""
         given = arguments if isinstance(arguments, str) else dict(arguments or {})
-        self._files.forbid(self._state.forbidden)
-        dispatcher = Dispatcher(self.router, self._loader, self._caller, self._files, self._turn, by, self._load_ahead)
+        self._workspace_tools.forbid(self._state.forbidden)
+        dispatcher = Dispatcher(
+            self.router, self._loader, self._caller, self._workspace_tools, self._turn, by, self._load_ahead
+        )
         return await dispatcher.run(self._prefix, name, given)
 
     @property
     def _loader(self) -> Loader:
-        return Loader(self.catalog, self._files, self._turn)
+        return Loader(self.catalog, self._workspace_tools, self._turn)
 
     def _note_unused(self, route: Route) -> None:
         trace = self.trace
@@ -285,7 +287,7 @@ class Toolkit:
         for id, shown in self._state.loaded.items():
             try:
                 if skill := self.catalog.find(id):
-                    self._files.add([in_language(skill, shown.language)])
+                    self._workspace_tools.add([in_language(skill, shown.language)])
             except SkillcueError:  # It no longer matches its lock. Loading it again will say so.
                 self._state.unload(id)
 

@@ -9,14 +9,12 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tracers.context import register_configure_hook
 
-from skillcue.adapters.shared import STOPS_BY_FINISH, finish_of
+from skillcue.adapters.shared import NO_ANSWER, STOPS_BY_FINISH, finish_of, warn_of_no_reason
 from skillcue.toolkit import LoadStep, ModelStep, Toolkit
 
 _FINISH_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _PASS_ON_A_REASON = ("openai", "anthropic", "google_genai")
 """LangChain's clients that report the server's finish reason. With any other, its absence says nothing."""
-_NO_REASON = "The server gave no finish reason, so it is not known whether a length limit cut the answer."
-_NO_ANSWER = "(No answer.)"
 
 _current_call: ContextVar[BaseCallbackHandler | None] = ContextVar("skillcue_model_call", default=None)
 register_configure_hook(_current_call, inheritable=True)
@@ -107,8 +105,7 @@ class ModelCall(BaseCallbackHandler):
         earlier = [old for old in self.request.messages if isinstance(old, AIMessage) and _model(old) == _model(reply)]
         if self._streamed or any(map(_stated_reasons, earlier)):
             return "error"
-        if _NO_REASON not in self.toolkit.trace.warnings:
-            self.toolkit.warn(_NO_REASON)
+        warn_of_no_reason(self.toolkit)
         return None
 
 
@@ -142,7 +139,7 @@ def _model_step(reply: AIMessage, finish: str | None) -> ModelStep:
 def _only_text(reply: AIMessage) -> AIMessage:
     """Providers refuse a history that has an empty reply, or a call with no result."""
     return AIMessage(
-        str(reply.text) or _NO_ANSWER,
+        str(reply.text) or NO_ANSWER,
         id=reply.id,
         name=reply.name,
         response_metadata=reply.response_metadata,

@@ -17,7 +17,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.models import create_async_httpx2_client
 
-from skillcue.adapters.shared import ReplyRepair
+from skillcue.adapters.shared import NO_ANSWER, ReplyRepair
 from skillcue.support.text import well_formed
 
 MAX_CHARACTERS = 1_000_000  # About twice what the largest output limits allow.
@@ -25,7 +25,6 @@ MAX_PIECES = 200_000  # A stream has about one for each token, and in Chinese a 
 MAX_CALLS = 256
 MAX_BYTES = 128 * 2**20  # A stream wraps each token in some 300 bytes.
 MAX_SECONDS = 3600
-_NO_ANSWER = "(No answer.)"
 
 
 class ReplyTooLong(exceptions.AgentRunError):
@@ -110,6 +109,6 @@ def repair(response: ModelResponse, earlier: Iterable[ModelMessage]) -> list[str
 def keep_only_text(response: ModelResponse) -> str:
     """Reduce a last response to its text, and return that. Providers refuse no text, and a call with no result."""
     text = response.text or ""
-    response.parts = [TextPart(text or _NO_ANSWER)]
+    response.parts = [TextPart(text or NO_ANSWER)]
     response.state = "complete"
     return text

@@ -118,7 +118,8 @@ def read_weather(place: Json, unit: str) -> Json:
         wind_speed_unit="mph" if unit == "fahrenheit" else "kmh",
         timezone="auto",
     )
-    current, units = reply.get("current") or {}, reply.get("current_units") or {}
+    current = reply.get("current") or {}
+    units = reply.get("current_units") or {}
     readings = {name: current[key] for name, key in READINGS.items() if current.get(key) is not None}
     if "temperature" not in readings:
         raise Failure("no_data", f"Open-Meteo has no reading for {label(place)}.", NO_GUESS)

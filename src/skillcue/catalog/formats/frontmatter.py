@@ -230,7 +230,8 @@ def split_comments(raw: str) -> list[tuple[str, str]]:
 
 def _starts_comment(match: re.Match[str], *, is_first: bool) -> bool:
     """To YAML each " #" starts a comment, but people also write "issue #12", "#general" and "the # of rows"."""
-    before, after = match.string[: match.start()], match.string[match.end() :]
+    before = match.string[: match.start()]
+    after = match.string[match.end() :]
     at_margin = match.end() == 1 and not is_first
     set_apart = bool(before) and match[0] != " #"
     if at_margin or set_apart or _MARKER.match(after):

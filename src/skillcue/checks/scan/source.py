@@ -39,7 +39,8 @@ class FilePattern:
     @functools.cached_property
     def _compiled(self) -> "re2._Regexp[bytes]":
         options = re2.Options()
-        options.never_capture, options.max_mem = True, 64 << 20
+        options.never_capture = True
+        options.max_mem = 64 << 20
         return re2.compile(self._pattern, options)
 
     def is_in(self, data: bytes) -> bool:

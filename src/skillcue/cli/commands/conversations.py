@@ -124,7 +124,8 @@ def _delete(store: "Store", args: argparse.Namespace) -> None:
         for one in found:
             if not isinstance(one, StoredTurn):
                 store.delete(one)
-        conversations, traces = len(found) - len(turns), len(turns)
+        conversations = len(found) - len(turns)
+        traces = len(turns)
     _print_counts("deleted", conversations, traces, as_json=args.json)
 
 

@@ -222,7 +222,8 @@ def _print_review(review: "Review", limit: int | None) -> None:
 
 def _print_incoming(incoming: "IncomingSkill", limit: int | None) -> None:
     """`limit` is the most lines to show under one label."""
-    pin, report = incoming.pin, incoming.report
+    pin = incoming.pin
+    report = incoming.report
     version = str(pin.source)
     if pin.commit:
         version += f", commit {pin.commit[:10]}"

@@ -20,12 +20,21 @@ from skillcue.sandbox.backends.seccomp import FILE_CALLS, syscall_numbers
 from skillcue.sandbox.files import is_within
 
 # The kernel's constants, which Python lacks.
-_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
-_SET_MODE_FILTER, _FLAG_NEW_LISTENER, _FLAG_CONTINUE, _FLAG_SETFD = 1, 8, 1, 1
-_NOTIF_RECV, _NOTIF_SEND, _NOTIF_ID_VALID, _NOTIF_ADDFD = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
-_UTIME_NOW, _UTIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
+_SET_MODE_FILTER = 1
+_FLAG_NEW_LISTENER = 8
+_FLAG_CONTINUE = 1
+_FLAG_SETFD = 1
+_NOTIF_RECV = 0xC0502100
+_NOTIF_SEND = 0xC0182101
+_NOTIF_ID_VALID = 0x40082102
+_NOTIF_ADDFD = 0x40182103
+_AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
+_UTIME_NOW = (1 << 30) - 1
+_UTIME_OMIT = (1 << 30) - 2
 _PATH_MAX = 4096
 # For each call, the indexes of the arguments that hold a descriptor, a path, flags, and the first value to set.
 _ARGUMENTS: dict[str, tuple[int | None, int | None, int | None, int]] = {

@@ -259,14 +259,18 @@ def _quote(call: LibraryCall) -> Value:
 
 def _join(call: LibraryCall) -> Value | None:
     if call.language == "javascript":
-        parts, separator = call.receiver, call.argument(0)
+        parts = call.receiver
+        separator = call.argument(0)
     else:
-        separator, parts = call.receiver, call.argument(0)
+        separator = call.receiver
+        parts = call.argument(0)
     return concat(parts.items, separator.text).with_taints(parts.taints) if parts.items else None
 
 
 def _replace(call: LibraryCall) -> Value | None:
-    text, old, new = call.receiver, call.argument(0), call.argument(1)
+    text = call.receiver
+    old = call.argument(0)
+    new = call.argument(1)
     if not text.constant or not old.text or len(text.text) * len(new.text) > 1_000_000:
         return None
     return Value(text.text.replace(old.text, new.text), taints_of([text, new]))

@@ -92,7 +92,8 @@ class _ShellReader:
                 old = self._variable(checked[1])
                 self._variables[checked[1]] = old._replace(taints=old.taints - {Taint.INPUT})
             case kind if node.named_child_count:
-                folder, branching = self._folder, self._branching
+                folder = self._folder
+                branching = self._branching
                 if kind in _BRANCHES:
                     self._branching += 1
                 printed = [self._run(child, stdin) for child in node.named_children]
