@@ -146,7 +146,7 @@ def test_cached_routes_follow_rules_and_settings(library, write_skill):
 
     def outcome(rules=(), **settings):
         router = Router(Catalog(library, settings=Settings(**settings)), rules=rules)
-        return evaluate_router(router, keep=True).results[0].outcome
+        return evaluate_router(router, cache=True).results[0].outcome
 
     assert outcome() == "passed"
     assert outcome(rules=[ban]) == "failed"
@@ -163,7 +163,7 @@ def test_routes_made_without_one_of_the_encoders_are_not_cached(library, write_s
     write_skill("weather", "Load for rain and the weather forecast.", files={"evals/cases.yaml": f"- {RAIN}"})
     write_skill("tianqi", "查询明天会不会下雨。")
     monkeypatch.setattr(encoder, "load_model", english_only)
-    assert evaluate_router(in_a_new_process(library), keep=True).results[0].outcome == "passed"
+    assert evaluate_router(in_a_new_process(library), cache=True).results[0].outcome == "passed"
     assert stored("routes") == {}
 
 
