@@ -66,7 +66,7 @@ def measure(runs: int, skills: int, cases: int, *, served: bool) -> dict[tuple[s
         (shared := Settings().cache / "models").mkdir(parents=True, exist_ok=True)
         (settings.cache / "models").symlink_to(shared)
         if served:
-            subject = Subject("scripted", base_url=stack.enter_context(ScriptedModel(model.as_server, cache=False)).url)
+            subject = Subject("scripted", base_url=stack.enter_context(ScriptedModel(model.as_server, keep=False)).url)
         base, new = (
             Router(Catalog(write_library(folder / name, skills, cases, edit), settings=settings))
             for name, edit in (("base", ""), ("new", EDITED))

@@ -105,7 +105,7 @@ def _be_the_model(skill: str) -> None:
             return Call("load_skill", name=offered[1] if offered else skill)
         return str(sum(message["role"] == "user" for message in request.messages))
 
-    model = ScriptedModel(script, delay=MODEL_SECONDS, cache=False)
+    model = ScriptedModel(script, delay=MODEL_SECONDS, keep=False)
     print(model.url, flush=True)
     model.serve_forever()
 
