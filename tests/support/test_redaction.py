@@ -119,3 +119,11 @@ def test_the_secret_parts_of_a_value_are_hidden_and_the_others_are_not(value, hi
     masker = Masker()
     masker.add(value)
     assert [masker.mask(part) for part in [*hidden, *shown]] == ["***"] * len(hidden) + shown
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_a_secret_in_a_utf_16_file_is_hidden(encoding):
+    masker = Masker()
+    masker.add("k3y-4e8d-71c0")
+    masked = masker.mask_bytes("KEY=k3y-4e8d-71c0".encode(encoding))
+    assert masked.replace(b"\0", b"").endswith(b"KEY=***")

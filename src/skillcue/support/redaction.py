@@ -218,7 +218,7 @@ def forms_of(value: str) -> set[bytes]:
 
 
 def _written_forms(value: str) -> set[bytes]:
-    """A value as it is, and as JSON, Python, URLs and Base64 write it. One that is too plain to hide has none."""
+    """A value as it is, and as JSON, Python, URLs, UTF-16 and Base64 write it. A plain one has no forms."""
     value = value.strip()
     if len(value) < _SHORTEST or value.lower() in _SWITCHES:
         return set()
@@ -229,6 +229,8 @@ def _written_forms(value: str) -> set[bytes]:
     forms = {raw, *map(to_bytes, texts)}
     with contextlib.suppress(UnicodeError):
         forms.add(os.fsencode(value))
+    if len(value) > SHORT:  # Without its last byte, this is found in UTF-16 of either byte order.
+        forms.add(value.encode("utf-16-le", "surrogatepass").removesuffix(b"\0"))
     if len(raw) >= _SHORTEST_INSIDE_WORDS:
         # Base64 works in threes. The characters at either end also depend on the neighbouring bytes, so they are left.
         for offset, first in enumerate((0, 2, 3)):
