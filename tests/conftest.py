@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from skillcue.cli.main import main
+
 SHARED_MODELS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "skillcue-tests" / "models"
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 QUICK = (
@@ -73,6 +75,19 @@ def cli():
         assert "Traceback (most recent call last):\n" not in done.stderr, done.stderr
         done.json = json.loads(done.stdout) if "--json" in words and done.stdout.count("\n") == 1 else None
         return done
+
+    return run
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process, check its exit status, and return its JSON."""
+
+    def run(*words, status=0):
+        actual = main([*map(str, words), "--json"])
+        printed = capsys.readouterr()
+        assert actual == status, printed
+        return json.loads(printed.out)
 
     return run
 

@@ -1,9 +1,6 @@
-import json
 import subprocess
 
 import pytest
-
-from skillcue.cli.main import main
 
 
 class Library:
@@ -36,19 +33,6 @@ class Library:
 @pytest.fixture
 def library(tmp_path):
     return Library(tmp_path / "acme" / "library")
-
-
-@pytest.fixture
-def run(capsys):
-    """Run a command in this process, check its exit status, and return its JSON."""
-
-    def run(*words, status=0):
-        actual = main([*map(str, words), "--json"])
-        printed = capsys.readouterr()
-        assert actual == status, printed
-        return json.loads(printed.out)
-
-    return run
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Projects that share a store reach only their own conversations, and nothing stored is out of its owner's reach."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -8,7 +7,6 @@ from scripted import Call, ScriptedModel
 from serving import serving
 
 from skillcue import skill
-from skillcue.cli.main import main
 from skillcue.settings import load_settings
 from skillcue.store import Store
 from skillcue.toolkit import Trace
@@ -27,17 +25,6 @@ def other(tmp_path):
     """The folder of a second project."""
     (folder := tmp_path / "other").mkdir()
     return folder
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        actual = main([*map(str, words), "--json"])
-        printed = capsys.readouterr()
-        assert actual == status, printed
-        return json.loads(printed.out)
-
-    return run
 
 
 def store_in(folder, id, request, user=""):
